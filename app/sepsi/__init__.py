@@ -1,0 +1,1 @@
+"""Sepsis early warning from a hospital's FHIR server."""

@@ -1,0 +1,34 @@
+"""Every error that Sepsi raises on purpose. No message holds patient data."""
+
+
+class SepsiError(Exception):
+    """A problem that the user can act on; the command line prints it without a traceback."""
+
+
+class ConfigurationError(SepsiError):
+    """A setting or the site file is wrong."""
+
+
+class InputError(SepsiError):
+    """A file or request body cannot be read."""
+
+
+class ModelError(SepsiError):
+    """A model folder is missing, damaged or does not fit this release."""
+
+
+class NotFoundError(SepsiError):
+    """The thing asked for does not exist."""
+
+
+class ConflictError(SepsiError):
+    """The action does not apply to the thing's present state."""
+
+
+class FhirError(SepsiError):
+    """A request to the FHIR server failed, so the pull is incomplete."""
+
+    def __init__(self, message: str, *, kind: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind  # a short fixed word, safe as a metric label
+        self.status = status
