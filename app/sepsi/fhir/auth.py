@@ -72,7 +72,8 @@ def public_jwks(connections: Iterable[Connection]) -> dict[str, Any]:
             key, header = _signing_key(connection)
             fields = key.as_dict(private=False)
             public = {n: fields[n] for n in ("kty", "n", "e", "crv", "x", "y") if n in fields}
-            if (entry := {**public, **header, "use": "sig"}) not in keys:
+            entry: dict[str, Any] = {**public, **header, "use": "sig"}
+            if entry not in keys:
                 keys.append(entry)
     return {"keys": keys}
 

@@ -175,7 +175,7 @@ class Transport:
         self._http.close()
 
     def send(self, request: Request[T]) -> T:
-        return tenacity.Retrying(
+        retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(
                 lambda error: isinstance(error, _Failure) and error.kind in _TRANSIENT
             ),
@@ -183,7 +183,9 @@ class Transport:
             stop=self._give_up,
             sleep=lambda seconds: self.pause(seconds, request),
             reraise=True,
-        )(self._attempt, request)
+        )
+        answer: T = retrying(self._attempt, request)
+        return answer
 
     def pause(self, seconds: float, request: Request[Any]) -> None:
         if request.deadline is not None and time.monotonic() + seconds >= request.deadline:

@@ -30,6 +30,10 @@ class _Issue(msgspec.Struct):
     severity: str | None = None
     details: _Details | None = None
 
+    @property
+    def failed(self) -> bool:
+        return self.severity in ("error", "fatal")
+
 
 class _Resource(msgspec.Struct, rename="camel"):
     resource_type: str | None = None
@@ -61,7 +65,7 @@ def next_link(body: bytes) -> str | None:
     codes = (c.code for issue in issues if issue.details for c in issue.details.coding or ())
     if _EPIC_PAGING_EXPIRED in map(str, codes):
         raise FhirError("The server's paging session expired.", kind="expired")
-    if any(issue.severity in ("error", "fatal") for issue in issues):
+    if any(issue.failed for issue in issues):
         raise FhirError(
             "The server reported an error inside a search result, so it may be incomplete. "
             "Check the server's log and this client's permissions.",
@@ -73,6 +77,15 @@ def next_link(body: bytes) -> str | None:
         if link.relation == "next" and link.url:
             return link.url
     return None
+
+
+def is_failure(outcome: bytes) -> bool:
+    """Whether an OperationOutcome holds more than warnings. An unreadable one does."""
+    try:
+        issues = msgspec.json.decode(outcome, type=_Resource).issue
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return True
+    return any(issue.failed for issue in issues or ())
 
 
 def onto_origin(link: str, base: str, resource_type: str | None = None) -> str:
