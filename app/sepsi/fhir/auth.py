@@ -25,6 +25,7 @@ Fetch = Callable[[str, str, dict[str, str], dict[str, str] | None], dict[str, An
 _ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 _ASSERTION_SECONDS = 240  # under SMART's five minutes even if our clock is a little ahead
 _DEFAULT_LIFETIME = 300
+_PUBLIC_FIELDS: tuple[str, ...] = ("kty", "n", "e", "crv", "x", "y")
 _TOKEN = re.compile(r"[!-~]+")
 
 
@@ -70,8 +71,8 @@ def public_jwks(connections: Iterable[Connection]) -> dict[str, Any]:
     for connection in connections:
         if connection.auth_method == "private_key":
             key, header = _signing_key(connection)
-            fields = key.as_dict(private=False)
-            public = {n: fields[n] for n in ("kty", "n", "e", "crv", "x", "y") if n in fields}
+            fields: dict[str, Any] = dict(key.as_dict(private=False))
+            public = {name: fields[name] for name in _PUBLIC_FIELDS if name in fields}
             entry: dict[str, Any] = {**public, **header, "use": "sig"}
             if entry not in keys:
                 keys.append(entry)
