@@ -84,7 +84,7 @@ class Chart:
             in_icu, unwell = stay.ward(time) == ICU, stay.severity(time) > _UNWELL
             if unwell or time == stay.admitted or random.random() < 0.3:
                 yield time, self._observe(GCS, time, random, category="survey")
-            if in_icu or stay.severity(time) > 0.1:  # until weaned, so that a last 0 is charted
+            if in_icu or unwell or stay.severity(previous):  # until a last 0 is charted
                 yield time, self._observe(FIO2 if in_icu else OXYGEN_FLOW, time, random)
             if in_icu and time > previous:
                 hourly = self._value(URINE_PER_KG_HOUR, time, random) * stay.weight

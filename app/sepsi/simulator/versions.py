@@ -28,7 +28,7 @@ def versions(resource: Resource, encounter_span: tuple[float, float] | None) -> 
             final = died
         case "MedicationAdministration" if lasted and resource.get("status") not in _NEVER_RAN:
             yield start, _running(resource)
-        case "Encounter" if TIMELESS < start and resource.get("status") not in _NEVER_RAN:
+        case "Encounter" if start > TIMELESS and resource.get("status") not in _NEVER_RAN:
             moves = {
                 time
                 for place in resource.get("location", ())
