@@ -1,0 +1,1 @@
+"""The `sepsi` command. Commands import what they need when run, so that `--help` is instant."""

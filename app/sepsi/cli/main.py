@@ -1,0 +1,25 @@
+"""The entry point, and the list of commands."""
+
+import typer
+
+from sepsi.cli import score
+from sepsi.cli.console import note
+from sepsi.errors import SepsiError
+
+app = typer.Typer(
+    help="Sepsis early warning from a hospital's FHIR server.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # they would print local variables, and so patient data
+)
+app.callback()(lambda: None)
+app.command()(score.score)
+
+
+def main() -> None:
+    try:
+        app()
+    except SepsiError as error:
+        note(f"Error: {error}")
+        raise SystemExit(1) from None

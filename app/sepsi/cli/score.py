@@ -1,0 +1,60 @@
+"""`sepsi score`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sepsi.cli.console import SiteOption, note, output_file, progress
+from sepsi.errors import InputError
+
+
+def score(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            help="FHIR Bundles, NDJSON (plain or gzip), .psv files, or folders of them."
+        ),
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The CSV file; - for stdout.")],
+    inputs: Annotated[
+        bool, typer.Option("--inputs", help="Add each signal's value as carried to the hour.")
+    ] = False,
+    site: SiteOption = None,
+) -> None:
+    """Score every hour of the stays in some files, with no server or database."""
+    from sepsi.clinical.hours import Hours
+    from sepsi.files.loading import load
+    from sepsi.files.score_table import write_scores
+    from sepsi.risk.model import shipped_models
+    from sepsi.risk.scorer import Scorer
+    from sepsi.site import load_site
+
+    if output.resolve() in [path.resolve() for path in paths]:
+        raise InputError(f"{output} is both an input and the output.")
+    hospital = load_site(site)
+    cohorts = load(paths, hospital, progress)
+    rejected = sum((cohort.rejected for cohort in cohorts), Counter[str]())
+    if rejected:
+        reasons = (
+            f"{count:,} {reason.replace('_', ' ')}" for reason, count in rejected.most_common()
+        )
+        note(f"Not used: {', '.join(reasons)}.")
+    stays = sum(len(cohort.stays) for cohort in cohorts)
+    if not stays:
+        raise InputError(
+            "No hospital stay was found. The files need an Encounter with a subject, of a class "
+            "that the site file does not ignore (by default: "
+            f"{', '.join(type(hospital.encounters)().ignored_classes)})."
+        )
+    scorer = Scorer(shipped_models(), hospital)
+    batches = (
+        scorer.score(hours)
+        for cohort in cohorts
+        for hours in Hours.batches(cohort.stays, cohort.measurements)
+    )
+    with output_file(output) as stream:
+        rows = write_scores(stream, scorer, batches, inputs)
+    values = sum(len(cohort.measurements) for cohort in cohorts)
+    note(f"Scored {rows:,} hours of {stays:,} stays from {values:,} values.")

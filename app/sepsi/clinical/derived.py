@@ -1,0 +1,145 @@
+"""Signals worked out from others. A measured value in the same hour always wins."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from sepsi.clinical.arrays import Floats, Ints, ranges, run_starts
+from sepsi.clinical.measurements import DAY, DECIMALS, HOUR, Flag, hour_of
+from sepsi.clinical.samples import Samples
+from sepsi.clinical.signals import SIGNALS, Signal
+
+SamplesOf = Callable[[str], Samples]
+
+FIO2_LASTS = 4 * HOUR
+VENTILATION_LASTS = 8 * HOUR
+GCS_PART_LASTS = 4 * HOUR
+ROOM_AIR = 0.21
+NOT_VENTILATED = 9999.0  # a ratio that meets no cut-off
+URINE_DAY = (22 * HOUR, 30 * HOUR)  # collections of this length are scaled to 24 hours
+FEWEST_URINE_ENTRIES = 3  # fewer, with no stated period, is sparse charting and not oliguria
+LOWEST_DOSE = 10.0**-DECIMALS
+FEU_PER_DDU = 2
+_CHARTING_GAP = 15 * 60  # a pause this short, as for a new syringe, does not end a run
+_ANY_AGE = 3650 * DAY
+
+
+def _mean_bp(samples: SamplesOf) -> Samples:
+    systolic = samples("systolic_bp")
+    into_hour = systolic.position - systolic.hour_position + HOUR - 1
+    diastolic = samples("diastolic_bp").latest(systolic.hour_position, HOUR - 1)
+    own = samples("diastolic_bp").latest(systolic.position, into_hour)
+    diastolic = np.where(np.isnan(own), diastolic, own)
+    pulse_pressure = np.where(systolic.value > diastolic, systolic.value - diastolic, np.nan)
+    return systolic.derived(diastolic + pulse_pressure / 3)
+
+
+def _gcs(samples: SamplesOf) -> Samples:
+    eye, verbal, motor = samples("gcs_eye"), samples("gcs_verbal"), samples("gcs_motor")
+    times = eye + verbal + motor
+    parts = [part.latest(times.position, GCS_PART_LASTS) for part in (eye, verbal, motor)]
+    return times.derived(np.sum(parts, axis=0))
+
+
+def _bands(samples: SamplesOf) -> Samples:
+    count = samples("band_count")
+    wbc = samples("wbc").latest(count.hour_position, HOUR)
+    return count.derived(
+        100 * count.value / np.where((wbc > 0) & (wbc >= count.value), wbc, np.nan)
+    )
+
+
+def _d_dimer(samples: SamplesOf) -> Samples:
+    ddu = samples("d_dimer_ddu")
+    return ddu.derived(ddu.value * FEU_PER_DDU)
+
+
+def _setting_at(gases: Samples, setting: Samples, lasts: int) -> Floats:
+    """The setting when the blood was drawn or, failing that, as charted later in that hour."""
+    before = setting.latest(gases.position, lasts)
+    return np.where(np.isnan(before), setting.latest(gases.hour_position, HOUR), before)
+
+
+def _pf_ratio(samples: SamplesOf) -> Samples:
+    gases = samples("pao2")
+    fio2 = _setting_at(gases, samples("fio2"), FIO2_LASTS)
+    on_air = _setting_at(gases, samples("oxygen_flow"), FIO2_LASTS) == 0
+    return gases.derived(gases.value / np.where(np.isnan(fio2) & on_air, ROOM_AIR, fio2))
+
+
+def _pf_ratio_ventilated(samples: SamplesOf) -> Samples:
+    ratios = samples("pf_ratio")
+    ventilated = _setting_at(ratios, samples("ventilated"), VENTILATION_LASTS) == 1
+    return ratios.derived(np.where(ventilated, ratios.value, NOT_VENTILATED))
+
+
+def _urine_24h(samples: SamplesOf) -> Samples:
+    """The day's output at each entry, when the entries account for about a whole day."""
+    entries = samples("urine_output")
+    position, last = entries.position, np.arange(len(entries))
+    first = np.searchsorted(position, position - DAY, side="right")
+    # An entry holds what was passed since the entry before, unless it states its own period.
+    began = np.where(entries.span > 0, position - entries.span, np.append(-(2**62), position[:-1]))
+    unbounded = position - began[first] > URINE_DAY[1]
+    collected_for = position - np.where(unbounded, position[first], began[first])
+    first = first + unbounded
+    running = np.append(0, np.cumsum(np.round(entries.value * 10**DECIMALS).astype(np.int64)))
+    volume = (running[last + 1] - running[first]) / 10**DECIMALS
+    charted = (last + 1 - first >= FEWEST_URINE_ENTRIES) | (entries.span > 0)
+    whole_day = np.where(charted & (collected_for >= URINE_DAY[0]), collected_for, np.nan)
+    return entries.derived(volume * DAY / whole_day)
+
+
+def _if_arterial(unspecified: str) -> Callable[[SamplesOf], Samples]:
+    def derive(samples: SamplesOf) -> Samples:
+        gases = samples(unspecified)
+        return gases[samples("arterial_sample").latest(gases.position, 0) == 1]
+
+    return derive
+
+
+DERIVATIONS: dict[str, Callable[[SamplesOf], Samples]] = {
+    "mean_bp": _mean_bp,
+    "gcs": _gcs,
+    "bands": _bands,
+    "d_dimer": _d_dimer,
+    "pf_ratio": _pf_ratio,
+    "pf_ratio_ventilated": _pf_ratio_ventilated,
+    "urine_24h": _urine_24h,
+    **{
+        signal.if_arterial: _if_arterial(name)
+        for name, signal in SIGNALS.items()
+        if signal.if_arterial
+    },
+}
+
+
+def hourly_doses(
+    signal: Signal, infusions: Samples, weights: Samples, first_hour: Ints, last_hour: Ints
+) -> Samples:
+    """A dose for every hour in which the drug ran, once it has been running for an hour.
+
+    Records that follow on from each other, as after a change of rate, are one run.
+    """
+    stopped = infusions.position + infusions.span
+    follows_on = infusions.position[1:] <= np.maximum.accumulate(stopped)[:-1] + _CHARTING_GAP
+    runs = run_starts(np.cumsum(np.append(True, ~follows_on)))
+    run_began = np.repeat(infusions.time[runs], np.diff(runs, append=len(infusions)))
+
+    end = infusions.time + infusions.span
+    since = np.maximum(hour_of(infusions.time + 1), first_hour[infusions.stay])
+    counts = np.maximum(np.minimum(hour_of(end), last_hour[infusions.stay]) - since + 1, 0)
+    source = np.repeat(np.arange(len(infusions)), counts)
+    time = np.minimum(ranges(since, counts) * HOUR, end[source])
+    doses = replace(infusions[source], time=time)[time - run_began[source] >= HOUR]
+
+    weight = weights.latest(doses.hour_position, _ANY_AGE)
+    dose = np.where(doses.flags & Flag.PER_PATIENT, doses.value / weight, doses.value)
+    known = (dose <= signal.plausible[1]) & (doses.flags & Flag.UNKNOWN_DOSE == 0)
+    doses = replace(
+        doses,
+        value=np.where(known, np.maximum(np.round(dose, DECIMALS), LOWEST_DOSE), LOWEST_DOSE),
+        flags=np.where(known, 0, Flag.UNKNOWN_DOSE).astype(np.uint8),
+    )
+    return doses[np.lexsort((doses.time, doses.value, doses.hour_position))]

@@ -1,0 +1,218 @@
+"""The stay-hours to be scored, and what was known in each. Scores and features are written on this.
+
+Every method gives one value per stay-hour, NaN where nothing was measured, and never looks past
+the end of that hour.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from sepsi.clinical.arrays import Bools, Floats, Ints, ranges, run_starts
+from sepsi.clinical.measurements import DAY, HOUR, STILL_RUNNING, Measurements, hour_of
+from sepsi.clinical.signals import SIGNALS
+from sepsi.clinical.stays import YEAR, Stay, assign
+from sepsi.clinical.timeline import Series, Timeline
+
+# Features may look back 72 hours. The rest lets a rise be measured over the hours just before.
+LOOK_BACK = 76
+LONGEST_STAY = 400 * DAY // HOUR  # of a longer stay, only the end is scored
+ADULT_AGE = 18
+
+
+class Window:
+    """Statistics of the hourly values measured in a trailing window; nothing is carried."""
+
+    def __init__(self, series: Series, after: Ints, upto: Ints) -> None:
+        self.count: Ints = upto - after
+        self._value = series.value
+        self._filled = np.flatnonzero(self.count)
+        self._bounds = np.stack([after[self._filled], upto[self._filled]], axis=1).ravel() + 1
+
+    def _reduce(self, operation: np.ufunc, values: Floats) -> Floats:
+        result = np.full(len(self.count), np.nan)
+        if len(self._filled):
+            result[self._filled] = operation.reduceat(values, self._bounds)[::2]
+        return result
+
+    @cached_property
+    def min(self) -> Floats:
+        return self._reduce(np.minimum, self._value)
+
+    @cached_property
+    def max(self) -> Floats:
+        return self._reduce(np.maximum, self._value)
+
+    @cached_property
+    def sum(self) -> Floats:
+        return self._reduce(np.add, self._value)
+
+    @cached_property
+    def mean(self) -> Floats:
+        return self.sum / self.count
+
+    @cached_property
+    def std(self) -> Floats:
+        """The population standard deviation."""
+        variance = self._reduce(np.add, self._value**2) / self.count - self.mean**2
+        return np.sqrt(np.maximum(np.round(variance, 9), 0))
+
+
+class Hours:
+    """Rows of a timeline, ordered by stay and then by hour."""
+
+    def __init__(self, timeline: Timeline, stay: Ints, hour: Ints) -> None:
+        self.timeline = timeline
+        self.stay = stay  # index into `timeline.stays`
+        self.hour = hour  # counted from the epoch
+        self._row = timeline.row_of(stay, hour)
+        self._earlier_row = timeline.earlier_row[stay]
+        self._entries: dict[tuple[str, int], Ints] = {}
+        self._windows: dict[tuple[str, int], Window] = {}
+
+    @classmethod
+    def since(cls, timeline: Timeline, first_hour: Ints) -> "Hours":
+        """Each stay's hours from its `first_hour` to the timeline's last."""
+        counts = np.maximum(timeline.last_hour - first_hour + 1, 0)
+        return cls(timeline, np.repeat(np.arange(len(counts)), counts), ranges(first_hour, counts))
+
+    @classmethod
+    def of(cls, stays: Sequence[Stay], measurements: Measurements) -> "Hours":
+        """Every hour of whole stays; an open one runs to its last measurement."""
+        owner = assign(stays, measurements)
+        first, last = _extent(stays, measurements, owner)
+        return cls.since(Timeline(stays, measurements, owner, first, last), first)
+
+    @classmethod
+    def batches(
+        cls, stays: Sequence[Stay], measurements: Measurements, size: int = 100_000
+    ) -> Iterator["Hours"]:
+        """As `of`, in runs of whole stays of about `size` hours, to bound memory."""
+        owner = assign(stays, measurements)
+        first, last = _extent(stays, measurements, owner)
+        cuts = np.append(run_starts(np.cumsum(last - first + 1) // size), len(stays))
+        order = np.argsort(owner, kind="stable")
+        bounds = np.searchsorted(owner[order], cuts)
+        for index in range(len(cuts) - 1):
+            some, at = slice(cuts[index], cuts[index + 1]), order[bounds[index] : bounds[index + 1]]
+            timeline = Timeline(
+                stays[some], measurements[at], owner[at] - some.start, first[some], last[some]
+            )
+            yield cls.since(timeline, first[some])
+
+    def __len__(self) -> int:
+        return len(self.hour)
+
+    def __getitem__(self, rows: Ints | Bools) -> "Hours":
+        return Hours(self.timeline, self.stay[rows], self.hour[rows])
+
+    def with_lead_in(self, hours: int) -> tuple["Hours", Ints]:
+        """These rows with the `hours` before each, and where in the result these rows are."""
+        first_row = self._earlier_row + 1
+        previous = np.append(-1, self._row[:-1])
+        counts = self._row - np.maximum(np.maximum(self._row - hours, first_row), previous + 1) + 1
+        if (counts == 1).all():
+            return self, np.arange(len(self))
+        longer = Hours(
+            self.timeline, np.repeat(self.stay, counts), ranges(self.hour - counts + 1, counts)
+        )
+        return longer, np.cumsum(counts) - 1
+
+    # The patient
+
+    def per_stay(self, attribute: Callable[[Stay], float | None]) -> Floats:
+        """A number of each stay, repeated over its hours; None becomes NaN."""
+        values = np.array([attribute(stay) for stay in self.timeline.stays], dtype=np.float64)
+        return values[self.stay]
+
+    @cached_property
+    def age_at_admission(self) -> Floats:
+        return self.per_stay(lambda stay: stay.age)
+
+    @cached_property
+    def age_in_months(self) -> Floats:
+        """Age in that very hour, since an infant's normal values move within a stay."""
+        return 12 * (self.age_at_admission + self.hours_in_stay * HOUR / YEAR)
+
+    @cached_property
+    def child(self) -> Bools:
+        """An unknown age counts as adult, so that the patient is still watched."""
+        return self.age_at_admission < ADULT_AGE
+
+    @cached_property
+    def hours_in_stay(self) -> Ints:
+        return self.hour - self.timeline.admission_hour[self.stay]
+
+    # The signals
+
+    def last(self, name: str, lag: int = 0, within: float | None = None) -> Floats:
+        """The value as it stood `lag` hours ago, if it is now no more than `within` hours old.
+
+        Levels are carried forward. Volumes and infusions belong to their own hour only.
+        """
+        series, at = self.timeline.series(name), self._entry(name, lag)
+        value = series.value[at]
+        if within is not None:
+            value[self.hour - series.time[at] / HOUR > within] = np.nan
+        elif SIGNALS[name].kind != "level":
+            value[series.row[at] != self._row - lag] = np.nan
+        return value
+
+    def previous(self, name: str, within: float) -> Floats:
+        """The hourly value before the last, if it is no more than `within` hours old."""
+        series = self.timeline.series(name)
+        at = np.maximum(self._entry(name, 0) - 1, 0)
+        fresh = self.hour - series.time[at] / HOUR <= within
+        return np.where(fresh & (series.row[at] >= self._earlier_row), series.value[at], np.nan)
+
+    def age(self, name: str) -> Floats:
+        """Hours from the last measurement to the end of the hour."""
+        return (self.hour * HOUR - self.timeline.series(name).time[self._entry(name, 0)]) / HOUR
+
+    def flags(self, name: str) -> Ints:
+        return self.timeline.series(name).flags[self._entry(name, 0)]
+
+    def window(self, name: str, hours: int) -> Window:
+        if (name, hours) not in self._windows:
+            series = self.timeline.series(name)
+            after = series.upto[np.maximum(self._row - hours, self._earlier_row)]
+            self._windows[name, hours] = Window(series, after, series.upto[self._row])
+        return self._windows[name, hours]
+
+    def worst(self, name: str, hours: int = 24) -> Floats:
+        """The worst value that stood in any of the last `hours` hours, carried or new."""
+        signal, window = SIGNALS[name], self.window(name, hours)
+        measured = window.max if signal.worse == "high" else window.min
+        if signal.kind != "level":
+            return measured
+        oldest = np.maximum(self._row - (hours - 1), self._earlier_row + 1)
+        series = self.timeline.series(name)
+        carried_in = series.value[self._entry_at(series, oldest)]
+        return (np.fmax if signal.worse == "high" else np.fmin)(measured, carried_in)
+
+    def _entry(self, name: str, lag: int) -> Ints:
+        if (name, lag) not in self._entries:
+            at = self._entry_at(self.timeline.series(name), np.maximum(self._row - lag, 0))
+            if lag:
+                at[self._row - lag <= self._earlier_row] = 0
+            self._entries[name, lag] = at
+        return self._entries[name, lag]
+
+    def _entry_at(self, series: Series, row: Ints) -> Ints:
+        at = series.upto[row].astype(np.intp)
+        at[series.row[at] < self._earlier_row] = 0  # that entry is another stay's
+        return at
+
+
+def _extent(stays: Sequence[Stay], measurements: Measurements, owner: Ints) -> tuple[Ints, Ints]:
+    start = np.array([stay.start for stay in stays], np.int64)
+    end = np.array([stay.start if stay.end is None else stay.end for stay in stays], np.int64)
+    is_open = np.array([stay.end is None for stay in stays] + [False])
+    if (at := np.flatnonzero(is_open[owner])).size:
+        running = measurements.span[at] == STILL_RUNNING
+        np.maximum.at(
+            end, owner[at], np.where(running, measurements.time[at], measurements.end[at])
+        )
+    last = hour_of(end)
+    return np.maximum(hour_of(start), last - LONGEST_STAY + 1), last

@@ -1,0 +1,137 @@
+"""A batch of stays on one hourly axis.
+
+Each stay has a run of rows, one an hour, after one extra row that stands for everything earlier.
+A signal keeps only the rows in which it was measured, so the cost follows the amount of data and
+not the number of signals times the number of hours.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sepsi.clinical.arrays import Floats, Ints
+from sepsi.clinical.derived import DERIVATIONS, hourly_doses
+from sepsi.clinical.measurements import HOUR, Measurements, hour_of, key_of
+from sepsi.clinical.samples import Samples
+from sepsi.clinical.signals import SIGNALS
+from sepsi.clinical.stays import Stay
+
+
+@dataclass(frozen=True)
+class Series:
+    """A signal's last value in each row that has one. Entry 0 means "missing"."""
+
+    row: Ints
+    time: Floats
+    value: Floats  # ends with one more missing entry, for reductions up to the last
+    flags: Ints
+    upto: Ints  # for every row of the timeline, the latest entry at or before it
+
+
+class Timeline:
+    def __init__(
+        self,
+        stays: Sequence[Stay],
+        measurements: Measurements,
+        owner: Ints,
+        first_hour: Ints,
+        last_hour: Ints,
+    ) -> None:
+        """`owner` is each measurement's stay, from `assign`; the hours bound each stay's rows."""
+        self.stays = stays
+        self.first_hour, self.last_hour = first_hour, last_hour
+        sizes = last_hour - first_hour + 2
+        self.earlier_row: Ints = np.cumsum(sizes) - sizes
+        self._size = int(sizes.sum())
+        self._measurements, self._owner = measurements, owner
+        usable = (owner >= 0) & (hour_of(measurements.time) <= np.append(last_hour, 0)[owner])
+        signal = measurements.signal * usable
+        self._by_signal = np.argsort(signal, kind="stable")
+        self._bounds = np.append(0, np.cumsum(np.bincount(signal, minlength=256)))
+        self._samples: dict[str, Samples] = {}
+        self._series: dict[str, Series] = {}
+
+    @cached_property
+    def admission_hour(self) -> Ints:
+        return np.array([hour_of(stay.start) for stay in self.stays], np.int64)
+
+    def row_of(self, stay: Ints, hour: Ints) -> Ints:
+        return self.earlier_row[stay] + np.maximum(hour - self.first_hour[stay] + 1, 0)
+
+    def samples(self, name: str) -> Samples:
+        """A signal at the data's own sampling rate, derived values included."""
+        if name not in self._samples:
+            self._samples[name] = self._gather(name)
+        return self._samples[name]
+
+    def series(self, name: str) -> Series:
+        if name not in self._series:
+            samples = self.samples(name)
+            self._series[name] = self._binned(samples) if len(samples) else self._empty
+        return self._series[name]
+
+    def carried(self, hour: Ints) -> tuple[Ints, Measurements]:
+        """The values that each stay carries past an hour, with their stays' indexes.
+
+        With these, the measurements up to that hour are no longer needed.
+        """
+        rows = self.row_of(np.arange(len(self.stays)), hour)
+        patient = np.array([key_of(stay.patient) for stay in self.stays], np.int64)
+        encounter = np.array([key_of(stay.id) for stay in self.stays], np.int64)
+        owners, parts = [], []
+        for name, signal in SIGNALS.items():
+            if signal.kind == "level":
+                series = self.series(name)
+                owner = np.flatnonzero(series.row[series.upto[rows]] >= self.earlier_row)
+                at = series.upto[rows[owner]]
+                owners.append(owner)
+                parts.append(
+                    Measurements.of(
+                        patient=patient[owner],
+                        encounter=encounter[owner],
+                        time=series.time[at],
+                        signal=signal.id,
+                        flags=series.flags[at],
+                        value=series.value[at],
+                    )
+                )
+        return np.concatenate(owners), Measurements.join(parts)
+
+    def _gather(self, name: str) -> Samples:
+        signal, source = SIGNALS[name], self._measurements
+        at = self._by_signal[self._bounds[signal.id] : self._bounds[signal.id + 1]]
+        samples = Samples(
+            self._owner[at], source.time[at], source.value[at], source.flags[at], source.span[at]
+        ).ordered(signal)
+        if name in DERIVATIONS:
+            derived = DERIVATIONS[name](self.samples)
+            if len(derived):
+                measured = ~np.isnan(samples.latest(derived.hour_position, HOUR - 1))
+                samples = (samples + derived[~measured]).ordered(signal)
+        if name == "urine_output":
+            return samples.hourly_totals()
+        if signal.kind == "infusion" and len(samples):
+            weights = self.samples("weight")
+            return hourly_doses(signal, samples, weights, self.first_hour, self.last_hour)
+        return samples
+
+    def _binned(self, samples: Samples) -> Series:
+        row = self.row_of(samples.stay, hour_of(samples.time))
+        last = np.flatnonzero(np.diff(row, append=-1))
+        row = row[last]
+        return Series(
+            row=np.append(-1, row),
+            time=np.append(np.nan, samples.time[last]),
+            value=np.concatenate(([np.nan], samples.value[last], [np.nan])),
+            flags=np.append(np.uint8(0), samples.flags[last]),
+            upto=np.repeat(
+                np.arange(len(row) + 1, dtype=np.int32), np.diff(row, prepend=0, append=self._size)
+            ),
+        )
+
+    @cached_property
+    def _empty(self) -> Series:
+        nothing = np.empty(0, np.int64)
+        return self._binned(Samples(nothing, nothing, np.empty(0), nothing, nothing))

@@ -1,0 +1,100 @@
+"""Who is who: resolves other names for patients and Encounters, merges and places."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from sepsi.clinical.arrays import Ints, look_up
+from sepsi.clinical.measurements import Measurements, key_of
+from sepsi.fhir.records import Person, Place, Records, Visit
+
+_BED_KINDS = ("bd", "ro")
+_DEEPEST_CHAIN = 10  # also ends a chain that loops
+
+
+class Directory:
+    def __init__(self, records: Records) -> None:
+        self._records = records
+        self._patient_ids = _by_alias(records.people.values())
+        self._encounter_ids = _by_alias(records.visits.values())
+        self._replaced_by = {
+            self.patient(old): person.id
+            for person in records.people.values()
+            for old in person.replaces
+        } | {
+            person.id: self.patient(person.replaced_by)
+            for person in records.people.values()
+            if person.replaced_by
+        }
+        self._merged: dict[str, list[str]] = {}
+        for old in sorted(self._replaced_by):
+            if (survivor := self.survivor(old)) != old:
+                self._merged.setdefault(survivor, []).append(old)
+
+    def patient(self, name: str) -> str:
+        return name if name in self._records.people else self._patient_ids.get(name, name)
+
+    def encounter(self, name: str) -> str:
+        return name if name in self._records.visits else self._encounter_ids.get(name, name)
+
+    def survivor(self, name: str) -> str:
+        """The record that a patient was merged into, or their own."""
+        chain = [self.patient(name)]
+        while chain[-1] in self._replaced_by:
+            following = self._replaced_by[chain[-1]]
+            if following in chain:
+                return min(chain[chain.index(following) :])
+            chain.append(following)
+        return chain[-1]
+
+    def merged_into(self, survivor: str) -> tuple[str, ...]:
+        return tuple(self._merged.get(survivor, ()))
+
+    def patient_keys(self, keys: Ints) -> Ints:
+        return _resolve(keys, self._patient_ids, self._records.people)
+
+    def resolve(self, measurements: Measurements) -> Measurements:
+        """Point references at ids, and take a missing patient from the Encounter."""
+        encounter = _resolve(measurements.encounter, self._encounter_ids, self._records.visits)
+        patient = self.patient_keys(measurements.patient)
+        if not patient.all():
+            of_visit = {
+                key_of(visit.id): key_of(self.patient(visit.patient))
+                for visit in self._records.visits.values()
+            }
+            patient = np.where(patient == 0, look_up(of_visit, encounter, 0), patient)
+        return replace(measurements, patient=patient, encounter=encounter)
+
+    def whereabouts(self, visit: Visit) -> tuple[str, str]:
+        """The names of the ward and the bed."""
+        places: list[Place] = []
+        for name, display in reversed(visit.places):
+            place = self._records.places.get(name) or Place(name, display or name)
+            for _ in range(_DEEPEST_CHAIN):
+                places.append(place if place.name else Place(place.id, display, place.kind))
+                if place.part_of not in self._records.places:
+                    break
+                place = self._records.places[place.part_of]
+        beds = [place for kind in _BED_KINDS for place in places if place.kind == kind]
+        wards = [place for place in places if place.kind == "wa"] or [
+            place for place in places if place.kind not in _BED_KINDS
+        ]
+        return wards[0].name if wards else "", beds[0].name if beds else ""
+
+
+def _by_alias(records: Iterable[Person | Visit]) -> dict[str, str]:
+    """An identifier that two records share names neither."""
+    ids: dict[str, str] = {}
+    shared = {
+        alias
+        for record in records
+        for alias in record.aliases
+        if ids.setdefault(alias, record.id) != record.id
+    }
+    return {alias: name for alias, name in ids.items() if alias not in shared} if shared else ids
+
+
+def _resolve(keys: Ints, ids: dict[str, str], own: Iterable[str]) -> Ints:
+    table = {key_of(alias): key_of(name) for alias, name in ids.items() if alias not in own}
+    return look_up(table, keys, keys)

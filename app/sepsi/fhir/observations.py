@@ -1,0 +1,266 @@
+"""Observations to checked measurements. This is the hot path, so it works column by column."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from sepsi.clinical.arrays import Bools, Floats, Ints
+from sepsi.clinical.derived import URINE_DAY
+from sepsi.clinical.measurements import DAY, DECIMALS, HOUR, Flag, Measurements, key_of
+from sepsi.clinical.signals import SIGNALS, VITAL_SIGNS
+from sepsi.fhir import times
+from sepsi.fhir.codes import Codes, Reading
+from sepsi.fhir.decoding import Memo, contained, decode_part
+from sepsi.fhir.deliveries import WITHDRAWN, Delivered, current_versions, state_of_status, states
+from sepsi.fhir.references import target
+from sepsi.fhir.values import has_value, unusual_values
+from sepsi.fhir.wire import Meta, Observation, Reference, Specimen, Valued
+from sepsi.site import Site
+
+Label = tuple[bytes, str | None, str | None]  # a code as sent, with its unit's two spellings
+
+_NO_TIME = -(2**62)
+_ARTERIAL_SPECIMEN = ("122552005", "BLDA")  # SNOMED CT and HL7 version 2
+_VITAL = np.isin(np.arange(256), [SIGNALS[name].id for name in (*VITAL_SIGNS, "mean_bp")])
+_URINE, _URINE_24H = SIGNALS["urine_output"].id, SIGNALS["urine_24h"].id
+_IF_ARTERIAL = np.arange(256, dtype=np.uint8)
+for _signal in SIGNALS.values():
+    _IF_ARTERIAL[_signal.id] = SIGNALS[_signal.if_arterial or _signal.name].id
+
+
+class ObservationReader:
+    def __init__(self, site: Site, codes: Codes) -> None:
+        self._codes, self._zone = codes, site.zone
+        self._patients = Memo[bytes, int](lambda raw: _reference_key(raw, "Patient"))
+        self._encounters = Memo[bytes, int](lambda raw: _reference_key(raw, "Encounter"))
+        self._times = Memo[str | None, int | None](lambda text: times.moment(text, self._zone))
+        self._statuses = Memo(state_of_status)
+        self._plain = Memo[Label, int](
+            lambda label: self._number(label, codes.reading(codes.meaning[label[0]], *label[1:]))
+        )
+        self.readings: list[tuple[Label, Reading]] = []
+        self._numbers: dict[tuple[object, ...], int] = {}
+        # One entry per Observation
+        self._record: list[int] = []
+        self._patient: list[int] = []
+        self._encounter: list[int] = []
+        self._time: list[int | None] = []
+        self._status: list[int] = []
+        self._meta: list[Meta | None] = []
+        # Only for the few Observations concerned
+        self._spans: dict[int, int] = {}
+        self._approximate: list[int] = []
+        self._date_only: list[int] = []
+        self._about_another: list[int] = []
+        self._arterial: list[int] = []
+        self._specimens: dict[int, str] = {}
+        # One entry per value
+        self._source: list[int] = []
+        self._reading: list[int] = []
+        self._value: list[float] = []
+        self._flags: dict[int, int] = {}
+
+    def add(self, observations: list[Observation]) -> None:
+        first = len(self._record)
+        patients, encounters, moments = self._patients, self._encounters, self._times
+        self._record += [
+            key_of(each.id) if each.id else _content_key(each) for each in observations
+        ]
+        self._patient += [patients[bytes(each.subject)] for each in observations]
+        self._encounter += [encounters[bytes(each.encounter)] for each in observations]
+        self._status += [self._statuses[each.status] for each in observations]
+        self._meta += [each.meta for each in observations]
+        when = [moments[each.effective_date_time] for each in observations]
+        self._time += when
+
+        plain = self._plain
+        source, reading, value = self._source.append, self._reading.append, self._value.append
+        for index, each in enumerate(observations, first):
+            if each.focus or each.specimen or when[index - first] is None:
+                self._note_context(index, each)
+            parts: tuple[Valued, ...] = (each,)
+            if each.component or each.has_member:
+                parts = (parts if has_value(each) else ()) + (each.component or ())
+            for part in parts:
+                quantity = part.value_quantity
+                if quantity is None or quantity.value is None or quantity.comparator:
+                    self._add_unusual(index, part)
+                else:
+                    source(index)
+                    reading(plain[bytes(part.code), quantity.code, quantity.unit])
+                    value(quantity.value)
+
+    def wanted_specimens(self) -> set[str]:
+        """Specimens that decide whether a blood gas is arterial."""
+        return set(self._specimens.values())
+
+    def finish(
+        self, specimens: Mapping[str, Specimen], rejected: Counter[str]
+    ) -> tuple[Measurements, Delivered, Counter[tuple[int, str]]]:
+        """Also counts the values by their index in `readings` and reason ("" when taken)."""
+        record, patient = np.array(self._record, np.int64), np.array(self._patient, np.int64)
+        encounter = np.array(self._encounter, np.int64)
+        state = states(self._status, self._meta)
+        current = current_versions(record, self._meta)
+        source, reading = np.array(self._source, np.intp), np.array(self._reading, np.intp)
+
+        def marked(observations: list[int]) -> Bools:
+            mask = np.zeros(len(record), dtype=bool)
+            mask[observations] = True
+            return mask[source]
+
+        arterial = self._arterial + [
+            index for index, name in self._specimens.items() if _is_arterial(specimens.get(name))
+        ]
+        time = np.array(self._time, np.int64)[source]
+        span = _sparse(self._spans, len(record))[source]
+        signal, value = self._convert(reading, span)
+        flags = (
+            _sparse(self._flags, len(source)) | marked(self._approximate) * Flag.APPROXIMATE_TIME
+        )
+        refusals = np.array([entry.refusal for _, entry in self.readings], dtype=object)
+        problems = {
+            "withdrawn": state[source] == WITHDRAWN,
+            **{reason: (refusals == reason)[reading] for reason in sorted(set(refusals) - {""})},
+            "implausible": np.isnan(value),
+            "no_time": time == _NO_TIME,
+            "date_only": marked(self._date_only) & _VITAL[signal],
+            "no_patient": ((patient == 0) & (encounter == 0))[source],
+            "about_someone_else": marked(self._about_another),
+        }
+        usable, outcomes = current[source], Counter[tuple[int, str]]()
+        for reason, applies in [*problems.items(), ("", usable)]:
+            for number, count in enumerate(np.bincount(reading[usable & applies]).tolist()):
+                if count:
+                    outcomes[number, reason] = count
+                    rejected.update({reason: count} if reason else {})
+            if reason:
+                usable &= ~applies
+        measurements = Measurements.of(
+            record=record[source],
+            patient=patient[source],
+            encounter=encounter[source],
+            time=time,
+            span=span * (signal == _URINE),
+            signal=np.where(marked(arterial), _IF_ARTERIAL[signal], signal),
+            flags=flags,
+            value=value,
+        )[usable]
+        delivered = Delivered(record[current], patient[current], state[current])
+        return _daily_urine(measurements), delivered, outcomes
+
+    def _convert(self, reading: Ints, span: Ints) -> tuple[Ints, Floats]:
+        """Each value's signal, and the first of its conversions that is plausible."""
+        table = np.zeros((len(self.readings), 9))
+        for row, (_, entry) in zip(table, self.readings, strict=True):
+            if entry.signal and entry.conversions:
+                about = (entry.signal.id, *entry.signal.plausible, entry.constant, entry.per_hour)
+                row[:] = *about, *entry.conversions[0], *entry.conversions[-1]
+        signal, low, high, constant, per_hour, *conversions = table.T
+        raw, value = np.array(self._value), np.full(len(reading), np.nan)
+        raw = np.where((per_hour[reading] > 0) & (span > 0), raw * span / HOUR, raw)
+        pending = np.flatnonzero(np.abs(raw) < 1e12)
+        for factor, zero in (conversions[:2], conversions[2:]):
+            at = reading[pending]
+            tried = np.round((raw[pending] - zero[at]) * factor[at] + constant[at], DECIMALS)
+            fits = (tried >= low[at]) & (tried <= high[at])
+            value[pending[fits]] = tried[fits]
+            pending = pending[~fits]
+        return signal.astype(np.uint8)[reading], value
+
+    def _number(self, label: Label, reading: Reading) -> int:
+        key = (label, reading.signal and reading.signal.id, *reading[1:])
+        if key not in self._numbers:
+            self._numbers[key] = len(self.readings)
+            self.readings.append((label, reading))
+        return self._numbers[key]
+
+    def _add_unusual(self, index: int, part: Valued) -> None:
+        quantity = part.value_quantity
+        label = bytes(part.code), quantity and quantity.code, quantity and quantity.unit
+        for reading, value, flags in unusual_values(part, self._codes):
+            if flags:
+                self._flags[len(self._source)] = flags
+            self._source.append(index)
+            self._reading.append(self._number(label, reading))
+            self._value.append(value)
+
+    def _note_context(self, index: int, observation: Observation) -> None:
+        if self._time[index] is None:
+            time = self._other_time(index, observation)
+            self._time[index] = _NO_TIME if time is None else time
+        for focus in observation.focus or ():
+            # A focus on a device or a tube still describes the patient.
+            person = target(focus, "Patient") or target(focus, "RelatedPerson")
+            if key_of(person) != self._patient[index] and (person or not focus.reference):
+                self._about_another.append(index)
+        meaning = self._codes.meaning[bytes(observation.code)]
+        signal = meaning and SIGNALS.get(meaning.signal)
+        if (specimen := observation.specimen) and signal and signal.if_arterial:
+            own = contained(observation.contained, specimen.reference or "", Specimen)
+            if _is_arterial(own) or _says_arterial(specimen.display):
+                self._arterial.append(index)
+            elif own is None and (name := target(specimen, "Specimen")):
+                self._specimens[index] = name
+
+    def _other_time(self, index: int, observation: Observation) -> int | None:
+        moments, period = self._times, observation.effective_period
+        stated = observation.effective_instant or observation.effective_date_time
+        if period is not None:
+            stated = period.end or period.start
+            start, end = moments[period.start], moments[period.end]
+            if start is not None and end is not None and 0 < end - start < 7 * DAY:
+                self._spans[index] = end - start
+        elif (timing := observation.effective_timing) and timing.event:
+            stated = timing.event[-1]
+        if (time := moments[stated]) is not None:
+            return time
+        self._approximate.append(index)
+        issued, day_end = moments[observation.issued], times.latest(stated, self._zone)
+        if day_end is None or (issued is not None and day_end - DAY < issued <= day_end):
+            return issued
+        self._date_only.append(index)
+        return day_end
+
+
+def _daily_urine(measurements: Measurements) -> Measurements:
+    """A collection over a day or more is a daily total, not one hour's output."""
+    daily = measurements.span >= URINE_DAY[0]
+    if not daily.any():
+        return measurements
+    per_day = np.round(measurements.value * DAY / np.maximum(measurements.span, 1), DECIMALS)
+    return replace(
+        measurements,
+        signal=np.where(daily, np.uint8(_URINE_24H), measurements.signal),
+        value=np.where(daily, per_day, measurements.value),
+    )
+
+
+def _reference_key(raw: bytes, resource_type: str) -> int:
+    return key_of(target(decode_part(raw, Reference), resource_type))
+
+
+def _content_key(observation: Observation) -> int:
+    """Without an id, only an exact copy counts as the same resource."""
+    return key_of(msgspec.json.encode(observation).decode(errors="replace"))
+
+
+def _sparse(entries: dict[int, int], size: int) -> Ints:
+    column = np.zeros(size, np.int64)
+    column[list(entries)] = list(entries.values())
+    return column
+
+
+def _says_arterial(text: str | None) -> bool:
+    return "arteri" in (text or "").lower() and "ven" not in (text or "").lower()
+
+
+def _is_arterial(specimen: Specimen | None) -> bool:
+    kind = specimen and specimen.type
+    return kind is not None and (
+        any(code in _ARTERIAL_SPECIMEN for code in kind.codes())
+        or any(map(_says_arterial, kind.words()))
+    )

@@ -1,0 +1,216 @@
+"""The fields of FHIR R4 resources that Sepsi reads, for msgspec's typed decoder.
+
+Everything else in a resource is skipped without being built. Fields typed `Raw` repeat from one
+Observation to the next, so they are decoded once per distinct text and not once per resource.
+"""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from msgspec import Raw, Struct, field
+
+_NULL = Raw(b"null")
+
+
+class Element(Struct, gc=False, rename="camel"):
+    if TYPE_CHECKING:  # so that `period and period.start` has the type that it has at run time
+
+        def __bool__(self) -> Literal[True]: ...
+
+
+class Coding(Element):
+    system: str | None = None
+    code: str | None = None
+    display: str | None = None
+
+
+class Concept(Element):
+    coding: tuple[Coding, ...] | None = None
+    text: str | None = None
+
+    def codes(self) -> list[str]:
+        return [coding.code.strip() for coding in self.coding or () if coding.code]
+
+    def words(self) -> list[str]:
+        texts = [coding.display for coding in self.coding or ()] + [self.text]
+        return [text for text in texts if text]
+
+
+class Identifier(Element):
+    system: str | None = None
+    value: str | None = None
+    type: Concept | None = None
+
+
+class Reference(Element):
+    reference: str | None = None
+    identifier: Identifier | None = None
+    display: str | None = None
+
+
+class Period(Element):
+    start: str | None = None
+    end: str | None = None
+
+
+class Quantity(Element):
+    value: float | None = None
+    comparator: str | None = None
+    unit: str | None = None
+    code: str | None = None
+
+
+class Ratio(Element):
+    numerator: Quantity | None = None
+    denominator: Quantity | None = None
+
+
+class Meta(Element):
+    version_id: str | None = None
+    last_updated: str | None = None
+
+
+class Valued(Element):
+    """An Observation or one of its components."""
+
+    code: Raw = _NULL
+    value_quantity: Quantity | None = None
+    value_integer: float | None = None
+    value_boolean: bool | None = None
+    value_string: str | None = None
+    value_codeable_concept: Concept | None = None
+    value_range: dict[str, Any] | None = None
+    value_ratio: dict[str, Any] | None = None
+    value_sampled_data: dict[str, Any] | None = None
+
+
+class Resource(Element, tag_field="resourceType", tag=True):
+    id: str | None = None
+    meta: Meta | None = None
+
+
+class Timing(Element):
+    event: tuple[str, ...] | None = None
+
+
+class Observation(Valued, tag_field="resourceType", tag=True):
+    id: str | None = None
+    meta: Meta | None = None
+    status: str | None = None
+    subject: Raw = _NULL
+    encounter: Raw = _NULL
+    effective_date_time: str | None = None
+    effective_instant: str | None = None
+    effective_period: Period | None = None
+    effective_timing: Timing | None = None
+    issued: str | None = None
+    component: tuple[Valued, ...] | None = None
+    has_member: tuple[Reference, ...] | None = None
+    focus: tuple[Reference, ...] | None = None
+    specimen: Reference | None = None
+    contained: tuple[dict[str, Any], ...] | None = None
+
+
+class Specimen(Resource):
+    type: Concept | None = None
+
+
+class Dosage(Element):
+    route: Concept | None = None
+    dose: Quantity | None = None
+    rate_quantity: Quantity | None = None
+    rate_ratio: Ratio | None = None
+
+
+class MedicationAdministration(Resource):
+    status: str | None = None
+    subject: Reference | None = None
+    context: Reference | None = None
+    medication_codeable_concept: Concept | None = None
+    medication_reference: Reference | None = None
+    effective_date_time: str | None = None
+    effective_period: Period | None = None
+    dosage: Dosage | None = None
+    contained: tuple[dict[str, Any], ...] | None = None
+
+
+class Ingredient(Element):
+    item_codeable_concept: Concept | None = None
+    item_reference: Reference | None = None
+    strength: Ratio | None = None
+
+
+class Medication(Resource):
+    code: Concept | None = None
+    ingredient: tuple[Ingredient, ...] | None = None
+
+
+class Name(Element):
+    use: str | None = None
+    text: str | None = None
+    family: str | None = None
+    given: tuple[str | None, ...] | None = None
+
+
+class PatientLink(Element):
+    other: Reference | None = None
+    type: str | None = None
+
+
+class Patient(Resource):
+    identifier: tuple[Identifier, ...] | None = None
+    name: tuple[Name, ...] | None = None
+    gender: str | None = None
+    birth_date: str | None = None
+    link: tuple[PatientLink, ...] | None = None
+
+
+class EncounterLocation(Element):
+    location: Reference | None = None
+    status: str | None = None
+    period: Period | None = None
+
+
+class Encounter(Resource):
+    identifier: tuple[Identifier, ...] | None = None
+    status: str | None = None
+    kind: Coding | None = field(default=None, name="class")
+    subject: Reference | None = None
+    period: Period | None = None
+    part_of: Reference | None = None
+    location: tuple[EncounterLocation, ...] | None = None
+
+
+class Condition(Resource):
+    subject: Reference | None = None
+    encounter: Reference | None = None
+    code: Concept | None = None
+    category: tuple[Concept, ...] | None = None
+    verification_status: Concept | None = None
+    recorded_date: str | None = None
+
+
+class Location(Resource):
+    name: str | None = None
+    physical_type: Concept | None = None
+    part_of: Reference | None = None
+
+
+class Issue(Element):
+    severity: str | None = None
+
+
+class OperationOutcome(Resource):
+    issue: tuple[Issue, ...] | None = None
+
+
+Known = (
+    Observation
+    | MedicationAdministration
+    | Medication
+    | Specimen
+    | Patient
+    | Encounter
+    | Condition
+    | Location
+    | OperationOutcome
+)

@@ -1,0 +1,1 @@
+"""Stays from files, FHIR or PhysioNet, and scores to files."""

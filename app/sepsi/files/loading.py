@@ -1,0 +1,100 @@
+"""Finds and opens the files that a command was given."""
+
+import gzip
+import io
+import zlib
+from codecs import BOM_UTF8
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from sepsi.errors import InputError
+from sepsi.fhir.reader import Cohort, Reader
+from sepsi.files.physionet import PhysioNetCohort, read_physionet
+from sepsi.site import Site
+
+FHIR_SUFFIXES = (".json", ".ndjson", ".jsonl")
+Progress = Callable[[Sequence[Path]], Iterator[Path]]
+_BLOCK = 8 << 20  # bytes of NDJSON decoded at a time
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def find_files(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    """The FHIR files and the PhysioNet files among files and folders."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+        inside = [path]
+        if path.is_dir():
+            inside = sorted(
+                each
+                for each in path.rglob("*")
+                if _suffix(each) in (*FHIR_SUFFIXES, ".psv")
+                and not each.name.startswith(".")
+                and each.is_file()
+            )
+        if not inside:
+            raise InputError(f"{path} holds no .json, .ndjson or .psv files.")
+        found |= {each.absolute(): each for each in inside}
+    files = list(found.values())
+    return [f for f in files if _suffix(f) != ".psv"], [f for f in files if _suffix(f) == ".psv"]
+
+
+def load(paths: Sequence[Path], site: Site, progress: Progress = iter) -> list[Cohort]:
+    """A cohort for the FHIR files and one for the PhysioNet files, where there are any."""
+    fhir, psv = find_files(paths)
+    cohorts = [read_fhir_files(fhir, site, progress).cohort()] if fhir else []
+    return cohorts + ([read_psv_files(psv, progress)] if psv else [])
+
+
+def read_fhir_files(files: Sequence[Path], site: Site, progress: Progress = iter) -> Reader:
+    reader = Reader(site)
+    for path in progress(files):
+        with opened(path) as stream:
+            lines = stream.readlines(_BLOCK)
+            lines[:1] = [line.removeprefix(BOM_UTF8) for line in lines[:1]]
+            filled = [line.strip() for line in lines[:100] if line.strip()][:2]
+            if len(filled) == 2 and all(line[:1] == b"{" for line in filled):
+                while lines:
+                    reader.add_lines(lines)
+                    lines = stream.readlines(_BLOCK)
+            elif filled and not _is_export_manifest(path):
+                reader.add_json(b"".join([*lines, stream.read()]))
+    return reader
+
+
+def read_psv_files(files: Sequence[Path], progress: Progress = iter) -> PhysioNetCohort:
+    names = {path: path.name[: path.name.lower().rindex(".psv")] for path in files}
+    if repeated := [name for name, count in Counter(names.values()).items() if count > 1]:
+        raise InputError(f"Two files are named {repeated[0]}.psv; a stay is known by that name.")
+
+    def texts() -> Iterator[tuple[str, str, str]]:
+        for path in progress(files):
+            with opened(path) as stream:
+                text = stream.read().decode("utf-8-sig", errors="replace")
+            yield names[path], str(path), text
+
+    return read_physionet(texts())
+
+
+def _is_export_manifest(path: Path) -> bool:
+    return path.name.lower() == "manifest.json"
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[io.BufferedIOBase]:
+    """The file's bytes, unzipped; any failure while it is open names the file."""
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+            yield stream
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(
+            f"{path}: {getattr(error, 'strerror', None) or 'not a whole gzip file'}"
+        ) from None

@@ -1,0 +1,117 @@
+"""Applies every model and rule to a batch of stay-hours. Files, requests and the cycle share it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sepsi.clinical.arrays import Bools, Floats, Ints
+from sepsi.clinical.hours import Hours
+from sepsi.clinical.scores import RULES
+from sepsi.clinical.scores.rule import RISE_WINDOW, Components, Population, Rule, baseline
+from sepsi.clinical.status import WITHHELD, status_of
+from sepsi.errors import ConfigurationError
+from sepsi.risk.model import Model
+from sepsi.site import Site
+
+LEAD_MODELS = ("sepsi_plus", "sepsi")  # the first that is present leads
+DECIMALS = 6  # of a score, so that it reads the same from a file and from the database
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A score as it is in force."""
+
+    name: str
+    label: str
+    population: Population
+    threshold: float | None  # None: it raises no alerts
+    on_rise: bool = False
+    version: str | None = None  # models only
+    leads: bool = False  # its alerts have high priority
+
+
+@dataclass(frozen=True)
+class Result:
+    definition: Definition
+    value: Floats  # NaN where withheld
+    baseline: Floats | None = None  # what a rise is measured from
+    components: Components = field(default_factory=dict)
+
+    @property
+    def crossed(self) -> Bools:
+        change = self.value if self.baseline is None else self.value - self.baseline
+        return change >= (self.definition.threshold or np.inf)
+
+
+@dataclass(frozen=True)
+class Scores:
+    hours: Hours
+    status: Ints
+    results: dict[str, Result]
+
+
+class Scorer:
+    def __init__(self, models: Sequence[Model], site: Site) -> None:
+        self.models = {model.card.name: model for model in models}
+        if unknown := site.thresholds.keys() - self.models.keys() - RULES.keys():
+            raise ConfigurationError(
+                f"The site file sets a threshold for {', '.join(sorted(unknown))}; "
+                f"the scores are {', '.join([*self.models, *RULES])}."
+            )
+        if any(site.thresholds.get(name, 0) >= 1 for name in self.models):
+            raise ConfigurationError("A model's threshold is a probability between 0 and 1.")
+        lead = next((name for name in LEAD_MODELS if name in self.models), None)
+        self.definitions = {
+            name: Definition(
+                name,
+                model.card.label,
+                model.card.population,
+                site.thresholds.get(name, model.card.threshold),
+                version=model.card.version,
+                leads=name == lead,
+            )
+            for name, model in self.models.items()
+        } | {
+            name: Definition(
+                name,
+                rule.label,
+                rule.population,
+                site.thresholds.get(name, rule.threshold),
+                rule.on_rise,
+            )
+            for name, rule in RULES.items()
+        }
+
+    def score(self, hours: Hours) -> Scores:
+        longer, own = hours.with_lead_in(RISE_WINDOW - 1)
+        status = status_of(longer)
+        results = {}
+        for name, definition in self.definitions.items():
+            given = (status != WITHHELD) & _covers(definition.population, longer)
+            if name in RULES:
+                results[name] = _apply(RULES[name], definition, longer, given, own)
+                continue
+            value, given = np.full(len(hours), np.nan), given[own]
+            if given.any():
+                value[given] = self.models[name].predict(hours if given.all() else hours[given])
+            results[name] = Result(definition, np.round(value, DECIMALS))
+        return Scores(hours, status[own], results)
+
+
+def _covers(population: Population, hours: Hours) -> Bools:
+    if population == "everyone":
+        return np.ones(len(hours), dtype=bool)
+    return hours.child if population == "children" else ~hours.child
+
+
+def _apply(rule: Rule, definition: Definition, hours: Hours, given: Bools, own: Ints) -> Result:
+    components = rule.components(hours)
+    value = np.where(given, np.round(rule.total(components), DECIMALS), np.nan)
+    return Result(
+        definition,
+        value[own],
+        # A score that was withheld counts as 0, like one before the stay began.
+        baseline(hours, np.nan_to_num(value))[own] if rule.on_rise else None,
+        {name: np.where(given, points, np.nan)[own] for name, points in components.items()},
+    )
