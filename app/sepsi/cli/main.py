@@ -2,7 +2,7 @@
 
 import typer
 
-from sepsi.cli import score
+from sepsi.cli import score, train
 from sepsi.cli.console import note
 from sepsi.errors import SepsiError
 
@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 app.callback()(lambda: None)
 app.command()(score.score)
+app.command()(train.train)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""A trained model: a folder with XGBoost's own JSON and a card that describes it."""
+"""A trained model: a folder with XGBoost's own format and a card that describes it."""
 
 import hashlib
 from pathlib import Path
@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from sepsi.bundled import bundled
-from sepsi.clinical.arrays import Floats
+from sepsi.clinical.arrays import Bools, Floats, Ints
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.measurements import Measurements
 from sepsi.clinical.scores.rule import Population
@@ -19,6 +19,37 @@ from sepsi.risk.paper_features import paper_features
 
 FEATURE_SETS: dict[str, FeatureSet] = {"paper": paper_features}
 CARD_FILE, WEIGHTS_FILE = "card.json", "model.ubj"
+MOST_CONTRIBUTORS = 5
+
+
+class Calibration(msgspec.Struct, frozen=True):
+    """A straight line from the trees' raw output to log-odds, so that it keeps their ranking."""
+
+    slope: float = 1.0
+    intercept: float = 0.0
+
+    def probability(self, margin: Floats) -> Floats:
+        log_odds = self.slope * margin + self.intercept
+        probability: Floats = np.exp(-np.logaddexp(0, -log_odds))
+        return probability
+
+
+class InputRange(msgspec.Struct, frozen=True):
+    """A signal's carried value over the training hours."""
+
+    deciles: list[float]  # the nine inner edges; they repeat where one value is common
+    shares: list[float]  # of known values, in the ten bins that `bin_of` numbers
+    low: float  # percentile 0.1
+    high: float  # percentile 99.9
+    missing: float  # share of hours
+
+    def bin_of(self, values: Floats) -> Ints:
+        return np.searchsorted(self.deciles, values)
+
+
+class Contributor(msgspec.Struct, frozen=True):
+    about: str  # a signal's name, or a fact such as "age"
+    weight: float  # log-odds: the sum of its features' SHAP values
 
 
 class Card(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,10 +63,15 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     features: list[str]
     checksum: str  # SHA-256 of the weights
     threshold: float
+    threshold_basis: str = ""  # how the threshold was chosen
+    calibration: Calibration = Calibration()
+    reliable: bool = True  # false when it was fitted or calibrated on too few cases
+    method: str = ""
     trained_on: dict[str, Any] = {}
     never_saw: list[str] = []
     results: dict[str, Any] = {}
     limits: list[str] = []
+    inputs: dict[str, InputRange] = {}  # by signal
 
 
 class Model:
@@ -64,9 +100,41 @@ class Model:
             raise ModelError(f"{folder} is not a model folder: {error}") from None
 
     def predict(self, hours: Hours) -> Floats:
+        return self.card.calibration.probability(self.margin(hours))
+
+    def margin(self, hours: Hours) -> Floats:
+        """The trees' raw output, before calibration."""
         matrix = tabulate(self._features, hours).matrix
-        return np.asarray(self._booster.inplace_predict(matrix), dtype=np.float64)
+        return np.asarray(self._booster.inplace_predict(matrix, predict_type="margin"), np.float64)
+
+    def explain(self, hours: Hours) -> list[list[Contributor]]:
+        """For each row, what raises its risk most, largest first. Far slower than `predict`."""
+        if not len(hours):
+            return []
+        import xgboost
+
+        table = tabulate(self._features, hours)
+        shap = self._booster.predict(xgboost.DMatrix(table.matrix), pred_contribs=True)[:, :-1]
+        groups = list(dict.fromkeys(table.about))
+        weights = self.card.calibration.slope * shap @ np.equal.outer(table.about, groups)
+        largest = np.argsort(-weights, axis=1, kind="stable")[:, :MOST_CONTRIBUTORS]
+        return [
+            [Contributor(groups[at], row[at]) for at in order if row[at] > 0]
+            for row, order in zip(weights.astype(float).round(4).tolist(), largest, strict=True)
+        ]
+
+    def unusual(self, hours: Hours) -> dict[str, Bools]:
+        """By signal, the rows whose value lies outside nearly all of the training data."""
+        marks = {}
+        for name, usual in self.card.inputs.items():
+            value = hours.last(name)
+            marks[name] = (value < usual.low) | (value > usual.high)
+        return marks
+
+
+def shipped_folders() -> list[Path]:
+    return [card.parent for card in sorted(bundled("models").glob(f"*/{CARD_FILE}"))]
 
 
 def shipped_models() -> list[Model]:
-    return [Model.load(card.parent) for card in sorted(bundled("models").glob(f"*/{CARD_FILE}"))]
+    return [Model.load(folder) for folder in shipped_folders()]

@@ -1,0 +1,1 @@
+"""Cohorts, labels, fitting, evaluation and reports. The service never imports this."""

@@ -1,0 +1,38 @@
+"""The few figures that a model's card carries, under both protocols."""
+
+from typing import Any
+
+import numpy as np
+
+from sepsi.clinical.arrays import Floats
+from sepsi.training.dataset import Dataset
+from sepsi.training.hourly import Hourly, served
+from sepsi.training.metrics import Ranking
+from sepsi.training.windows import evaluation_rows
+
+# With 100 cases, the 95% interval of a sensitivity can still be 10 points either way.
+ENOUGH_CASES = 100
+
+
+def too_few_cases(data: Dataset, done: str) -> list[str]:
+    """A warning, if one is due."""
+    septic, others = int(data.septic.sum()), int((~data.septic).sum())
+    if min(septic, others) >= ENOUGH_CASES:
+        return []
+    return [
+        f"Not reliable: {done} on {septic:,} stays with sepsis and {others:,} without. "
+        f"At least {ENOUGH_CASES} of each are needed."
+    ]
+
+
+def summarise(data: Dataset, risk: Floats, threshold: float) -> dict[str, Any]:
+    score, rows = served(data, risk, threshold), evaluation_rows(data)
+    return {
+        **data.counts(),
+        "paper_protocol": _rounded(Ranking(data.septic, score.value[rows]).areas()),
+        "hourly": _rounded(Hourly(data, score).measures()),
+    }
+
+
+def _rounded(measures: dict[str, float]) -> dict[str, float | None]:
+    return {name: None if np.isnan(value) else round(value, 4) for name, value in measures.items()}
