@@ -1,34 +1,74 @@
 """`sepsi train`."""
 
+from dataclasses import replace as changed
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from sepsi.cli.console import SiteOption, note, progress
+from sepsi.cli.labelled import (
+    FolderOption,
+    LabelsOption,
+    PathsArgument,
+    ReplaceOption,
+    read_dataset,
+    run_export,
+    save_model,
+)
+from sepsi.errors import InputError
 
 
 def train(
-    paths: list[Path],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The model's folder.")],
-    recipe: str = "sepsi",
-    test: Annotated[list[Path] | None, typer.Option()] = None,
+    paths: PathsArgument,
+    output: FolderOption,
+    recipe: Annotated[str, typer.Option(metavar="NAME", help="The way to train.")] = "sepsi",
+    labels: LabelsOption = None,
     site: SiteOption = None,
-    replace: Annotated[bool, typer.Option("--replace")] = False,
+    test: Annotated[
+        list[Path] | None, typer.Option(help="Other stays, only to put results on the card.")
+    ] = None,
+    export: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SOURCE",
+            help="First run a Bulk Data export into the folder given as the path. "
+            "SOURCE is `default` for SEPSI_FHIR_URL, or a source in the site file.",
+        ),
+    ] = None,
+    group: Annotated[str | None, typer.Option(metavar="ID", help="Export only this Group.")] = None,
+    folds: Annotated[bool, typer.Option(help="Keep the fold models, for `evaluate`.")] = True,
+    replace: ReplaceOption = False,
 ) -> None:
-    """Train a model on labelled stays."""
+    """Train a model on the stays that meet the SEPSI paper's criteria."""
     from sepsi.site import load_site
     from sepsi.training import fitting
-    from sepsi.training.cohort import paper_cohort
-    from sepsi.training.folder import check_destination, save
+    from sepsi.training.cohort import labelled_adults, paper_cohort
+    from sepsi.training.folder import check_destination
     from sepsi.training.recipes import RECIPES
-    from sepsi.training.sources import load_dataset
 
+    if recipe not in RECIPES:
+        raise InputError(f"There is no recipe {recipe}. Choose from {', '.join(RECIPES)}.")
     check_destination(output, replace)
-    data, _ = load_dataset(paths, load_site(site), progress)
+    hospital = load_site(site)
+    if export:
+        if len(paths) > 1 or paths[0].resolve().is_relative_to(output.resolve()):
+            raise InputError("With --export, give one folder for it, outside the model's folder.")
+        run_export(export, group, site, paths[0])
+    elif group:
+        raise InputError("--group needs --export.")
+    data = read_dataset(paths, hospital, labels)
+    test_data = labelled_adults(read_dataset(test, hospital)) if test else None
+    if test_data and {stay.id for stay in data.stays} & {stay.id for stay in test_data.stays}:
+        raise InputError("Some of the --test stays are also in the training data.")
+
     eligible, flow = paper_cohort(data)
-    trained = fitting.train(data.select(eligible), RECIPES[recipe], flow, progress)
-    if test:
-        trained = fitting.with_test_results(trained, load_dataset(test, load_site(site))[0])
-    save(trained, output)
-    note(f"Wrote {output}.")
+    note(f"\n{'':42}{'Excluded':>10}{'Stays':>10}{'Septic':>10}")
+    for reason, *counts in flow:
+        note(f"{reason:42}" + "".join(f"{count:>10,}" for count in counts))
+    note("")
+    data = data.select(eligible)
+    trained = fitting.train(data, RECIPES[recipe], flow, progress)
+    if test_data:
+        trained = fitting.with_test_results(trained, test_data)
+    save_model(trained if folds else changed(trained, fold_weights=[]), output)

@@ -7,10 +7,11 @@ import numpy as np
 from sepsi.clinical.arrays import Bools, Ints
 from sepsi.clinical.hours import ADULT_AGE
 from sepsi.clinical.measurements import DAY
-from sepsi.clinical.scores.rule import Components
+from sepsi.clinical.scores.rule import highest
 from sepsi.clinical.scores.sofa import SOFA
 from sepsi.clinical.signals import VITAL_SIGNS
 from sepsi.clinical.status import ENOUGH_VITAL_SIGNS
+from sepsi.errors import InputError
 from sepsi.training.dataset import Dataset
 
 SHORTEST_DAYS, LONGEST_DAYS = 2, 100
@@ -29,6 +30,10 @@ def adults(data: Dataset) -> Bools:
     return np.array([stay.age is None or stay.age >= ADULT_AGE for stay in data.stays])
 
 
+def labelled_mask(data: Dataset) -> Bools:
+    return adults(data) & ~np.isnan(data.onset)
+
+
 def paper_cohort(data: Dataset) -> tuple[Bools, list[Step]]:
     """The stays that meet the criteria. Each other stay counts under the first that it fails."""
     hours, timeline = data.hours, data.hours.timeline
@@ -37,7 +42,6 @@ def paper_cohort(data: Dataset) -> tuple[Bools, list[Step]]:
         return (np.bincount(hours.stay[rows], minlength=len(data.stays)) > 0).astype(int)
 
     vital_signs = sum(ever(~np.isnan(hours.last(name))) for name in VITAL_SIGNS)
-    organs: Components = SOFA.components(hours)
     days = np.array([np.nan if s.end is None else (s.end - s.start) / DAY for s in data.stays])
     # PhysioNet's undated records are excerpts, whose length is not that of the stay.
     whole = np.array([stay.dated for stay in data.stays])
@@ -48,7 +52,7 @@ def paper_cohort(data: Dataset) -> tuple[Bools, list[Step]]:
         f"Not a finished stay of {SHORTEST_DAYS} to {LONGEST_DAYS} days": (
             whole & ~((days >= SHORTEST_DAYS) & (days <= LONGEST_DAYS))
         ),
-        "No observation for SOFA": ever(~np.isnan(list(organs.values())).all(axis=0)) == 0,
+        "No observation for SOFA": ever(~np.isnan(highest(*SOFA.components(hours).values()))) == 0,
         f"Fewer than {ENOUGH_VITAL_SIGNS} of the 6 vital signs": vital_signs < ENOUGH_VITAL_SIGNS,
         **{str(reason): reasons == reason for reason in np.unique(reasons) if reason},
         f"Onset under {EARLIEST_ONSET} hours after admission": (
@@ -62,3 +66,14 @@ def paper_cohort(data: Dataset) -> tuple[Bools, list[Step]]:
         kept &= ~failed
         flow.append(Step(reason, excluded, int(kept.sum()), int(data.septic[kept].sum())))
     return kept, flow
+
+
+def labelled_adults(data: Dataset) -> Dataset:
+    """All whom the service would score, whether or not they meet the paper's criteria."""
+    known = labelled_mask(data)
+    if not known.any():
+        raise InputError(
+            "No adult's stay has a known outcome. Give Conditions coded in ICD-10, a SepsisLabel "
+            "column, or --labels."
+        )
+    return data.select(known)

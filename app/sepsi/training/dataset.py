@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ class Dataset:
         owner = assign(self.stays, self.measurements)
         return replace(
             self,
-            stays=[self.stays[at] for at in np.flatnonzero(chosen)],
+            stays=list(compress(self.stays, chosen)),
             measurements=self.measurements[np.append(chosen, False)[owner]],
             onset=self.onset[chosen],
             unknown_because=self.unknown_because[chosen],
@@ -87,7 +88,7 @@ class Dataset:
     @cached_property
     def scored(self) -> Bools:
         """Per hour: whether the service would give a score, and not withhold it."""
-        return status_of(self.hours) != WITHHELD
+        return np.not_equal(status_of(self.hours), WITHHELD)
 
     def counts(self) -> dict[str, int]:
         return {
@@ -97,7 +98,9 @@ class Dataset:
         }
 
 
-def in_chunks(compute: Callable[[Hours], NDArray[Any]], hours: Hours) -> NDArray[Any]:
+def in_chunks(
+    compute: Callable[[Hours], NDArray[Any]], hours: Hours, progress: Progress = silently
+) -> NDArray[Any]:
     """`compute(hours)`, a part at a time, to bound memory."""
     parts = np.array_split(np.arange(len(hours)), len(hours) // _CHUNK + 1)
-    return np.concatenate([compute(hours[rows]) for rows in parts])
+    return np.concatenate([compute(hours[rows]) for rows in progress(parts, "Scoring")])

@@ -2,6 +2,7 @@
 
 import hashlib
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from sepsi.clinical.hours import Hours
 from sepsi.clinical.signals import SIGNALS
 from sepsi.errors import InputError
 from sepsi.risk.features import FeatureSet, tabulate
-from sepsi.risk.model import FEATURE_SETS, Card, InputRange, Model
+from sepsi.risk.model import FEATURE_SETS, Calibration, Card, InputRange, Model
 from sepsi.training.cohort import Step
 from sepsi.training.dataset import Dataset, Progress, in_chunks, silently
 from sepsi.training.folder import Trained, versioned
@@ -22,7 +23,8 @@ from sepsi.training.recipe import Recipe
 from sepsi.training.summary import ENOUGH_CASES, summarise, too_few_cases
 from sepsi.training.thresholds import PAPER_SPECIFICITY, for_specificity
 
-FOLDS = 5
+FOLDS = 5  # fewer only when there are fewer cases
+FEWEST_CASES = 2
 HELD_OUT = -1  # in place of a fold's number
 SEED = 2019
 
@@ -31,17 +33,17 @@ def split(data: Dataset, held_out: float) -> Ints:
     """Each stay's fold, stratified by outcome."""
     septic, stays = data.septic, np.arange(len(data.stays))
     fewest = min(septic.sum(), (~septic).sum())
-    if fewest < FOLDS:
+    if fewest < FEWEST_CASES:
         raise InputError(
             f"Too few cases to train: {septic.sum():,} stays with sepsis and {(~septic).sum():,} "
-            f"without meet the criteria. Fitting needs {FOLDS} of each, and a reliable model "
+            f"without meet the criteria. Fitting needs {FEWEST_CASES} of each, and a reliable model "
             f"{ENOUGH_CASES}."
         )
     if fewest * held_out >= 1:
         stays, _ = train_test_split(stays, test_size=held_out, stratify=septic, random_state=SEED)
     fold = np.full(len(septic), HELD_OUT)
-    folds = StratifiedKFold(FOLDS, shuffle=True, random_state=SEED).split(stays, septic[stays])
-    for number, (_, own) in enumerate(folds):
+    folds = StratifiedKFold(min(FOLDS, fewest), shuffle=True, random_state=SEED)
+    for number, (_, own) in enumerate(folds.split(stays, septic[stays])):
         fold[stays[own]] = number
     return fold
 
@@ -49,19 +51,25 @@ def split(data: Dataset, held_out: float) -> Ints:
 def train(
     data: Dataset, recipe: Recipe, flow: list[Step] | None = None, progress: Progress = silently
 ) -> Trained:
-    """The model is fitted on all five folds together. Every figure is from unseen stays."""
+    """The model is fitted on all the folds together. Every figure is from unseen stays."""
     fold, features = split(data, recipe.held_out), FEATURE_SETS[recipe.feature_set]
     fitted = fold != HELD_OUT
     examples = recipe.examples(data, np.random.default_rng(SEED)).of_stays(fitted)
     margin, weights = np.empty(len(data.hours)), []
-    for number in progress([*range(FOLDS), HELD_OUT], "Fitting"):
+    for number in progress([*range(fold.max() + 1), HELD_OUT], "Fitting"):
         booster = recipe.fit(examples.of_stays(fold != number))
         weights.append(bytes(booster.save_raw("ubj")))
         if (rows := fold[data.hours.stay] == number).any():
             margin[rows] = in_chunks(partial(_margin, booster, features), data.hours[rows])
 
     rows = fitted[data.hours.stay] & data.scored
-    calibration = recipe.calibrate(margin[rows], data.label[rows])
+    warning = too_few_cases(data.septic, "trained")
+    try:
+        calibration = recipe.calibrate(margin[rows], data.label[rows])
+    except InputError:
+        if not warning:
+            raise
+        calibration = Calibration()  # a handful of cases may teach nothing; the card says so
     risk = calibration.probability(margin)
     threshold = for_specificity(risk[rows & ~data.label], PAPER_SPECIFICITY)
     results = {
@@ -70,9 +78,7 @@ def train(
         if stays.any()
     }
     layout = tabulate(features, data.hours[np.arange(1)])
-    known = ~np.isnan(examples.matrix).all(axis=0)
-    seen = {about for about, is_known in zip(layout.about, known, strict=True) if is_known}
-    warning = too_few_cases(data, "trained")
+    seen = set(compress(layout.about, ~np.isnan(np.fmax.reduce(examples.matrix))))
     card = Card(
         name=recipe.name,
         version="",

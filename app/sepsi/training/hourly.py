@@ -56,7 +56,7 @@ class Hourly:
         first, last = episodes(stay, flagged)
         alerts = per_stay(flagged, first)
         self._stay, self._ranking = stay, Ranking(label, score.value)
-        self._fractions = {
+        self._fractions: dict[str, tuple[Floats | Bools, Floats | Bools]] = {
             "utility": (per_stay(gain * flagged), per_stay(most)),
             "sensitivity": (per_stay(flagged & label), per_stay(label)),
             "specificity": (per_stay(scored & ~flagged & ~label), per_stay(scored & ~label)),

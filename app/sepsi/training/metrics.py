@@ -3,6 +3,8 @@
 A measure that the data do not define, such as precision without a positive call, is NaN.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from sepsi.clinical.arrays import Bools, Floats
@@ -59,6 +61,17 @@ def rates(truth: Bools, called: Bools, weight: Floats | None = None) -> dict[str
 
 def classification(truth: Bools, score: Floats, called: Bools) -> dict[str, float]:
     return Ranking(truth, score).areas() | rates(truth, called)
+
+
+def spread(values: Sequence[float]) -> dict[str, float]:
+    """Of one measure over several models, such as the folds'."""
+    return {
+        "mean": float(np.mean(values)),
+        "sd": float(np.std(values, ddof=1)) if len(values) > 1 else np.nan,
+        "median": float(np.median(values)),
+        "min": float(np.min(values)),
+        "max": float(np.max(values)),
+    }
 
 
 def reliability(truth: Bools, probability: Floats, groups: int = 10) -> list[dict[str, float]]:

@@ -3,15 +3,24 @@
 import math
 from typing import Any
 
+import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+from markupsafe import Markup
 
 from sepsi.clinical.signals import SIGNALS
+from sepsi.training.bootstrap import Estimate
 
 UNDEFINED = "\N{EN DASH}"
 
 
 def number(value: float | None, style: str = ".3f") -> str:
     return UNDEFINED if value is None or math.isnan(value) else format(value, style)
+
+
+def estimate(interval: Estimate, style: str = ".3f") -> Markup:
+    low, high = (number(end, style) for end in (interval["low"], interval["high"]))
+    bounds = "" if low == UNDEFINED else f"{low} to {high}"
+    return Markup("{}<small>{}</small>").format(number(interval["value"], style), bounds)
 
 
 def in_words(name: str) -> str:
@@ -26,7 +35,13 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-_TEMPLATES.filters |= {"number": number, "in_words": in_words}
+_TEMPLATES.filters |= {"number": number, "estimate": estimate, "in_words": in_words}
+
+
+def as_json(results: Any) -> str:
+    """An undefined figure becomes null."""
+    encoded = msgspec.json.encode(results, enc_hook=lambda numpy_value: numpy_value.tolist())
+    return msgspec.json.format(encoded, indent=1).decode() + "\n"
 
 
 def render(template: str, **values: Any) -> str:

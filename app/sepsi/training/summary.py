@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sepsi.clinical.arrays import Floats
+from sepsi.clinical.arrays import Bools, Floats
 from sepsi.training.dataset import Dataset
 from sepsi.training.hourly import Hourly, served
 from sepsi.training.metrics import Ranking
@@ -14,9 +14,9 @@ from sepsi.training.windows import evaluation_rows
 ENOUGH_CASES = 100
 
 
-def too_few_cases(data: Dataset, done: str) -> list[str]:
+def too_few_cases(is_septic: Bools, done: str) -> list[str]:
     """A warning, if one is due."""
-    septic, others = int(data.septic.sum()), int((~data.septic).sum())
+    septic, others = int(is_septic.sum()), int((~is_septic).sum())
     if min(septic, others) >= ENOUGH_CASES:
         return []
     return [

@@ -3,7 +3,8 @@
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from sepsi.clinical.arrays import Bools, Floats
+from sepsi.clinical.arrays import Bools, Floats, Ints
+from sepsi.clinical.episodes import QUIET_HOURS
 from sepsi.errors import InputError
 from sepsi.risk.model import Calibration
 from sepsi.risk.scorer import DECIMALS
@@ -14,6 +15,11 @@ STEP = 10.0**-DECIMALS  # the service rounds scores before it compares them
 
 def fit_calibration(margin: Floats, label: Bools) -> Calibration:
     """Platt scaling: a logistic regression of the label on the raw output."""
+    if label.all() or not label.any():
+        raise InputError(
+            "Calibration needs scored hours both with and without sepsis. An alert budget "
+            "(--alerts-per-100-days) needs no labels."
+        )
     centre, spread = margin.mean(), margin.std() or 1.0
     line = LogisticRegression(tol=1e-8).fit((margin[:, None] - centre) / spread, label)
     slope = line.coef_[0, 0] / spread
@@ -39,3 +45,24 @@ def for_sensitivity(positives: Floats, sensitivity: float) -> float:
     """The highest threshold that at least this share of the scores reach."""
     negated = np.quantile(-positives.round(DECIMALS), sensitivity, method="inverted_cdf")
     return as_threshold(-float(negated))
+
+
+def for_alerts(stay: Ints, risk: Floats, allowed: float) -> float:
+    """Lowers the threshold for as long as the number of alerts stays within the allowance.
+
+    It stops at the first excess. Far lower thresholds give few alerts again, but only because
+    those alerts never end.
+    """
+    risk, recent = risk.round(DECIMALS), np.zeros(len(risk))
+    for lag in range(1, QUIET_HOURS + 1):
+        np.maximum(recent[lag:], risk[:-lag] * (stay[lag:] == stay[:-lag]), out=recent[lag:])
+    # An hour opens an alert at every threshold above the recent scores and up to its own.
+    opens = risk > recent
+    upper, lower = np.sort(risk[opens]), np.sort(recent[opens])
+    alerts = np.searchsorted(lower, upper) - np.searchsorted(upper, upper)
+    if not (excess := upper[alerts > allowed]).size:
+        raise InputError(
+            "No threshold uses up this budget, not even one that flags every patient. "
+            "Choose a smaller one."
+        )
+    return as_threshold(float(excess[-1]) + STEP)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sepsi.clinical.arrays import Floats
+from sepsi.training.metrics import ratio
 
 FALSE_ALARM = -0.05
 EARLY, BEST, LATE = -12, -6, 3  # hours from onset
@@ -19,3 +20,10 @@ def gain_from_alerting(to_onset: Floats) -> tuple[Floats, Floats]:
     silent = np.where(since <= BEST, 0, -2 * (since - BEST) / (LATE - BEST))
     gain = np.where(since <= LATE, called - silent, 0.0)
     return gain, np.maximum(gain, 0)
+
+
+def best_utility(to_onset: Floats, score: Floats) -> float:
+    """At the threshold that suits these very data best, so it is optimistic."""
+    gain, most = gain_from_alerting(to_onset)
+    _, rank = np.unique(-score, return_inverse=True)
+    return ratio(np.bincount(rank, gain).cumsum().max(initial=0), most.sum())

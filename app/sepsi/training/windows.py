@@ -12,7 +12,8 @@ def window_rows(data: Dataset, random: np.random.Generator) -> Ints:
     """The row of `data.hours` that ends each stay's window: the onset, or a random early hour."""
     drawn = np.floor(random.pareto(PARETO_SHAPE, len(data.stays)) * data.row_count)
     offset = np.where(data.septic, data.to_onset[data.first_row], drawn)
-    return data.first_row + np.clip(offset, 0, data.row_count - 1).astype(int)
+    rows: Ints = data.first_row + np.clip(offset, 0, data.row_count - 1).astype(int)
+    return rows
 
 
 def evaluation_rows(data: Dataset) -> Ints:

@@ -1,0 +1,61 @@
+"""`sepsi calibrate`."""
+
+from typing import Annotated
+
+import typer
+
+from sepsi.cli.console import SiteOption, note, progress
+from sepsi.cli.labelled import (
+    FolderOption,
+    LabelsOption,
+    ModelOption,
+    PathsArgument,
+    ReplaceOption,
+    read_dataset,
+    save_model,
+)
+from sepsi.errors import InputError
+
+
+def calibrate(
+    paths: PathsArgument,
+    model: ModelOption,
+    output: FolderOption,
+    specificity: Annotated[
+        float | None, typer.Option(help="Share of non-septic hours to leave unflagged.")
+    ] = None,
+    sensitivity: Annotated[
+        float | None, typer.Option(help="Share of septic hours to flag.")
+    ] = None,
+    budget: Annotated[
+        float | None,
+        typer.Option("--alerts-per-100-days", help="Alerts per 100 patient-days; needs no labels."),
+    ] = None,
+    labels: LabelsOption = None,
+    site: SiteOption = None,
+    replace: ReplaceOption = False,
+) -> None:
+    """Fit a model's probabilities and threshold to your stays; by default, specificity 0.987."""
+    from sepsi.site import load_site
+    from sepsi.training import calibration
+    from sepsi.training.calibration import Goal
+    from sepsi.training.folder import check_destination, open_model
+    from sepsi.training.thresholds import PAPER_SPECIFICITY
+
+    if [specificity, sensitivity, budget].count(None) < 2:
+        raise InputError("Give only one of --specificity, --sensitivity and --alerts-per-100-days.")
+    if budget is not None:
+        goal = Goal("budget", budget)
+    elif sensitivity is not None:
+        goal = Goal("sensitivity", sensitivity)
+    else:
+        goal = Goal("specificity", PAPER_SPECIFICITY if specificity is None else specificity)
+    check_destination(output, replace)
+    trained, hospital = open_model(model), load_site(site)
+    data = read_dataset(paths, hospital, labels)
+    calibrated = calibration.calibrate(trained, data, goal, progress)
+    if not calibrated.model.card.results:
+        note("The probabilities are unchanged: fitting them needs more labelled stays.")
+    save_model(calibrated, output)
+    if trained.model.card.name in hospital.thresholds:
+        note("Warning: the site file sets this model's threshold. Remove it to use the new one.")

@@ -1,0 +1,83 @@
+"""What `train`, `evaluate` and `calibrate` share: their data, and the folder of a new model."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sepsi.cli.console import note, progress
+from sepsi.errors import ConfigurationError, InputError
+
+if TYPE_CHECKING:
+    from sepsi.site import Site
+    from sepsi.training.dataset import Dataset
+    from sepsi.training.folder import Trained
+
+PathsArgument = Annotated[
+    list[Path],
+    typer.Argument(help="FHIR Bundles, NDJSON (plain or gzip), .psv files, or folders of them."),
+]
+LabelsOption = Annotated[
+    Path | None,
+    typer.Option("--labels", help="A CSV of encounter,sepsis,onset that overrides the data's."),
+]
+ModelOption = Annotated[
+    str, typer.Option("--model", metavar="MODEL", help="A model's folder, or a shipped one's name.")
+]
+FolderOption = Annotated[Path, typer.Option("--output", "-o", help="The new model's folder.")]
+ReplaceOption = Annotated[bool, typer.Option("--replace", help="Overwrite a model in that folder.")]
+
+
+def read_dataset(paths: list[Path], site: "Site", labels: Path | None = None) -> "Dataset":
+    from sepsi.training.labels import apply_labels
+    from sepsi.training.sources import load_dataset
+
+    if labels and not labels.exists():
+        raise InputError(f"{labels} does not exist.")
+    data, rejected = load_dataset(paths, site, progress)
+    note(f"Read {len(data.stays):,} stays with {len(data.measurements):,} values.")
+    for reason, count in rejected.most_common():
+        note(f"  Not used: {count:,} {reason.replace('_', ' ')}.")
+    if labels:
+        data, unmatched = apply_labels(data, labels, site.zone)
+        note(data.sources[-1])
+        if unmatched:
+            note(f"Warning: {unmatched:,} of its labels name no encounter in the data.")
+    return data
+
+
+def run_export(source: str, group: str | None, site: str | None, folder: Path) -> None:
+    from sepsi.fhir.bulk import export
+    from sepsi.fhir.client import FhirClient
+    from sepsi.settings import load_settings
+
+    connections = load_settings().model_copy(update={"site": site}).connections()
+    if source not in connections:
+        raise ConfigurationError(
+            "--export takes the name of a FHIR source: `default` for SEPSI_FHIR_URL, or one in "
+            f"the site file. Configured: {', '.join(connections) or 'none'}."
+        )
+    with FhirClient(connections[source]) as client:
+        export(client, folder, client.profile.scope_types, group, note)
+
+
+def save_model(trained: "Trained", folder: Path) -> None:
+    from sepsi.training.folder import README_FILE, save
+    from sepsi.training.report import number
+
+    save(trained, folder)
+    card = trained.model.card
+    note(f"Threshold {card.threshold}, for {card.threshold_basis}.")
+    if card.reliable:
+        for name, result in card.results.items():
+            hourly = result["hourly"]
+            note(
+                f"{name.replace('_', ' ').capitalize()}, hour by hour: "
+                f"AUROC {number(hourly['auroc'])}, "
+                f"sensitivity {number(hourly['sensitivity'], '.1%')}, "
+                f"specificity {number(hourly['specificity'], '.1%')}, "
+                f"{number(hourly['alerts_per_100_days'], '.1f')} alerts per 100 patient-days."
+            )
+    else:
+        note(f"Warning: {card.limits[0]}")
+    note(f"Wrote {card.name} version {card.version}; see {folder / README_FILE}.")

@@ -1,0 +1,72 @@
+"""The evaluation report's figures."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sepsi.clinical.arrays import Floats
+from sepsi.training.evaluation.contest import CLOCK
+from sepsi.training.plots import Axis, Line, line_chart
+
+WHOLE = (0, 1.01)
+
+
+def charts(
+    results: dict[str, Any], curves: dict[str, dict[str, dict[str, Floats]]]
+) -> dict[str, str]:
+    """`curves` holds every score's, for "hourly" and, where there is a paper's view, "paper"."""
+    labels, hourly, paper = results["labels"], results["hourly"], results["paper"]
+
+    def compare(lines: Mapping[str, Line], x: Axis, y: Axis) -> str:
+        scores = {labels[name]: line for name, line in lines.items() if name != CLOCK}
+        return line_chart(scores, x, y, {labels[CLOCK]: lines[CLOCK]})
+
+    drawn = {}
+    sensitivity = Axis("Sensitivity", "share", WHOLE)
+    for view, by_score in curves.items():
+        drawn[f"{view}_roc"] = compare(
+            {name: (c["fall_out"], c["sensitivity"]) for name, c in by_score.items()},
+            Axis("False positive rate", "share", WHOLE),
+            sensitivity,
+        )
+        drawn[f"{view}_precision"] = compare(
+            {name: _steps(c["sensitivity"], c["precision"]) for name, c in by_score.items()},
+            sensitivity,
+            Axis("Positive predictive value", "share", (0, None)),
+        )
+    days = hourly["by_day"]
+    drawn["by_day"] = compare(
+        {name: (range(len(days)), [day["flagged"][name] for day in days]) for name in labels},
+        Axis("Day of stay", names=[day["days"] for day in days]),
+        Axis("Hours flagged", "share", (0, None)),
+    )
+    deciles = hourly["calibration"]["deciles"]
+    predicted, observed = ([each[key] for each in deciles] for key in ("predicted", "observed"))
+    top = max([*predicted, *observed], default=1)
+    drawn["calibration"] = line_chart(
+        {results["model"]["label"]: (predicted, observed)},
+        Axis("Predicted", "share", (0, None)),
+        Axis("Observed", "share", (0, None)),
+        {"Perfect": ([0, top], [0, top])},
+    )
+    if paper:
+        for measure in ("auroc", "aupr"):
+            drawn[f"{measure}_before_onset"] = compare(
+                {
+                    name: ([step["hours"] for step in steps], [step[measure] for step in steps])
+                    for name, steps in paper["before_onset"].items()
+                },
+                Axis("Hours before onset", "whole", (3.1, -0.1)),
+                Axis(measure.upper()),
+            )
+        found = {name: lead["found_by_hours_ahead"] for name, lead in paper["lead_time"].items()}
+        drawn["lead_time"] = compare(
+            {name: (range(len(shares)), shares) for name, shares in found.items()},
+            Axis("Hours before onset", "whole", (len(found[CLOCK]) - 1, 0)),
+            Axis("Septic stays flagged so far", "share", (0, None)),
+        )
+    return drawn
+
+
+def _steps(sensitivity: Floats, precision: Floats) -> Line:
+    """A straight line between two cut-offs would promise precision that no cut-off has."""
+    return sensitivity.repeat(2)[:-1], precision.repeat(2)[1:]

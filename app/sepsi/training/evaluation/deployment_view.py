@@ -1,0 +1,108 @@
+"""What a hospital would live with: every score, every hour, on every labelled adult."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from sepsi.clinical.arrays import Bools
+from sepsi.training.bootstrap import bootstrap
+from sepsi.training.dataset import Dataset, Progress
+from sepsi.training.evaluation.contest import Contest
+from sepsi.training.hourly import WARNING_HOURS, Hourly
+from sepsi.training.metrics import ratio, reliability
+from sepsi.training.utility import best_utility
+
+AGES = (18, 45, 65, 80)
+DAYS = (1, 2, 3, 4, 6, 11, 21)  # the first day of each band
+
+
+def deployment_view(contest: Contest, progress: Progress) -> dict[str, Any]:
+    data, scores = contest.data, contest.scores
+    hourly = {name: Hourly(data, score) for name, score in scores.items()}
+    everyone = np.ones(len(data.stays), bool)
+    return {
+        "scores": {
+            name: bootstrap(hourly[name].measures, everyone)
+            for name in progress(list(scores), "Resampling")
+        },
+        "best_utility": {name: best_utility(data.to_onset, s.value) for name, s in scores.items()},
+        "at_equal_sensitivity": _at_equal_sensitivity(contest, hourly),
+        "calibration": _calibration(contest),
+        "by_day": _by_day(contest),
+        "subgroups": [
+            {
+                "by": by,
+                "group": group,
+                "stays": int(members.sum()),
+                "septic_stays": int(data.septic[members].sum()),
+                **bootstrap(hourly[contest.name].measures, members),
+            }
+            for by, group, members in progress(_subgroups(data), "Subgroups")
+        ],
+    }
+
+
+def _at_equal_sensitivity(contest: Contest, hourly: dict[str, Hourly]) -> dict[str, Any]:
+    """The model, with its threshold moved to warn of at least as many stays as each rule."""
+    data, risk = contest.data, contest.model.value
+    counts = ~data.septic[data.hours.stay] | (
+        (data.to_onset >= 0) & (data.to_onset <= WARNING_HOURS)
+    )
+    peak = np.maximum.reduceat(np.where(counts, risk, 0), data.first_row)
+    cut_offs = np.append(np.inf, np.sort(peak[data.septic])[::-1])
+    comparisons = {}
+    for name in contest.rules:
+        rule = hourly[name].measures()
+        cut_off = cut_offs[round(rule["septic_stays_warned"] * data.septic.sum())]
+        comparisons[name] = {
+            "septic_stays_warned": rule["septic_stays_warned"],
+            "other_stays_alerted_by_rule": rule["other_stays_alerted"],
+            "other_stays_alerted_by_model": float((peak[~data.septic] >= cut_off).mean()),
+        }
+    return comparisons
+
+
+def _calibration(contest: Contest) -> dict[str, Any]:
+    label, risk = contest.data.label[contest.data.scored], contest.model.value[contest.data.scored]
+    return {
+        "mean_predicted": ratio(risk.sum(), len(risk)),
+        "observed": ratio(label.sum(), len(risk)),
+        "brier": ratio(((risk - label) ** 2).sum(), len(risk)),
+        "deciles": reliability(label, risk),
+    }
+
+
+def _by_day(contest: Contest) -> list[dict[str, Any]]:
+    """The share of hours flagged in stays without sepsis. A climb betrays a hidden clock."""
+    data = contest.data
+    day, well = data.hours.hours_in_stay // 24 + 1, data.scored & ~data.septic[data.hours.stay]
+    return [
+        {
+            "days": name,
+            "stays": len(np.unique(data.hours.stay[rows])),
+            "flagged": {key: float(s.flagged[rows].mean()) for key, s in contest.scores.items()},
+        }
+        for name, low, high in _bands(DAYS)
+        if (rows := well & (day >= low) & (day < high)).any()
+    ]
+
+
+def _subgroups(data: Dataset) -> list[tuple[str, str, Bools]]:
+    age = np.array([stay.age for stay in data.stays], np.float64)
+    sex = np.array([(stay.sex or "unknown").capitalize() for stay in data.stays])
+    groups = [
+        *(("Age", name, (age >= low) & (age < high)) for name, low, high in _bands(AGES)),
+        ("Age", "Unknown", np.isnan(age)),
+        *(("Sex", str(name), sex == name) for name in np.unique(sex)),
+        *(("Hospital", str(name), data.hospital == name) for name in np.unique(data.hospital)),
+    ]
+    return [group for group in groups if group[2].any()]
+
+
+def _bands(starts: tuple[int, ...]) -> list[tuple[str, float, float]]:
+    closed = [
+        (f"{low}\N{EN DASH}{high - 1}" if high - low > 1 else str(low), low, high)
+        for low, high in pairwise(starts)
+    ]
+    return [*closed, (f"{starts[-1]}+", starts[-1], np.inf)]

@@ -1,0 +1,66 @@
+"""Puts the views together, as figures for JSON and as one HTML page."""
+
+from typing import Any, NamedTuple
+
+from sepsi.errors import InputError
+from sepsi.site import Site
+from sepsi.training.bootstrap import RESAMPLES
+from sepsi.training.cohort import labelled_adults, labelled_mask, paper_cohort
+from sepsi.training.dataset import HOURLY_EVENT, Dataset, Progress, silently
+from sepsi.training.evaluation.charts import charts
+from sepsi.training.evaluation.cohort_table import cohort_table
+from sepsi.training.evaluation.contest import Contest
+from sepsi.training.evaluation.deployment_view import deployment_view
+from sepsi.training.evaluation.paper_view import paper_view, window_curves
+from sepsi.training.folder import Trained
+from sepsi.training.metrics import Ranking
+from sepsi.training.report import render
+from sepsi.training.summary import too_few_cases
+
+_OF_CARD = ("name", "label", "version", "predicts", "reliable", "never_saw", "limits")
+
+
+class Evaluation(NamedTuple):
+    results: dict[str, Any]  # aggregates only: no id or value of any patient
+    html: str
+
+
+def evaluate(
+    trained: Trained, everyone: Dataset, site: Site, progress: Progress = silently
+) -> Evaluation:
+    data, card = labelled_adults(everyone), trained.model.card
+    if data.septic.all() or not data.septic.any():
+        raise InputError(
+            f"Evaluation needs stays with and without sepsis; {data.septic.sum():,} of these "
+            f"{len(data.stays):,} have it."
+        )
+    eligible, flow = paper_cohort(everyone)
+    eligible = eligible[labelled_mask(everyone)]
+    contest = Contest.of(trained, data, site, progress)
+    curves = {
+        "hourly": {n: Ranking(data.label, s.value).curves() for n, s in contest.scores.items()}
+    }
+    warnings, paper = too_few_cases(data.septic, "evaluated"), None
+    if 0 < data.septic[eligible].sum() < eligible.sum():
+        paper = paper_view(contest, eligible) | {"cohort": cohort_table(data, eligible)}
+        curves["paper"] = window_curves(contest, eligible)
+        warnings = warnings or too_few_cases(data.septic[eligible], "the paper's protocol rests")
+    if not card.reliable:
+        warnings.append("The model's own card says that it is not reliable.")
+    results = {
+        "model": {name: getattr(card, name) for name in _OF_CARD}
+        | {"threshold": contest.threshold},
+        "data": {
+            **data.counts(),
+            "withheld_hours": int((~data.scored).sum()),
+            "sources": data.sources,
+            "flow": [step._asdict() for step in flow],
+        },
+        "reliable": not warnings,
+        "warnings": warnings,
+        "labels": contest.labels,
+        "hourly": {"event": HOURLY_EVENT, "resamples": RESAMPLES}
+        | deployment_view(contest, progress),
+        "paper": paper,
+    }
+    return Evaluation(results, render("evaluation.html", charts=charts(results, curves), **results))
