@@ -11,6 +11,8 @@ import msgspec
 from sepsi.clinical.signals import SIGNALS
 from sepsi.errors import ConfigurationError
 
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+
 IGNORE = "ignore"
 BLOOD_PRESSURE = "blood_pressure"  # a panel, or both pressures in one text such as "120/80"
 
@@ -30,9 +32,9 @@ class Encounters(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Site(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     timezone: str = "UTC"
     encounters: Encounters = Encounters()
-    thresholds: dict[str, Annotated[float, msgspec.Meta(gt=0)]] = {}
+    thresholds: dict[str, Positive] = {}
     codes: dict[str, dict[str, str | LocalCode]] = {}  # by system, then code
-    units: dict[str, dict[str, float]] = {}  # by signal, then spelling: the factor to its unit
+    units: dict[str, dict[str, Positive]] = {}  # by signal, then spelling: the factor to its unit
     sources: dict[str, dict[str, Any]] = {}  # further FHIR servers, by name
 
     def __post_init__(self) -> None:

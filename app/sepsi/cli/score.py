@@ -1,6 +1,7 @@
 """`sepsi score`."""
 
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -24,11 +25,11 @@ def score(
     site: SiteOption = None,
 ) -> None:
     """Score every hour of the stays in some files, with no server or database."""
-    from sepsi.clinical.hours import Hours
+    from sepsi.clinical.hours import LONGEST_STAY, Hours
     from sepsi.files.loading import load
     from sepsi.files.score_table import write_scores
     from sepsi.risk.model import shipped_models
-    from sepsi.risk.scorer import Scorer
+    from sepsi.risk.scorer import Scorer, Scores
     from sepsi.site import load_site
 
     if output.resolve() in [path.resolve() for path in paths]:
@@ -49,12 +50,18 @@ def score(
             f"{', '.join(type(hospital.encounters)().ignored_classes)})."
         )
     scorer = Scorer(shipped_models(), hospital)
-    batches = (
-        scorer.score(hours)
-        for cohort in cohorts
-        for hours in Hours.batches(cohort.stays, cohort.measurements)
-    )
+
+    def batches() -> Iterator[Scores]:
+        for cohort in cohorts:
+            for hours in Hours.batches(cohort.stays, cohort.measurements):
+                if cut := (hours.timeline.first_hour > hours.timeline.admission_hour).sum():
+                    note(
+                        f"Stays longer than {LONGEST_STAY // 24} days: {cut:,}. Only their end is "
+                        "scored; look for a mistyped date."
+                    )
+                yield scorer.score(hours)
+
     with output_file(output) as stream:
-        rows = write_scores(stream, scorer, batches, inputs)
-    values = sum(len(cohort.measurements) for cohort in cohorts)
+        rows = write_scores(stream, scorer, batches(), inputs)
+    values = sum(len(cohort.measurements) for cohort in cohorts) - rejected["no_stay"]
     note(f"Scored {rows:,} hours of {stays:,} stays from {values:,} values.")

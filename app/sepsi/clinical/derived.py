@@ -21,6 +21,7 @@ URINE_DAY = (22 * HOUR, 30 * HOUR)  # collections of this length are scaled to 2
 FEWEST_URINE_ENTRIES = 3  # fewer, with no stated period, is sparse charting and not oliguria
 LOWEST_DOSE = 10.0**-DECIMALS
 FEU_PER_DDU = 2
+NITROGEN_IN_UREA = 28.014 / 60.056  # by mass
 _CHARTING_GAP = 15 * 60  # a pause this short, as for a new syringe, does not end a run
 _ANY_AGE = 3650 * DAY
 
@@ -55,6 +56,11 @@ def _d_dimer(samples: SamplesOf) -> Samples:
     return ddu.derived(ddu.value * FEU_PER_DDU)
 
 
+def _bun(samples: SamplesOf) -> Samples:
+    urea = samples("urea")
+    return urea.derived(urea.value * NITROGEN_IN_UREA)
+
+
 def _setting_at(gases: Samples, setting: Samples, lasts: int) -> Floats:
     """The setting when the blood was drawn or, failing that, as charted later in that hour."""
     before = setting.latest(gases.position, lasts)
@@ -84,6 +90,9 @@ def _urine_24h(samples: SamplesOf) -> Samples:
     unbounded = position - began[first] > URINE_DAY[1]
     collected_for = position - np.where(unbounded, position[first], began[first])
     first = first + unbounded
+    # Time between stated periods was not observed, and must not pass for time without urine.
+    observed = np.append(0, np.cumsum(np.minimum(position - began, URINE_DAY[1])))
+    collected_for = np.minimum(collected_for, observed[last + 1] - observed[first])
     running = np.append(0, np.cumsum(np.round(entries.value * 10**DECIMALS).astype(np.int64)))
     volume = (running[last + 1] - running[first]) / 10**DECIMALS
     charted = (last + 1 - first >= FEWEST_URINE_ENTRIES) | (entries.span > 0)
@@ -104,6 +113,7 @@ DERIVATIONS: dict[str, Callable[[SamplesOf], Samples]] = {
     "gcs": _gcs,
     "bands": _bands,
     "d_dimer": _d_dimer,
+    "bun": _bun,
     "pf_ratio": _pf_ratio,
     "pf_ratio_ventilated": _pf_ratio_ventilated,
     "urine_24h": _urine_24h,

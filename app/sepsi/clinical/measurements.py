@@ -40,6 +40,7 @@ class Flag(IntFlag):
     UNKNOWN_DOSE = 8  # the drug runs, and counts in its lowest band
     PER_PATIENT = 16  # an infusion rate not yet divided by weight
     UNCONFIRMED = 32  # missing from the latest re-read of the server
+    CARRIED = 64  # stands in for dropped history; what follows from it was carried too
 
 
 def key_of(name: str) -> int:

@@ -73,7 +73,7 @@ class Samples:
 
     def derived(self, value: Floats) -> "Samples":
         """New values at these samples' times; those that came out missing are left out."""
-        flags = np.full(len(self), Flag.DERIVED, np.uint8)
+        flags = self.flags & np.uint8(Flag.CARRIED) | np.uint8(Flag.DERIVED)
         return replace(self, value=np.round(value, DECIMALS), flags=flags)[~np.isnan(value)]
 
     def hourly_totals(self) -> "Samples":

@@ -13,10 +13,12 @@ import numpy as np
 
 from sepsi.clinical.arrays import Floats, Ints
 from sepsi.clinical.derived import DERIVATIONS, hourly_doses
-from sepsi.clinical.measurements import HOUR, Measurements, hour_of, key_of
+from sepsi.clinical.measurements import HOUR, Flag, Measurements, hour_of, key_of
 from sepsi.clinical.samples import Samples
 from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.stays import Stay
+
+_CARRIED = np.uint8(Flag.CARRIED)
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Timeline:
 
         With these, the measurements up to that hour are no longer needed.
         """
-        rows = self.row_of(np.arange(len(self.stays)), hour)
+        rows = self.row_of(np.arange(len(self.stays)), np.minimum(hour, self.last_hour))
         patient = np.array([key_of(stay.patient) for stay in self.stays], np.int64)
         encounter = np.array([key_of(stay.id) for stay in self.stays], np.int64)
         owners, parts = [], []
@@ -93,7 +95,7 @@ class Timeline:
                         encounter=encounter[owner],
                         time=series.time[at],
                         signal=signal.id,
-                        flags=series.flags[at],
+                        flags=series.flags[at] | _CARRIED,
                         value=series.value[at],
                     )
                 )
@@ -109,7 +111,8 @@ class Timeline:
             derived = DERIVATIONS[name](self.samples)
             if len(derived):
                 measured = ~np.isnan(samples.latest(derived.hour_position, HOUR - 1))
-                samples = (samples + derived[~measured]).ordered(signal)
+                new = ~measured & (derived.flags & _CARRIED == 0)
+                samples = (samples + derived[new]).ordered(signal)
         if name == "urine_output":
             return samples.hourly_totals()
         if signal.kind == "infusion" and len(samples):
@@ -125,7 +128,7 @@ class Timeline:
             row=np.append(-1, row),
             time=np.append(np.nan, samples.time[last]),
             value=np.concatenate(([np.nan], samples.value[last], [np.nan])),
-            flags=np.append(np.uint8(0), samples.flags[last]),
+            flags=np.append(np.uint8(0), samples.flags[last] & ~_CARRIED),
             upto=np.repeat(
                 np.arange(len(row) + 1, dtype=np.int32), np.diff(row, prepend=0, append=self._size)
             ),

@@ -7,7 +7,10 @@ from sepsi.clinical.signals import Signal
 from sepsi.clinical.tables import load_table
 
 _ANNOTATION_OR_SPACE = re.compile(r"\{[^}]*\}|\s")
-_MICRO = str.maketrans("\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}", "uu")
+_LOOK_ALIKES = str.maketrans(
+    "\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}\N{MULTIPLICATION SIGN}\N{MASCULINE ORDINAL INDICATOR}",
+    "uux°",
+)
 _FAMILIES = load_table("sepsi.clinical", "units")
 
 
@@ -19,7 +22,7 @@ class Conversion(NamedTuple):
 
 
 def normalise(unit: str) -> str:
-    return _ANNOTATION_OR_SPACE.sub("", unit).lower().translate(_MICRO)
+    return _ANNOTATION_OR_SPACE.sub("", unit).lower().translate(_LOOK_ALIKES)
 
 
 def conversions(signal: Signal, unit: str) -> list[Conversion]:

@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from sepsi.clinical.measurements import DAY
 from sepsi.clinical.stays import COMORBIDITIES, YEAR, Stay
 from sepsi.fhir.directory import Directory
 from sepsi.fhir.records import Diagnosis, Person, Records, Visit
 from sepsi.site import Site
 
 _FOREVER = float("inf")
+_BORN_WITHIN = 30 * DAY  # a baby's Encounter may be opened ahead of the birth
 
 
 def resolve_stays(records: Records, directory: Directory, site: Site) -> list[Stay]:
@@ -134,7 +136,9 @@ def _stay(
     )
 
 
-def _age(birth: int, start: int) -> float:
+def _age(birth: int, start: int) -> float | None:
     """Leap days make a birthday fall up to a day short of a whole year; round that up."""
+    if birth - start > _BORN_WITHIN:
+        return None  # a wrong century must not make an adult a newborn, whom no adult score watches
     years = max(start - birth, 0) / YEAR
     return float(round(years)) if 0 < round(years) - years < 1 / 365 else round(years, 4)

@@ -1,5 +1,6 @@
 """Which signal a code stands for, and how a value under that code and unit converts."""
 
+import re
 from typing import NamedTuple
 
 from sepsi.clinical import units
@@ -11,6 +12,9 @@ from sepsi.site import BLOOD_PRESSURE, IGNORE, LocalCode, Site
 LOINC = "http://loinc.org"
 _LOINC_SPELLINGS = {"https://loinc.org", "http://loinc.org/", "urn:oid:2.16.840.1.113883.6.1", ""}
 PRESSURE_PANELS = ("85354-9", "55284-4", "35094-2")
+# A D-dimer's unit may say which of two scales it is on, and then outranks the code.
+_D_DIMER_SCALES = {"feu": "d_dimer", "ddu": "d_dimer_ddu"}
+_D_DIMER_SCALE = re.compile(r"[{(]?(feu|ddu)[})]?", re.IGNORECASE)
 
 STANDARD_CODES = {
     **{(LOINC, code): LocalCode(BLOOD_PRESSURE) for code in PRESSURE_PANELS},
@@ -69,7 +73,12 @@ class Codes:
         signal = SIGNALS[meaning.signal]
         if meaning.value is not None:
             return Reading(signal, (units.Conversion(0),), constant=meaning.value)
-        for unit in [unit for unit in spellings if unit and unit.strip()] or [meaning.unit]:
+        stated = [unit for unit in spellings if unit and unit.strip()] or [meaning.unit]
+        if signal.name in _D_DIMER_SCALES.values():
+            if scale := _D_DIMER_SCALE.search(" ".join(stated)):
+                signal = SIGNALS[_D_DIMER_SCALES[scale[1].lower()]]
+            stated += [_D_DIMER_SCALE.sub("", unit) for unit in stated]
+        for unit in stated:
             if (factor := self._local_units.get((signal.name, units.normalise(unit)))) is not None:
                 return Reading(signal, (units.Conversion(factor),))
             if found := units.conversions(signal, unit):

@@ -1,8 +1,9 @@
 """Bytes to typed resources. One bad resource costs only itself."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, TypeVar, get_args
+from typing import Any, Generic, Literal, TypeVar, get_args
 
 import msgspec
 from msgspec import Raw
@@ -24,7 +25,8 @@ class Entry(wire.Element):
     full_url: str | None = None
 
 
-class _Bundle(wire.Element, tag_field="resourceType", tag="Bundle"):
+class _Bundle(wire.Element):
+    resource_type: Literal["Bundle"]  # required, which a tag outside a union is not
     entry: list[Entry] = []  # noqa: RUF012 - msgspec copies it
 
 
@@ -41,7 +43,9 @@ class _RawBundle(wire.Element):
     entry: list[Raw] | None = None
 
 
-_KNOWN_NAMES = {kind.__name__ for kind in get_args(wire.Known)}
+_KNOWN_NAMES = {kind.__name__.lower() for kind in get_args(wire.Known)} | {"bundle"}
+# Half an emoji, left where a server cut a note short, is JSON that msgspec refuses as a whole.
+_SURROGATES = re.compile(rb"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f]\w\w))", re.IGNORECASE)
 _bundle = Decoder(_Bundle, strict=False)
 _resource: Decoder[wire.Known] = Decoder(wire.Known, strict=False)
 _envelope, _raw_bundle, _raw_entry = Decoder(_Envelope), Decoder(_RawBundle), Decoder(_RawEntry)
@@ -64,6 +68,7 @@ def decode_json(data: bytes, rejected: Counter[str]) -> list[Entry]:
         return _bundle.decode(data).entry
     except UNREADABLE:
         pass  # not a Bundle of sound, known resources: take it apart entry by entry
+    data = _SURROGATES.sub(lambda found: rb"\ufffd" if found[1] else found[0], data)
     try:
         if data.lstrip()[:1] == b"[":
             parts = msgspec.json.decode(data, type=list[Raw])
@@ -105,6 +110,12 @@ def contained(resources: tuple[dict[str, Any], ...] | None, name: str, kind: typ
     return None
 
 
+def _is_another_type(kind: Any) -> bool:
+    """A type that Sepsi has no use for, as opposed to a damaged resource of one that it reads."""
+    named = isinstance(kind, str) and kind.isascii() and kind.isalpha()
+    return named and kind.lower() not in _KNOWN_NAMES
+
+
 def _entries(
     data: bytes | Raw, url: Any, rejected: Counter[str], depth: int = 0
 ) -> Iterator[Entry]:
@@ -122,7 +133,7 @@ def _entries(
                     rejected["malformed_resource"] += 1
                 elif len(entry.resource):
                     yield from _entries(entry.resource, entry.full_url, rejected, depth + 1)
-        elif not isinstance(kind, str) or kind in _KNOWN_NAMES or kind == "Bundle":
+        elif not _is_another_type(kind):
             rejected["malformed_resource"] += 1
     except UNREADABLE:
         rejected["malformed_resource"] += 1

@@ -30,6 +30,7 @@ _BY_CODE = {
 }
 _BY_NAME = {word: name for name, drug in _DRUGS.items() for word in drug["names"]}
 _ELSEWHERE, _INTRAVENOUS = set(_TABLE["not_if_named"]), set(_TABLE["intravenous"])
+_SNOMED = "http://snomed.info/sct"
 _WORD = re.compile(r"i\.v\.|[^\W\d]+(?:-[^\W\d]+)?")
 
 
@@ -55,10 +56,10 @@ def read_infusions(
     rows = []
     for index in np.flatnonzero(current).tolist():
         each = administrations[index]
-        drug, strength = _identify(each, medications, codes)
-        if drug is None:
-            continue
         try:
+            drug, strength = _identify(each, medications, codes)
+            if drug is None:
+                continue
             if state[index] == WITHDRAWN:
                 raise _Unusable("withdrawn")
             time, span = _when(each, zone)
@@ -105,11 +106,12 @@ def _identify(
     """The drug, and its concentration if the Medication states one."""
     candidates: list[tuple[Concept | None, Ratio | None]] = []
     if reference := administration.medication_reference:
-        medication = (
-            contained(administration.contained, reference.reference or "", Medication)
-            or medications.get(target(reference, "Medication"))
-            or Medication()
-        )
+        found = contained(
+            administration.contained, reference.reference or "", Medication
+        ) or medications.get(target(reference, "Medication"))
+        if not (found or reference.display or administration.medication_codeable_concept):
+            raise _Unusable("unknown_medication")
+        medication = found or Medication()
         for item in medication.ingredient or ():
             named = Concept(text=item.item_reference and item.item_reference.display)
             candidates.append((item.item_codeable_concept or named, item.strength))
@@ -118,7 +120,9 @@ def _identify(
     for concept, strength in candidates:
         if drug := _drug(concept, codes):
             texts = [text for other, _ in candidates if other for text in other.words()]
-            return (None, None) if _words(*texts) & _ELSEWHERE else (drug, strength)
+            if _words(*texts) & _ELSEWHERE:
+                raise _Unusable("not_intravenous")
+            return drug, strength
     return None, None
 
 
@@ -138,8 +142,7 @@ def _when(administration: MedicationAdministration, zone: tzinfo) -> tuple[int, 
 
 def _rate(drug: str, dosage: Dosage, span: int, strength: Ratio | None) -> tuple[float, int]:
     """µg/kg/min, or µg/min flagged as per patient."""
-    route = dosage.route
-    if route and _words(*route.words()) and not _is_intravenous(route):
+    if dosage.route and _is_another_route(dosage.route):
         raise _Unusable("not_intravenous")
     amount, per = dosage.rate_quantity, Quantity(1)
     if ratio := dosage.rate_ratio:
@@ -170,8 +173,11 @@ def _rate(drug: str, dosage: Dosage, span: int, strength: Ratio | None) -> tuple
     return 0, Flag.UNKNOWN_DOSE
 
 
-def _is_intravenous(route: Concept) -> bool:
-    return bool((_words(*route.words()) | {code.lower() for code in route.codes()}) & _INTRAVENOUS)
+def _is_another_route(route: Concept) -> bool:
+    """A bare local code says nothing either way."""
+    words = _words(*route.words())
+    understood = words or any(coding.system == _SNOMED for coding in route.coding or ())
+    return bool(understood) and not (words | set(map(str.lower, route.codes()))) & _INTRAVENOUS
 
 
 def _micrograms(unit: str, strength: Ratio | None) -> float | None:

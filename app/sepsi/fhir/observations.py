@@ -84,6 +84,8 @@ class ObservationReader:
             parts: tuple[Valued, ...] = (each,)
             if each.component or each.has_member:
                 parts = (parts if has_value(each) else ()) + (each.component or ())
+                if each.contained:
+                    parts += _contained_members(each)
             for part in parts:
                 quantity = part.value_quantity
                 if quantity is None or quantity.value is None or quantity.comparator:
@@ -92,6 +94,9 @@ class ObservationReader:
                     source(index)
                     reading(plain[bytes(part.code), quantity.code, quantity.unit])
                     value(quantity.value)
+
+    def __len__(self) -> int:
+        return len(self._record)
 
     def wanted_specimens(self) -> set[str]:
         """Specimens that decide whether a blood gas is arterial."""
@@ -117,7 +122,7 @@ class ObservationReader:
         ]
         time = np.array(self._time, np.int64)[source]
         span = _sparse(self._spans, len(record))[source]
-        signal, value = self._convert(reading, span)
+        signal, value, span = self._convert(reading, span)
         flags = (
             _sparse(self._flags, len(source)) | marked(self._approximate) * Flag.APPROXIMATE_TIME
         )
@@ -152,8 +157,8 @@ class ObservationReader:
         delivered = Delivered(record[current], patient[current], state[current])
         return _daily_urine(measurements), delivered, outcomes
 
-    def _convert(self, reading: Ints, span: Ints) -> tuple[Ints, Floats]:
-        """Each value's signal, and the first of its conversions that is plausible."""
+    def _convert(self, reading: Ints, span: Ints) -> tuple[Ints, Floats, Ints]:
+        """Each value's signal, the first of its conversions that is plausible, and its span."""
         table = np.zeros((len(self.readings), 9))
         for row, (_, entry) in zip(table, self.readings, strict=True):
             if entry.signal and entry.conversions:
@@ -161,15 +166,18 @@ class ObservationReader:
                 row[:] = *about, *entry.conversions[0], *entry.conversions[-1]
         signal, low, high, constant, per_hour, *conversions = table.T
         raw, value = np.array(self._value), np.full(len(reading), np.nan)
-        raw = np.where((per_hour[reading] > 0) & (span > 0), raw * span / HOUR, raw)
         pending = np.flatnonzero(np.abs(raw) < 1e12)
+        if per_hour.any():  # a rate without a period speaks for one hour only
+            rates = pending[per_hour[reading[pending]] > 0]
+            span[rates[span[rates] == 0]] = HOUR
+            raw[rates] *= span[rates] / HOUR
         for factor, zero in (conversions[:2], conversions[2:]):
             at = reading[pending]
             tried = np.round((raw[pending] - zero[at]) * factor[at] + constant[at], DECIMALS)
             fits = (tried >= low[at]) & (tried <= high[at])
             value[pending[fits]] = tried[fits]
             pending = pending[~fits]
-        return signal.astype(np.uint8)[reading], value
+        return signal.astype(np.uint8)[reading], value, span
 
     def _number(self, label: Label, reading: Reading) -> int:
         key = (label, reading.signal and reading.signal.id, *reading[1:])
@@ -224,6 +232,20 @@ class ObservationReader:
             return issued
         self._date_only.append(index)
         return day_end
+
+
+def _contained_members(panel: Observation) -> tuple[Valued, ...]:
+    """Members held inside a panel arrive no other way, so they are read as its components."""
+    members = (
+        contained(panel.contained, member.reference or "", Observation)
+        for member in panel.has_member or ()
+    )
+    return tuple(
+        part
+        for member in members
+        if member and state_of_status(member.status) != WITHDRAWN
+        for part in ((member,) if has_value(member) else ()) + (member.component or ())
+    )
 
 
 def _daily_urine(measurements: Measurements) -> Measurements:

@@ -1,13 +1,14 @@
 """FHIR JSON in; records and measurements out. Files, requests and pulls all come this way."""
 
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 
 from sepsi.clinical.measurements import Measurements, key_of
-from sepsi.clinical.stays import Stay
+from sepsi.clinical.stays import Stay, assign
 from sepsi.fhir import wire
 from sepsi.fhir.admissions import resolve_stays
 from sepsi.fhir.codes import Codes, Reading
@@ -16,7 +17,7 @@ from sepsi.fhir.deliveries import Delivered, recency
 from sepsi.fhir.directory import Directory
 from sepsi.fhir.infusions import read_infusions
 from sepsi.fhir.observations import Label, ObservationReader
-from sepsi.fhir.records import Records, to_record
+from sepsi.fhir.records import Records, has_unreadable_date, to_record
 from sepsi.fhir.references import target, url_name
 from sepsi.site import Site
 
@@ -61,6 +62,17 @@ class Reader:
 
     def add_lines(self, lines: list[bytes]) -> int:
         return self._add(decode_lines(lines, self._rejected))
+
+    def has(self, resource_type: str, name: str) -> bool:
+        """Whether a resource that others refer to has been read."""
+        read: dict[str, Container[str]] = {
+            "Patient": self.records.people,
+            "Encounter": self.records.visits,
+            "Location": self.records.places,
+            "Medication": self._medications,
+            "Specimen": self._specimens,
+        }
+        return name in read[resource_type]
 
     def wanted(self) -> dict[str, set[str]]:
         """Ids, by type, of resources that were referred to and are needed to read a value."""
@@ -113,7 +125,10 @@ class Reader:
                 self.records.add([msgspec.structs.replace(visit, start=start)])
                 readings.rejected.update(["undated_encounter"] * (start is None))
         stays = resolve_stays(self.records, directory, self._site)
-        return Cohort(stays, measurements, readings.rejected, self.records)
+        rejected, arrived = readings.rejected, len(self._observations) + len(self._administrations)
+        rejected["superseded"] = arrived - len(readings.delivered.record)
+        rejected["no_stay"] = int(np.count_nonzero(assign(stays, measurements) < 0))
+        return Cohort(stays, measurements, +rejected, self.records)
 
     def _add(self, entries: list[Entry]) -> int:
         observations = [e.resource for e in entries if type(e.resource) is wire.Observation]
@@ -140,6 +155,8 @@ class Reader:
             case _ if (record := to_record(resource, url, self._zone)) is None:
                 self._rejected["malformed_resource"] += 1
             case _:
+                if has_unreadable_date(resource, self._zone):
+                    self._rejected["unreadable_date"] += 1
                 key = type(record), record.id
                 if key not in self._versions or recency(resource.meta) >= recency(
                     self._versions[key]

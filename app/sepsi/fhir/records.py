@@ -110,6 +110,19 @@ def to_record(resource: wire.Resource, url: str | None, zone: tzinfo) -> Record 
     return None
 
 
+def has_unreadable_date(resource: wire.Resource, zone: tzinfo) -> bool:
+    """Whether a birth, admission or discharge was stated but has to be taken as unknown."""
+    match resource:
+        case wire.Patient(birth_date=str(born)):
+            return times.earliest(born, zone) is None
+        case wire.Encounter(period=wire.Period(start=start, end=end)):
+            return any(
+                text and read(text, zone) is None
+                for text, read in ((start, times.earliest), (end, times.latest))
+            )
+    return False
+
+
 def _label(*words: str | None) -> str:
     text = " ".join(" ".join(filter(None, words)).split())[:_LONGEST_LABEL]
     return text if text.isprintable() else "".join(filter(str.isprintable, text))

@@ -12,7 +12,7 @@ _DATE_LENGTH = len("2000-01-31")
 
 def moment(text: str | None, zone: tzinfo) -> int | None:
     """A time of day, read in `zone` if it names none; None for a bare date or junk."""
-    if text is None or len(text) <= _DATE_LENGTH:
+    if text is None or len(text := _tidy(text)) <= _DATE_LENGTH:
         return None
     return _parse(text, zone)
 
@@ -21,7 +21,7 @@ def earliest(text: str | None, zone: tzinfo) -> int | None:
     """The start of a time, a day, a month or a year."""
     if text is None:
         return None
-    text = text.strip()
+    text = _tidy(text)
     return _parse(text + "-01-01"[len(text) - 4 :] if len(text) in (4, 7) else text, zone)
 
 
@@ -29,16 +29,22 @@ def latest(text: str | None, zone: tzinfo) -> int | None:
     """A time, or the last second of a bare date."""
     if text is None:
         return None
-    text = text.strip()
+    text = _tidy(text)
     start = _parse(text, zone)
     return start + DAY - 1 if start is not None and len(text) <= _DATE_LENGTH else start
+
+
+def _tidy(text: str) -> str:
+    """Drops the offset from a date such as 2000-01-31+02:00, which would be read as a time."""
+    text = text.strip()
+    return text[:_DATE_LENGTH] if len(text) > _DATE_LENGTH and text[_DATE_LENGTH] in "+-Z" else text
 
 
 def _parse(text: str, zone: tzinfo) -> int | None:
     try:
         parsed = datetime.fromisoformat(text)
     except ValueError:
-        tidied = text.strip().upper().replace(":60Z", ":59Z")  # FHIR allows a leap second
+        tidied = text.upper().replace(":60Z", ":59Z")  # FHIR allows a leap second
         return _parse(tidied, zone) if tidied != text else None
     try:
         seconds = ceil((parsed if parsed.tzinfo else parsed.replace(tzinfo=zone)).timestamp())

@@ -55,17 +55,26 @@ def load(paths: Sequence[Path], site: Site, progress: Progress = iter) -> list[C
 def read_fhir_files(files: Sequence[Path], site: Site, progress: Progress = iter) -> Reader:
     reader = Reader(site)
     for path in progress(files):
-        with opened(path) as stream:
-            lines = stream.readlines(_BLOCK)
-            lines[:1] = [line.removeprefix(BOM_UTF8) for line in lines[:1]]
-            filled = [line.strip() for line in lines[:100] if line.strip()][:2]
-            if len(filled) == 2 and all(line[:1] == b"{" for line in filled):
-                while lines:
-                    reader.add_lines(lines)
-                    lines = stream.readlines(_BLOCK)
-            elif filled and not _is_export_manifest(path):
-                reader.add_json(b"".join([*lines, stream.read()]))
+        feed_fhir_file(path, reader.add_json, reader.add_lines)
     return reader
+
+
+def feed_fhir_file(
+    path: Path, add_json: Callable[[bytes], object], add_lines: Callable[[list[bytes]], object]
+) -> None:
+    """Hands over one JSON document whole, and NDJSON a block of lines at a time."""
+    with opened(path) as stream:
+        lines = stream.readlines(_BLOCK)
+        lines[:1] = [line.removeprefix(BOM_UTF8) for line in lines[:1]]
+        filled = [line.strip() for line in lines[:100] if line.strip()][:2]
+        if len(filled) == 2 and all(line[:1] == b"{" for line in filled):
+            while lines:
+                add_lines(lines)
+                lines = stream.readlines(_BLOCK)
+        elif not lines and _suffix(path) == ".json":  # an export may hold empty NDJSON
+            raise InputError("the file is empty")
+        elif filled and not _is_export_manifest(path):
+            add_json(b"".join([*lines, stream.read()]))
 
 
 def read_psv_files(files: Sequence[Path], progress: Progress = iter) -> PhysioNetCohort:

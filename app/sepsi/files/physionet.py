@@ -83,7 +83,7 @@ def read_physionet(files: Iterable[tuple[str, str, str]]) -> PhysioNetCohort:
                 patient=name,
                 start=0,
                 end=(len(table) - 1) * HOUR,
-                age=None if np.isnan(age) else float(age),
+                age=float(age) if 0 <= age < np.inf else None,
                 sex="male" if gender == 1 else "female" if gender == 0 else None,
                 dated=False,
             )
@@ -155,7 +155,7 @@ def _cell_by_cell(
         raise InputError(f"not a table ({error})") from None
     for number, cells in enumerate(parsed, first_line):
         cells = [cell.strip().lower() for cell in cells]
-        if not any(cells) or cells == header:
+        if not any(cell.strip("-") for cell in cells) or cells == header:
             continue
         if len(cells) <= max(positions) or any(cells[len(header) :]):
             raise InputError(f"line {number} has {len(cells)} columns and the header {len(header)}")
