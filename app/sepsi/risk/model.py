@@ -89,7 +89,12 @@ class Model:
             )
         import xgboost  # slow to import, and most commands never need it
 
-        self._booster = xgboost.Booster(model_file=bytearray(weights))
+        try:
+            self._booster = xgboost.Booster(model_file=bytearray(weights))
+        except ValueError:
+            raise ModelError(f"The weights of model {card.name} cannot be read.") from None
+        if self._booster.num_features() != len(card.features):
+            raise ModelError(f"The weights of model {card.name} do not fit its card's features.")
 
     @classmethod
     def load(cls, folder: Path) -> "Model":

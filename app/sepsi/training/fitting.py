@@ -36,8 +36,8 @@ def split(data: Dataset, held_out: float) -> Ints:
     if fewest < FEWEST_CASES:
         raise InputError(
             f"Too few cases to train: {septic.sum():,} stays with sepsis and {(~septic).sum():,} "
-            f"without meet the criteria. Fitting needs {FEWEST_CASES} of each, and a reliable model "
-            f"{ENOUGH_CASES}."
+            f"without meet the criteria. Fitting needs {FEWEST_CASES} of each, and a reliable "
+            f"model {ENOUGH_CASES}."
         )
     if fewest * held_out >= 1:
         stays, _ = train_test_split(stays, test_size=held_out, stratify=septic, random_state=SEED)

@@ -146,11 +146,12 @@ def _time(label: Label, zone: tzinfo, day_first: bool | None) -> int:
     numeric = _DAY_AND_MONTH.match(label.onset)
     if numeric and day_first is None and int(numeric[1]) != int(numeric[3]):
         raise InputError(f"line {label.line}: is the onset's day or its month first? Please {hint}")
+    text = re.sub(r"(UTC|GMT)(?=[+-])", "", label.onset)  # dateutil would reverse that sign
     try:
         with warnings.catch_warnings(action="error"):  # an unknown time zone is only a warning
             # Parts that the text lacks come from the default, so two defaults expose them.
             time, again = (
-                parser.parse(label.onset, default, dayfirst=bool(numeric and day_first))
+                parser.parse(text, default=default, dayfirst=bool(numeric and day_first))
                 for default in (
                     datetime(2000, 1, 1, tzinfo=zone),
                     datetime(2004, 3, 2, 1, 0, 0, 0, zone),

@@ -46,13 +46,14 @@ def line_chart(
     with rc_context(_STYLE):  # type: ignore[arg-type]
         figure = Figure(figsize=(4.8, 3.8), layout="constrained")
         plot = figure.subplots()
+        sparse = all(np.size(line[0]) <= 10 for line in lines.values())
         for (name, line), colour in zip(lines.items(), cycle(COLOURS)):
-            points, leads = _thinned(line), not plot.lines
+            leads = not plot.lines
             plot.plot(
-                *points,
+                *_thinned(line),
                 label=name,
                 color=colour,
-                marker="o" if points.shape[1] <= 10 else "",
+                marker="o" if sparse else "",
                 markersize=3.5,
                 linewidth=2.2 if leads else 1.2,
                 zorder=4 if leads else 3,

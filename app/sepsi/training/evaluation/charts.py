@@ -33,9 +33,9 @@ def charts(
             sensitivity,
             Axis("Positive predictive value", "share", (0, None)),
         )
-    days = hourly["by_day"]
-    drawn["by_day"] = compare(
-        {name: (range(len(days)), [day["flagged"][name] for day in days]) for name in labels},
+    days, model = hourly["by_day"], results["model"]["name"]
+    drawn["by_day"] = line_chart(
+        {labels[model]: (range(len(days)), [day["flagged"][model] for day in days])},
         Axis("Day of stay", names=[day["days"] for day in days]),
         Axis("Hours flagged", "share", (0, None)),
     )
@@ -43,7 +43,7 @@ def charts(
     predicted, observed = ([each[key] for each in deciles] for key in ("predicted", "observed"))
     top = max([*predicted, *observed], default=1)
     drawn["calibration"] = line_chart(
-        {results["model"]["label"]: (predicted, observed)},
+        {labels[model]: (predicted, observed)},
         Axis("Predicted", "share", (0, None)),
         Axis("Observed", "share", (0, None)),
         {"Perfect": ([0, top], [0, top])},

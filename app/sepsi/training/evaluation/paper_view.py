@@ -17,16 +17,15 @@ AT_PAPER_SPECIFICITY = "at_paper_specificity"
 
 def paper_view(contest: Contest, eligible: Bools) -> dict[str, Any]:
     truth, rows = contest.data.septic[eligible], evaluation_rows(contest.data)[eligible]
+    # Only septic windows move: the others would land on admission, before any value is in.
     first_row = contest.data.first_row[eligible]
+    earlier = {ahead: np.maximum(rows - ahead * truth, first_row) for ahead in HOURS_AHEAD}
     return {
         "fold_models": len(contest.trained.fold_weights),
         "table_3": _table_3(contest, truth, rows),
         "before_onset": {
             name: [
-                {
-                    "hours": ahead,
-                    **Ranking(truth, value[np.maximum(rows - ahead, first_row)]).areas(),
-                }
+                {"hours": ahead, **Ranking(truth, value[earlier[ahead]]).areas()}
                 for ahead in HOURS_AHEAD
             ]
             for name, value in _rankings(contest).items()
