@@ -64,7 +64,8 @@ def classification(truth: Bools, score: Floats, called: Bools) -> dict[str, floa
 
 
 def spread(values: Sequence[float]) -> dict[str, float]:
-    """Of one measure over several models, such as the folds'."""
+    """Of one measure over several models, such as the folds', wherever it is defined."""
+    values = [value for value in values if not np.isnan(value)] or [np.nan]
     return {
         "mean": float(np.mean(values)),
         "sd": float(np.std(values, ddof=1)) if len(values) > 1 else np.nan,

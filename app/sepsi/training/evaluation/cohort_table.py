@@ -59,7 +59,7 @@ def _means(title: str, values: Floats, groups: dict[str, Bools]) -> Row:
     """Welch's t-test."""
     cells = {
         group: {
-            "mean": ratio(known.sum(), len(known)),
+            "mean": float(known.mean()) if len(known) > 1 else np.nan,  # never one patient's value
             "sd": float(known.std(ddof=1)) if len(known) > 1 else np.nan,
             "stays": len(known),
         }

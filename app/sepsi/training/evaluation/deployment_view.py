@@ -26,7 +26,10 @@ def deployment_view(contest: Contest, progress: Progress) -> dict[str, Any]:
             name: bootstrap(hourly[name].measures, everyone)
             for name in progress(list(scores), "Resampling")
         },
-        "best_utility": {name: best_utility(data.to_onset, s.value) for name, s in scores.items()},
+        "best_utility": {
+            name: best_utility(data.to_onset, contest.rises.get(name, score.value))
+            for name, score in scores.items()
+        },
         "at_equal_sensitivity": _at_equal_sensitivity(contest, hourly),
         "calibration": _calibration(contest),
         "by_day": _by_day(contest),
