@@ -1,6 +1,7 @@
 """The rule-based scores. One listed here is computed, stored, served and alerted on."""
 
 from sepsi.clinical.scores.bedside import MEWS, QSOFA, SIRS
+from sepsi.clinical.scores.news2 import NEWS2
 from sepsi.clinical.scores.sofa import SOFA
 
-RULES = {rule.name: rule for rule in (SOFA, QSOFA, SIRS, MEWS)}
+RULES = {rule.name: rule for rule in (SOFA, QSOFA, SIRS, MEWS, NEWS2)}

@@ -49,6 +49,16 @@ def highest(*alternatives: Floats) -> Floats:
     return result
 
 
+def latest(hours: Hours, **by_signal: Floats) -> Floats:
+    """The points from the signal that was charted last; within one hour, the most."""
+    ages = [
+        np.where(np.isnan(awarded), np.nan, np.floor(hours.age(name)))
+        for name, awarded in by_signal.items()
+    ]
+    newest = np.fmin.reduce(ages)
+    return highest(*np.where(ages == newest, list(by_signal.values()), np.nan))
+
+
 def baseline(hours: Hours, score: Floats) -> Floats:
     """The lowest score in the rise window, where a score is 0 before the stay's first hour.
 

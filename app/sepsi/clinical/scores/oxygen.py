@@ -1,0 +1,19 @@
+"""Supplemental oxygen, from whichever of flow, FiO2 and ventilation was charted last."""
+
+from sepsi.clinical.arrays import Floats
+from sepsi.clinical.derived import ROOM_AIR
+from sepsi.clinical.hours import Hours
+from sepsi.clinical.scores.rule import latest, points
+
+
+def on_oxygen(hours: Hours) -> Floats:
+    """1 on oxygen or a ventilator, 0 on room air."""
+    flow, fio2, ventilated = hours.last("oxygen_flow"), hours.last("fio2"), hours.last("ventilated")
+    # "Not ventilated" ends a ventilator's claim, but says nothing about a mask.
+    ventilated[ventilated == 0] = float("nan")
+    return latest(
+        hours,
+        oxygen_flow=points(flow, (1, flow > 0)),
+        fio2=points(fio2, (1, fio2 > ROOM_AIR)),
+        ventilated=ventilated,
+    )
