@@ -29,9 +29,21 @@ class Encounters(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     ignored_classes: tuple[str, ...] = ("AMB", "FLD", "HH", "PRENC", "VR")
 
 
+class Alerts(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    silent: bool = False
+    silent_wards: tuple[str, ...] = ()
+    escalate_after_minutes: Annotated[float, msgspec.Meta(gt=0, le=10_080)] = 30
+
+    def is_silent(self, ward: str) -> bool:
+        return self.silent or ward.casefold() in (
+            each.strip().casefold() for each in self.silent_wards
+        )
+
+
 class Site(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     timezone: str = "UTC"
     encounters: Encounters = Encounters()
+    alerts: Alerts = Alerts()
     thresholds: dict[str, Positive] = {}
     codes: dict[str, dict[str, str | LocalCode]] = {}  # by system, then code
     units: dict[str, dict[str, Positive]] = {}  # by signal, then spelling: the factor to its unit

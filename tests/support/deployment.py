@@ -3,7 +3,7 @@
 import threading
 import time
 from contextlib import ExitStack, closing
-from functools import cached_property
+from functools import cache, cached_property
 
 import httpx
 import uvicorn
@@ -13,12 +13,14 @@ from sepsi.clock import Clock
 from sepsi.fhir.client import Limits
 from sepsi.monitor.cycle import Cycle
 from sepsi.monitor.lineup import Lineup
+from sepsi.risk.model import shipped_models
+from sepsi.risk.scorer import Scorer
 from sepsi.serving import listen
 from sepsi.settings import Settings
 from sepsi.simulator import resources
 from sepsi.simulator.server import FhirServer
 from sepsi.simulator.store import ResourceStore
-from sepsi.site import load_site
+from sepsi.site import Site, load_site
 from sepsi.store.database import connect
 from sepsi.store.keys import create_key
 
@@ -154,6 +156,11 @@ class Deployment:
 
     def changes(self, score):
         return [(event["alert"]["encounter"], event["change"]) for event in self.events(score)]
+
+
+@cache
+def lead_model():
+    return Scorer(shipped_models(), Site()).lead
 
 
 def all_pages(client, path, **parameters):

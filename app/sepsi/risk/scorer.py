@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -20,7 +21,7 @@ DECIMALS = 6  # of a score, so that it reads the same from a file and from the d
 
 @dataclass(frozen=True)
 class Definition:
-    """A score as it is in force."""
+    """A score as it is in force. Stored with the scores: add fields only with defaults."""
 
     name: str
     label: str
@@ -28,7 +29,16 @@ class Definition:
     threshold: float | None  # None: it raises no alerts
     on_rise: bool = False
     version: str | None = None  # models only
-    leads: bool = False  # its alerts have high priority
+    leads: bool = False
+    shadow: bool = False  # scored and stored, but alerts no one
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None:
+            object.__setattr__(self, "threshold", float(self.threshold))
+
+    @property
+    def priority(self) -> Literal["high", "info"]:
+        return "high" if self.leads else "info"
 
 
 @dataclass(frozen=True)
@@ -49,10 +59,12 @@ class Scores:
     hours: Hours
     status: Ints
     results: dict[str, Result]
+    unusual: dict[str, Bools]  # by signal: unlike the lead model's training data
 
 
 class Scorer:
-    def __init__(self, models: Sequence[Model], site: Site) -> None:
+    def __init__(self, models: Sequence[Model], site: Site, shadows: Sequence[Model] = ()) -> None:
+        self.site = site
         self.models = {model.card.name: model for model in models}
         if unknown := site.thresholds.keys() - self.models.keys() - RULES.keys():
             raise ConfigurationError(
@@ -61,7 +73,8 @@ class Scorer:
             )
         if any(site.thresholds.get(name, 0) >= 1 for name in self.models):
             raise ConfigurationError("A model's threshold is a probability between 0 and 1.")
-        lead = next((name for name in LEAD_MODELS if name in self.models), None)
+        self.lead = next((name for name in LEAD_MODELS if name in self.models), None)
+        self.models |= {f"{model.card.name}@{model.card.version}": model for model in shadows}
         self.definitions = {
             name: Definition(
                 name,
@@ -69,7 +82,8 @@ class Scorer:
                 model.card.population,
                 site.thresholds.get(name, model.card.threshold),
                 version=model.card.version,
-                leads=name == lead,
+                leads=name == self.lead,
+                shadow=model in shadows,
             )
             for name, model in self.models.items()
         } | {
@@ -96,7 +110,8 @@ class Scorer:
             if given.any():
                 value[given] = self.models[name].predict(hours if given.all() else hours[given])
             results[name] = Result(definition, np.round(value, DECIMALS))
-        return Scores(hours, status[own], results)
+        unusual = self.models[self.lead].unusual(hours) if self.lead else {}
+        return Scores(hours, status[own], results, unusual)
 
 
 def _covers(population: Population, hours: Hours) -> Bools:

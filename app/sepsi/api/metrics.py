@@ -1,0 +1,118 @@
+"""The Prometheus exposition. All but HTTP latency comes from PostgreSQL at each scrape."""
+
+import os
+import time
+from collections.abc import Iterator
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Histogram, generate_latest
+from prometheus_client.metrics_core import Metric
+from prometheus_client.multiprocess import MultiProcessCollector
+
+from sepsi.api.service import Service
+from sepsi.clinical.measurements import HOUR
+from sepsi.clinical.status import STALE_AFTER_HOURS, STATUSES
+from sepsi.monitor.health import feed_health, source_states
+from sepsi.store import metrics as stored
+from sepsi.store.database import Connection, Unreachable
+from sepsi.store.handling import confirmed_share
+
+Found = tuple[str, dict[str, str], float]
+
+FAMILIES = {
+    "sepsi_database_up": ("gauge", "1 when this process can read PostgreSQL."),
+    "sepsi_feed_ok": ("gauge", "1 when the source's pulls are complete and bring recent data."),
+    "sepsi_cycles": ("counter", "Cycles, by outcome: ok, incomplete or failed."),
+    "sepsi_cycle_duration_seconds": ("histogram", "Time from the first request to stored alerts."),
+    "sepsi_cycle_interval_seconds": ("gauge", "The configured time between cycles."),
+    "sepsi_last_success_timestamp_seconds": ("gauge", "Start of the last complete cycle, or 0."),
+    "sepsi_data_lag_seconds": ("gauge", "Age of the newest measurement."),
+    "sepsi_fhir_requests": ("counter", "Requests to the FHIR server, retries included."),
+    "sepsi_fhir_request_seconds": ("counter", "Time spent on those requests."),
+    "sepsi_fhir_errors": ("counter", "Failed requests, by kind."),
+    "sepsi_observations_taken": ("counter", "New or changed values that were stored."),
+    "sepsi_observations_rejected": ("counter", "Values not used, by reason, each time read."),
+    "sepsi_hours_scored": ("counter", "Stay-hours scored, or scored again."),
+    "sepsi_stays": ("gauge", "Open stays, by status."),
+    "sepsi_score_distribution": ("gauge", "Active stays whose latest score is at most `le`."),
+    "sepsi_signal_coverage_ratio": ("gauge", "Share of active stays with the signal in 24 hours."),
+    "sepsi_input_drift": ("gauge", "Population stability index against the training data."),
+    "sepsi_input_missing_ratio": ("gauge", "Share of scored stays without the input."),
+    "sepsi_input_training_missing_ratio": ("gauge", "The same share in the training data."),
+    "sepsi_alerts": ("counter", "Changes to alerts, as in the feed: raised, confirmed and so on."),
+    "sepsi_alert_acknowledge_seconds": ("histogram", "From a high alert to its first answer."),
+    "sepsi_alerts_confirmed_ratio": ("gauge", "Confirmed, of high alerts confirmed or dismissed."),
+    "sepsi_open_alerts": ("gauge", "Alerts whose episode is not over."),
+}
+_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+_own = CollectorRegistry()
+_latency = Histogram(
+    "sepsi_http_request_duration_seconds",
+    "Time to answer a request.",
+    ["method", "route", "status"],
+    buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10),
+    registry=_own,
+)
+_labelled = cache(_latency.labels)
+
+
+def observe_request(method: str, route: str, status: int, seconds: float) -> None:
+    _labelled(method if method in _METHODS else "other", route, status).observe(seconds)
+
+
+class _Scrape:
+    def __init__(self, samples: list[Found]) -> None:
+        self._samples = samples
+
+    def collect(self) -> Iterator[Metric]:
+        families = {name: Metric(name, text, kind) for name, (kind, text) in FAMILIES.items()}
+        for name, labels, value in sorted(self._samples, key=_buckets_in_order):
+            family = families.get(name) or families.get(name.rpartition("_")[0])
+            if family:
+                family.add_sample(name, labels, value)
+        yield from families.values()
+        shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ  # set when there are several workers
+        yield from (MultiProcessCollector(None) if shared else _own).collect()  # type: ignore[no-untyped-call]
+
+
+def exposition(service: Service) -> bytes:
+    try:
+        with service.database() as db:
+            samples = [
+                ("sepsi_database_up", {}, 1.0),
+                *_present(service, db),
+                *stored.stored_samples(db),
+            ]
+    except Unreachable:
+        samples = [("sepsi_database_up", {}, 0.0)]
+    return generate_latest(_Scrape(samples))
+
+
+def _buckets_in_order(sample: Found) -> tuple[list[str], str, float]:
+    name, labels, _ = sample
+    return (
+        [value for label, value in labels.items() if label != "le"],
+        name,
+        float(labels.get("le", 0)),
+    )
+
+
+def _present(service: Service, db: Connection) -> Iterator[Found]:
+    settings, now = service.settings, service.settings.clock.now()
+    yield "sepsi_cycle_interval_seconds", {}, 60 * settings.interval_minutes
+    states = source_states(db, service.connections)
+    counts = {row[:2]: row[2] for row in stored.stay_counts(db, now - STALE_AFTER_HOURS * HOUR)}
+    for state, health in zip(states, feed_health(settings, states)["sources"], strict=True):
+        source = {"source": state.name}
+        yield "sepsi_feed_ok", source, health["state"] == "ok"
+        # Prometheus compares this with its own clock, which the demo's does not follow.
+        last_success = time.time() - (now - state.succeeded_at) if state.succeeded_at else 0
+        yield "sepsi_last_success_timestamp_seconds", source, round(last_success)
+        if state.newest_data:
+            yield "sepsi_data_lag_seconds", source, max(round(now - state.newest_data), 0)
+        for status in (*STATUSES, "dormant", "failed"):
+            yield "sepsi_stays", source | {"status": status}, counts.get((state.name, status), 0)
+    if (share := confirmed_share(db)) is not None:
+        yield "sepsi_alerts_confirmed_ratio", {}, share
+    for score, priority, count in stored.open_alert_counts(db):
+        yield "sepsi_open_alerts", {"score": score, "priority": priority}, count

@@ -1,0 +1,86 @@
+"""Runs each source's cycles: at start, on the interval, and when asked. One replica does so."""
+
+import threading
+import time
+from datetime import UTC, datetime
+
+import structlog
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from sepsi.errors import DatabaseError
+from sepsi.monitor.chores import Chore
+from sepsi.monitor.cycle import Cycle
+from sepsi.monitor.lineup import Lineup
+from sepsi.monitor.workflow import keep_watch
+from sepsi.settings import Settings
+from sepsi.site import load_site
+from sepsi.store import sources
+from sepsi.store.database import Connection, Unreachable, connect
+
+log = structlog.get_logger(__name__)
+
+_ELECTION_SECONDS = 2
+_RETRY_SECONDS = 120  # after a failed cycle, rather than a whole interval
+_POLL_SECONDS = 0.1
+_JUST_PAST_THE_HOUR = datetime(2000, 1, 1, 0, 1, tzinfo=UTC)
+
+
+class Puller:
+    """Stands for election to pull one source and, while it leads, runs the cycles."""
+
+    def __init__(self, cycle: Cycle, address: str, stop: threading.Event) -> None:
+        self._cycle, self._address, self._stop = cycle, address, stop
+        # A tick that comes during a cycle is remembered, so an overrun loses no run.
+        self.due = threading.Event()
+
+    def run(self) -> None:
+        while not self._stop.is_set():
+            try:
+                with connect(self._address) as connection:
+                    while not sources.try_to_lead(connection, self._cycle.source):
+                        if self._stop.wait(_ELECTION_SECONDS):
+                            return
+                    self._lead(connection)
+            except (DatabaseError, *Unreachable):
+                log.error("database_unreachable", source=self._cycle.source)
+            except Exception:
+                log.exception("puller_crashed", source=self._cycle.source)
+            self._stop.wait(_ELECTION_SECONDS)
+
+    def _lead(self, connection: Connection) -> None:
+        log.info("leading", source=self._cycle.source)
+        self.due.set()
+        retry_at = float("inf")
+        while not self._stop.is_set():
+            wait = 0 if self.due.is_set() else _POLL_SECONDS
+            requested = sources.pull_requested(connection, self._cycle.source, wait)
+            thorough = self.due.is_set() or time.monotonic() >= retry_at
+            if thorough or requested:
+                if thorough:
+                    self.due.clear()
+                    retry_at = float("inf")
+                if self._cycle.run(connection, thorough).outcome == "failed":
+                    retry_at = time.monotonic() + _RETRY_SECONDS
+
+
+def run_monitor(settings: Settings, address: str, stop: threading.Event) -> None:
+    """Returns once `stop` is set."""
+    site = load_site(settings.site)
+    lineup = Lineup(site)
+    scheduler = BackgroundScheduler(timezone=UTC)
+    for name, fhir in settings.connections().items():
+        puller = Puller(Cycle(settings, name, fhir, lineup), address, stop)
+        threading.Thread(target=puller.run, name=f"pull-{name}", daemon=True).start()
+        scheduler.add_job(
+            puller.due.set,
+            "interval",
+            seconds=settings.interval_minutes * 60 / (settings.clock.speed or 1),
+            start_date=_JUST_PAST_THE_HOUR,
+            coalesce=True,
+            misfire_grace_time=None,  # however late a tick is, it still counts
+        )
+    watchman = Chore(address, lambda db: keep_watch(db, site, settings.clock.now()), stop)
+    threading.Thread(target=watchman.run, name="alerts", daemon=True).start()
+    scheduler.start()
+    stop.wait()
+    scheduler.shutdown(wait=False)
