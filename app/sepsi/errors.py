@@ -32,3 +32,23 @@ class FhirError(SepsiError):
         super().__init__(message)
         self.kind = kind  # a short fixed word, safe as a metric label
         self.status = status
+
+
+class DatabaseError(SepsiError):
+    """PostgreSQL cannot be reached, or holds a schema from a later release."""
+
+
+class TooLargeError(InputError):
+    """Input is past a stated limit."""
+
+
+class UnauthenticatedError(SepsiError):
+    """The caller has not shown who they are."""
+
+
+class ForbiddenError(SepsiError):
+    """The caller's role does not allow this."""
+
+
+class IssuerError(SepsiError):
+    """An identity provider, or another issuer of tokens, cannot be reached or answers wrongly."""
