@@ -25,6 +25,12 @@ def note(message: str) -> None:
     typer.echo(message, err=True)
 
 
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    for row in ([name.upper() for name in header], *rows):
+        typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
 def progress(items: Sequence[T], description: str = "Reading") -> Iterator[T]:
     """A progress bar on a terminal, and nothing otherwise."""
     if not sys.stderr.isatty():

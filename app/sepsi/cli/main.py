@@ -2,7 +2,7 @@
 
 import typer
 
-from sepsi.cli import score, train
+from sepsi.cli import calibrate, check, demo, evaluate, keys, models, score, service, train
 from sepsi.cli.console import note
 from sepsi.errors import SepsiError
 
@@ -13,9 +13,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # they would print local variables, and so patient data
 )
-app.callback()(lambda: None)
+app.command()(demo.demo)
+app.command()(service.serve)
+app.command()(service.cycle)
+app.command()(check.check)
 app.command()(score.score)
 app.command()(train.train)
+app.command()(evaluate.evaluate)
+app.command()(calibrate.calibrate)
+app.add_typer(models.app, name="models")
+app.add_typer(keys.app, name="keys")
 
 
 def main() -> None:

@@ -1,0 +1,42 @@
+"""Puts the routes together."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from sepsi.api import administration, alerts, bundles, models, operations, scores
+from sepsi.api.middleware import Guard
+from sepsi.api.problems import handle_errors
+from sepsi.api.service import Service
+from sepsi.settings import Settings
+
+DESCRIPTION = """Hourly sepsis risks and alerts from a hospital's FHIR server.
+
+An independent implementation of published methods, and not a certified medical device. Check
+`feed` in each answer: unless it is `ok`, the absence of an alert says nothing."""
+
+
+def create_app(settings: Settings, address: str) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        app.state.service = Service(settings, address)
+        yield
+        app.state.service.close()
+
+    # A hospital network may have no way out, so the page at /docs comes with its own scripts.
+    app: FastAPI = FastAPIOffline(
+        title="Sepsi",
+        version=version("sepsi"),
+        description=DESCRIPTION,
+        lifespan=lifespan,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    for module in (alerts, scores, bundles, models, administration, operations):
+        app.include_router(module.router)
+    handle_errors(app)
+    app.add_middleware(Guard, largest_body=int(settings.max_body_mb * 2**20))
+    return app

@@ -1,0 +1,48 @@
+"""What the routes of one API process share."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sepsi.monitor.health import feed_health, source_states
+from sepsi.monitor.lineup import Lineup
+from sepsi.settings import Settings
+from sepsi.site import load_site
+from sepsi.store.database import Connection, Unreachable, open_pool
+from sepsi.store.sources import SourceState
+from sepsi.views import Feed
+
+_STATES_LAST = 0.25  # seconds; spares a query on every poll
+
+
+class Service:
+    def __init__(self, settings: Settings, address: str) -> None:
+        self.settings = settings
+        self.site = load_site(settings.site)
+        self.connections = settings.connections()
+        self.lineup = Lineup(self.site)
+        self._pool = open_pool(address)
+        self._states: tuple[float, list[SourceState]] = (0, [])
+
+    def close(self) -> None:
+        self._pool.close()
+
+    @contextmanager
+    def database(self) -> Iterator[Connection]:
+        connection = self._pool.getconn()
+        try:
+            yield connection
+        except Unreachable:
+            self._pool.check()  # after a restart, the idle connections are dead too
+            raise
+        finally:
+            self._pool.putconn(connection)
+
+    def sources(self, connection: Connection) -> list[SourceState]:
+        if time.monotonic() >= self._states[0]:
+            states = source_states(connection, self.connections)
+            self._states = time.monotonic() + _STATES_LAST, states
+        return self._states[1]
+
+    def feed(self, connection: Connection) -> Feed:
+        return feed_health(self.settings, self.sources(connection))

@@ -1,0 +1,167 @@
+"""Goes through what a cycle does, for a few patients and with no database."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from sepsi.check.findings import Finding
+from sepsi.check.searches import SamplingClient, Searches, Unfit, find, recent
+from sepsi.check.survey import Survey
+from sepsi.check.text import plain
+from sepsi.clock import Clock
+from sepsi.errors import FhirError, InputError
+from sepsi.fhir import wire
+from sepsi.fhir.members import members
+from sepsi.fhir.records import OPEN_STATUSES
+from sepsi.monitor.fetcher import Fetcher, Parameters
+
+_NOTICEABLE_SKEW, _HARMFUL_SKEW = 60, 300  # seconds
+_CENSUS_PAGES = 5
+_NEEDS_A_LIST = (
+    "If the server searches one patient at a time, set profile to epic or oracle, and census "
+    "(SEPSI_FHIR_CENSUS) to Group/ID, List/ID or pushed."
+)
+_AUTH_METHODS = {
+    None: "no credentials",
+    "token": "a fixed token",
+    "client_secret": "a client secret",
+    "private_key": "SMART Backend Services",
+}
+
+
+class ServerCheck:
+    """`run` leaves the sampled patients' records in the survey."""
+
+    def __init__(
+        self, client: SamplingClient, survey: Survey, clock: Clock, size: int, chosen: Sequence[str]
+    ) -> None:
+        self._client, self._survey, self._clock = client, survey, clock
+        self._size, self._chosen = size, list(chosen)
+        self._fetcher = Fetcher(client)
+        self.patients: list[str] = []  # those whose measurements were read
+
+    def run(self) -> Iterator[Finding]:
+        about = "connection"
+        try:
+            yield self._connection()
+            now = self._client.server_time()
+            yield self._skew(now - self._clock.now())
+            about = "census"
+            listed = self._census()
+        except (FhirError, InputError, Unfit) as error:
+            denied = isinstance(error, FhirError) and error.kind in ("auth", "unauthorized")
+            yield Finding("failed", "authentication" if denied else about, str(error))
+            return
+        method = _AUTH_METHODS[self._client.connection.auth_method]
+        yield Finding("ok", "authentication", f"Admitted with {method}.")
+        # Spread over the list, whose start may be one ward or the oldest stays.
+        sample = self._chosen or listed[:: max(len(listed) // self._size, 1)][: self._size]
+        yield Finding("ok", "census", f"Found {len(listed):,} patients; trying {len(sample):,}.")
+        gone = self._fetcher.by_id(self._survey, "Patient", sample)
+        if len(gone) == len(sample):
+            yield Finding("failed", "Patient", "None of the ids exists. Check census and url.")
+            return
+        sample = [name for name in sample if name not in gone]
+        searches = Searches(self._client, self._survey, sample, now)
+        yield from searches.run()
+        self._pull(sample, searches.working, now)
+        yield from self._problems()
+
+    def _connection(self) -> Finding:
+        statement = self._client.capabilities()
+        if statement.get("resourceType") != "CapabilityStatement":
+            raise Unfit("/metadata is not a CapabilityStatement. Set url to the FHIR R4 base.")
+        version = plain(str(statement.get("fhirVersion")))
+        if not version.startswith("4."):
+            raise Unfit(f"The server speaks FHIR {version}. Set url to its R4 endpoint.")
+        return Finding("ok", "connection", f"FHIR {version}, profile {self._client.profile.name}.")
+
+    def _skew(self, ahead: float) -> Finding:
+        if abs(ahead) <= _NOTICEABLE_SKEW:
+            return Finding("ok", "clock", "The server's clock agrees with this machine's.")
+        return Finding(
+            "failed" if abs(ahead) > _HARMFUL_SKEW else "warning",
+            "clock",
+            f"The server's clock is {abs(ahead) / 60:,.0f} min {'ahead' if ahead > 0 else 'behind'}"
+            ", which can delay scores and void sign-ins. Synchronise both machines with NTP.",
+        )
+
+    def _census(self) -> list[str]:
+        census, survey = self._client.connection.census, self._survey
+        named: dict[str, list[str]] = {"Patient": [*self._chosen], "Encounter": []}
+        if census == "search":
+            self._search_census()
+        elif census == "pushed":
+            if not self._chosen:
+                raise Unfit("A pushed census is in the database. Name patients with --patient ID.")
+            self._client.read("Patient", self._chosen[0])  # shows whether we are admitted
+        else:
+            kind, _, name = census.partition("/")
+            listed = members(self._client.read(kind, name) or b"")
+            if listed is None:
+                raise Unfit(f"The server has no such {kind}. Check census (SEPSI_FHIR_CENSUS).")
+            for kind, _, name in (reference.partition("/") for reference in listed):
+                named[kind].append(name)
+            self._fetcher.by_id(survey, "Encounter", named["Encounter"][: self._size])
+        ignored = {kind.upper() for kind in survey.site.encounters.ignored_classes}
+        visits = survey.records.visits.values()
+        current = (v.patient for v in visits if v.state == "open" and v.kind not in ignored)
+        patients = list(dict.fromkeys([*named["Patient"], *current]))
+        if not patients:
+            kinds = plain(", ".join(sorted({visit.kind for visit in visits} & ignored)))
+            raise Unfit(
+                f"Every open Encounter is of an ignored class ({kinds}). Set "
+                "encounters.ignored_classes in the site file."
+                if kinds
+                else "The census is empty. Check census, and what this client may see."
+            )
+        return patients
+
+    def _search_census(self) -> None:
+        query = {"status": ",".join(OPEN_STATUSES)}
+        first = find(self._client, "Encounter", query, _NEEDS_A_LIST, 1)
+        statuses = {
+            (each.status or "").strip().lower()
+            for each in first.resources
+            if isinstance(each, wire.Encounter)
+        }
+        if "finished" in statuses:
+            raise Unfit(
+                "The status filter is ignored, so every past Encounter would be read. Set census "
+                "(SEPSI_FHIR_CENSUS) to Group/ID, List/ID or pushed."
+            )
+        for _, page in zip(
+            range(_CENSUS_PAGES), self._client.search("Encounter", query), strict=False
+        ):
+            self._survey.add_json(page)
+
+    def _pull(self, sample: list[str], kinds: set[str], now: float) -> None:
+        """One patient a search, so that the limit on pages falls on each alike."""
+        fetcher, survey = self._fetcher, self._survey
+        self._client.profile = self._client.profile.model_copy(update={"ids_per_search": 1})
+        self._client.cut_short = 0
+        for kind in sorted(kinds):
+            read = fetcher.by_patient(survey, kind, sample, _always(recent(kind, now)))
+            if kind == "Observation":
+                self.patients = sorted(read)
+        own = [visit for visit in survey.records.visits.values() if visit.patient in sample]
+        places = {name for visit in own if visit.state == "open" for name, _ in visit.places}
+        for kind, names in {"Location": places - {""}, **survey.wanted()}.items():
+            fetcher.by_id(survey, kind, sorted(names)[: self._size])
+
+    def _problems(self) -> Iterator[Finding]:
+        for problem in dict.fromkeys(self._fetcher.problems):
+            yield Finding("failed", "sample", problem)
+        for kind in sorted(self._fetcher.unavailable):
+            yield Finding("warning", kind, "Cannot be read. Add it to the client's scopes.")
+        if self._client.cut_short:
+            yield Finding("warning", "sample", "Long searches were cut short; coverage is higher.")
+        if self._survey.server_warnings:
+            yield Finding(
+                "warning",
+                "sample",
+                "The server put warnings in its results, which can mean that it withholds some. "
+                "Compare the coverage below with a chart.",
+            )
+
+
+def _always(query: Parameters) -> Callable[[list[str]], Parameters]:
+    return lambda patients: query

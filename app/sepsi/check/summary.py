@@ -1,0 +1,111 @@
+"""What the data hold, as counts. Nothing here names a patient or gives a value."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from sepsi.check.findings import Finding
+from sepsi.check.suggestions import Suggestion, suggest
+from sepsi.check.survey import Code, Survey, Unmapped
+from sepsi.clinical.measurements import DAY
+from sepsi.clinical.signals import SIGNALS, VITAL_SIGNS
+from sepsi.clinical.stays import assign
+from sepsi.fhir.directory import Directory
+
+_LOW_COVERAGE = 0.5
+
+
+@dataclass(frozen=True)
+class Summary:
+    stays: int
+    encounters: Counter[tuple[str, str, bool]]  # by class, status and whether it is in a stay
+    overnight_classes: set[str]  # ignored, although their Encounters mostly last over a day
+    coverage: Counter[str]  # stays with each signal
+    values: Counter[str]
+    units: dict[str, Counter[str]]
+    unknown_units: Counter[tuple[str, str]]  # by signal and spelling
+    rejected: Counter[str]
+    unmapped: list[tuple[Code, Unmapped]]  # the most frequent first
+    suggestions: dict[Code, Suggestion]
+    times_without_zone: int
+
+    def findings(self) -> Iterator[Finding]:
+        fix = "Map the local codes in a site file; the starter file has suggestions."
+        if not self.stays:
+            yield Finding(
+                "failed",
+                "stays",
+                "No stay was found. Check the Encounter classes and statuses, and "
+                "encounters.ignored_classes in the site file.",
+            )
+        elif not any(self.coverage[name] for name in VITAL_SIGNS):
+            yield Finding("failed", "vital signs", f"No stay has any, so none is scored. {fix}")
+        elif rare := [n for n in VITAL_SIGNS if self.coverage[n] < _LOW_COVERAGE * self.stays]:
+            yield Finding("warning", "vital signs", f"Most stays lack {', '.join(rare)}. {fix}")
+        if self.overnight_classes:
+            yield Finding(
+                "warning",
+                "classes",
+                "Encounters of an ignored class mostly last over a day. If these are inpatients, "
+                "take the class out of encounters.ignored_classes.",
+            )
+        if self.unknown_units:
+            yield Finding(
+                "warning",
+                "units",
+                f"{self.unknown_units.total():,} values have an unknown unit. Give its factor "
+                "under [units] in the site file.",
+            )
+        if self.times_without_zone:
+            yield Finding(
+                "warning",
+                "time zone",
+                f"{self.times_without_zone:,} times have no offset and are read as UTC. Set "
+                "timezone in the site file.",
+            )
+
+
+def summarise(survey: Survey, sample: Collection[str] | None = None) -> Summary:
+    """With a sample of patients, coverage is that of their open stays."""
+    cohort = survey.cohort()
+    in_sample = [
+        sample is None or (stay.end is None and any(name in sample for name in stay.patients))
+        for stay in cohort.stays
+    ]
+    counted = np.array([*in_sample, False])  # the last stands for "no stay"
+    owner = assign(cohort.stays, cohort.measurements)
+    owner, signal = owner[counted[owner]], cohort.measurements.signal[counted[owner]]
+    units: dict[str, Counter[str]] = defaultdict(Counter)
+    unknown_units = Counter[tuple[str, str]]()
+    for (_, ucum, printed), reading, reason, count in survey.readings(
+        Directory(survey.records)
+    ).outcomes:
+        if reading.signal and reason == "unknown_unit":
+            unknown_units[reading.signal.name, ucum or printed or ""] += count
+        elif reading.signal and not reason:
+            units[reading.signal.name][ucum or printed or ""] += count
+
+    watched = {name for stay in cohort.stays for name in (stay.id, *stay.parts)}
+    visits = survey.records.visits.values()
+    ignored = {kind.upper() for kind in survey.site.encounters.ignored_classes}
+    balance = Counter[str]()
+    for visit in visits:
+        if visit.kind in ignored and visit.start is not None and visit.end is not None:
+            balance[visit.kind] += 1 if visit.end - visit.start > DAY else -1
+    return Summary(
+        stays=int(counted.sum()),
+        encounters=Counter(
+            (v.kind, survey.statuses.get(v.id, ""), v.id in watched) for v in visits
+        ),
+        overnight_classes=set(+balance),
+        coverage=Counter({n: len(np.unique(owner[signal == s.id])) for n, s in SIGNALS.items()}),
+        values=Counter({n: int((signal == s.id).sum()) for n, s in SIGNALS.items()}),
+        units=units,
+        unknown_units=unknown_units,
+        rejected=cohort.rejected,
+        unmapped=sorted(survey.unmapped.items(), key=lambda item: (-item[1].count, item[0])),
+        suggestions=suggest(survey),
+        times_without_zone=survey.times_without_zone if survey.site.timezone == "UTC" else 0,
+    )

@@ -1,0 +1,176 @@
+"""`sepsi check`."""
+
+import os
+import textwrap
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sepsi.check.findings import Finding
+from sepsi.check.text import plain
+from sepsi.cli.console import SiteOption, print_table, progress
+from sepsi.errors import ConfigurationError, InputError
+
+if TYPE_CHECKING:
+    from sepsi.check.summary import Summary
+    from sepsi.site import Site
+
+Checked = tuple[list["Summary"], bool]  # and whether nothing failed
+
+
+def check(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(help="FHIR files or folders. Without any, the configured servers."),
+    ] = None,
+    url: Annotated[
+        str | None, typer.Option(help="Check only this server, in place of SEPSI_FHIR_URL.")
+    ] = None,
+    site: SiteOption = None,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The starter site file; never overwritten.")
+    ] = Path("site.starter.toml"),
+    sample: Annotated[int, typer.Option(min=1, max=500, help="Patients read per server.")] = 20,
+    patient: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Read this patient; may be repeated.")
+    ] = None,
+    top: Annotated[int, typer.Option(min=0, help="Unmapped codes to list.")] = 20,
+) -> None:
+    """Test a FHIR server or export, show what would be scored, and suggest a site file."""
+    from sepsi.site import load_site
+
+    if paths and (url or patient):
+        raise InputError("--url and --patient are for servers. Give them or paths, not both.")
+    hospital = load_site(site)
+    if paths:
+        summaries, passed = _check_files(paths, hospital, top)
+    else:
+        summaries, passed = _check_servers(url, site, hospital, sample, patient or [], top)
+    _write_starter(output, summaries, hospital)
+    typer.echo("\nNo check failed." if passed else "\nA check failed; its line names the fix.")
+    raise typer.Exit(0 if passed else 1)
+
+
+def _check_files(paths: list[Path], site: "Site", top: int) -> Checked:
+    from sepsi.check.summary import summarise
+    from sepsi.check.survey import Survey
+    from sepsi.files.loading import feed_fhir_file, find_files
+
+    files, _ = find_files(paths)
+    if not files:
+        raise InputError("PhysioNet files have no codes to check. Use `sepsi score`.")
+    survey = Survey(site)
+    for path in progress(files):
+        feed_fhir_file(path, survey.add_json, survey.add_lines)
+    summary = summarise(survey)
+    return [summary], _print_summary(summary, top)
+
+
+def _check_servers(
+    url: str | None, site_name: str | None, site: "Site", size: int, chosen: Sequence[str], top: int
+) -> Checked:
+    from sepsi.check.searches import SamplingClient
+    from sepsi.check.server import ServerCheck
+    from sepsi.check.summary import summarise
+    from sepsi.check.survey import Survey
+    from sepsi.cli.service import checked_settings
+    from sepsi.fhir.client import Limits
+    from sepsi.settings import DEFAULT_SOURCE
+
+    settings = checked_settings(site=site_name, fhir_url=url)
+    sources = {n: c for n, c in settings.connections().items() if not url or n == DEFAULT_SOURCE}
+    if not sources:
+        raise ConfigurationError("Give FHIR files or --url, or set SEPSI_FHIR_URL.")
+    chosen = [name.strip().removeprefix("Patient/") for name in chosen]
+    summaries, passed = [], True
+    for name, connection in sources.items():
+        typer.echo(f"\nSource {name}: {plain(connection.url)}\n")
+        survey = Survey(site)
+        # Someone is waiting, so a failure is reported sooner than the cycle would give up.
+        with SamplingClient(connection, limits=Limits(attempts=2)) as client:
+            server = ServerCheck(client, survey, settings.clock, size, chosen)
+            passed &= _print_findings(server.run())
+        if server.patients:
+            summaries.append(summarise(survey, server.patients))
+            passed &= _print_summary(summaries[-1], top)
+    return summaries, passed
+
+
+def _print_findings(findings: Iterable[Finding]) -> bool:
+    passed = True
+    for level, about, text in findings:
+        typer.echo(f"{level.upper() if level == 'failed' else level:8} {about}: {text}")
+        passed &= level != "failed"
+    return passed
+
+
+def _print_summary(summary: "Summary", top: int) -> bool:
+    from sepsi.clinical.signals import INPUTS
+
+    def table(header: list[str], rows: list[list[str]]) -> None:
+        if rows:
+            typer.echo()
+            print_table(header, [[plain(cell) for cell in row] for row in rows])
+
+    table(
+        ["class", "status", "encounters", "use"],
+        [
+            [kind or "none", status or "none", f"{count:,}", "scored" if used else "ignored"]
+            for (kind, status, used), count in summary.encounters.most_common()
+        ],
+    )
+    table(
+        ["signal", f"of {summary.stays:,} stays", "values", "units"],
+        [
+            [
+                name,
+                f"{stays / summary.stays:.0%}",
+                f"{summary.values[name]:,}",
+                ", ".join(unit or "none" for unit in sorted(summary.units.get(name, ()))),
+            ]
+            for name, stays in summary.coverage.items()
+            if stays
+        ],
+    )
+    if unseen := [name for name in INPUTS if not summary.coverage[name]]:
+        typer.echo("\n" + textwrap.fill(f"Not measured in any stay: {', '.join(unseen)}.", 100))
+    table(["not used", "count"], [[why, f"{n:,}"] for why, n in summary.rejected.most_common()])
+    table(
+        ["signal", "unknown unit", "values"],
+        [[name, unit or "none", f"{n:,}"] for (name, unit), n in summary.unknown_units.items()],
+    )
+    table(
+        ["unmapped code", "system", "values", "suggestion", "wording"],
+        [
+            [
+                code or "none",
+                system.rstrip("/").rpartition("/")[2],
+                f"{seen.count:,}",
+                found.entry.signal if (found := summary.suggestions.get((system, code))) else "",
+                seen.display if code else "",
+            ]
+            for (system, code), seen in summary.unmapped[:top]
+        ],
+    )
+    typer.echo()
+    return _print_findings(summary.findings())
+
+
+def _write_starter(path: Path, summaries: list["Summary"], site: "Site") -> None:
+    from sepsi.check.starter import has_suggestions, starter_site
+
+    if not has_suggestions(summaries):
+        return
+    if os.path.lexists(path):
+        typer.echo(f"{path} exists and was left alone. For new suggestions, give --output FILE.")
+        return
+    text = starter_site(summaries, site)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as stream:
+            stream.write(text)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    typer.echo(f"Wrote {path}. Confirm its suggestions, then check again with --site.")

@@ -1,0 +1,99 @@
+"""`sepsi demo`."""
+
+import os
+import tempfile
+import threading
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sepsi.cli.console import SiteOption, note
+
+DEFAULT_PORT = 8000
+
+
+def demo(
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="By default 8000, or any if that is taken.")
+    ] = None,
+    replay: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="Play FHIR or PhysioNet files, not a simulation."),
+    ] = None,
+    site: SiteOption = None,
+    speed: Annotated[float, typer.Option(min=1, max=7200, help="How fast the clock runs.")] = 120,
+    beds: Annotated[int, typer.Option(min=10, max=5000, help="Simulated patients.")] = 60,
+    host: Annotated[str, typer.Option(help="Address to listen on.")] = "127.0.0.1",
+) -> None:
+    """Run a simulated hospital, a throwaway database and the service, on a fast clock."""
+    import msgspec
+
+    from sepsi import serving
+    from sepsi.cli.service import checked_settings
+    from sepsi.errors import ConfigurationError
+    from sepsi.simulator.demo import demo_hospital
+    from sepsi.site import load_site
+    from sepsi.store.database import connect, embedded_database, migrate
+    from sepsi.store.keys import create_key
+
+    # Nothing meant for a real deployment may reach the demo, least of all its database.
+    for name in [name for name in os.environ if name.upper().startswith("SEPSI_")]:
+        del os.environ[name]
+    if load_site(site).sources:
+        raise ConfigurationError("The demo takes no site file that names real sources.")
+    try:
+        listener = serving.listen(host, DEFAULT_PORT if port is None else port)
+    except ConfigurationError:
+        if port is not None:
+            raise
+        listener = serving.listen(host, 0)
+    note("Starting the demo...")
+    with (
+        listener,
+        demo_hospital(replay or [], beds, speed) as hospital,
+        tempfile.TemporaryDirectory(prefix="sepsi-demo-") as folder,
+        embedded_database(Path(folder)) as address,
+    ):
+        migrate(address)
+        with connect(address) as connection:
+            key = create_key(connection, "demo", "admin")
+        settings = checked_settings(
+            fhir_url=hospital.url,
+            clock=msgspec.json.encode(hospital.clock).decode(),
+            interval_minutes=min(max(speed / 12, 1), 60),  # about every five real seconds
+            retention_days=3,
+            log_level="warning",
+            site=site,
+        )
+        shown_host = "127.0.0.1" if host in ("0.0.0.0", "::") else host
+        url = f"http://{shown_host}:{listener.getsockname()[1]}"
+        threading.Thread(
+            target=_announce, args=(url, key, hospital.url, speed, bool(replay)), daemon=True
+        ).start()
+        serving.serve(settings, address, listener)
+
+
+def _announce(url: str, key: str, fhir_url: str, speed: float, replayed: bool) -> None:
+    """Once the first scores exist, so that the lines printed work at once."""
+    import time
+
+    import httpx
+
+    with httpx.Client(timeout=None, trust_env=False) as client:
+        while client.get(f"{url}/readyz").json().get("feed", {}).get("state") == "starting":
+            time.sleep(0.2)
+    patients = "Replayed" if replayed else "Simulated"
+    typer.echo(
+        f"""
+Sepsi is running. {patients} patients; an hour passes in {3600 / speed:g} seconds.
+
+  API docs     {url}/docs
+  Metrics      {url}/metrics
+  FHIR server  {fhir_url}
+  API key      {key}
+
+  curl -H "Authorization: Bearer {key}" "{url}/v1/alerts?priority=high"
+
+Press Ctrl+C to stop. Nothing is kept."""
+    )

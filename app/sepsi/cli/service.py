@@ -1,0 +1,96 @@
+"""`sepsi serve` and `sepsi cycle`."""
+
+import os
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sepsi.cli.console import SiteOption, note
+from sepsi.errors import ConfigurationError, DatabaseError
+
+if TYPE_CHECKING:
+    from sepsi.settings import Settings
+
+
+def checked_settings(**options: object) -> "Settings":
+    """The settings, with command-line options put into the environment for child processes.
+
+    Anything that would fail later, in a child, fails here with its own message.
+    """
+    from sepsi.fhir.client import FhirClient
+    from sepsi.logs import configure_logs
+    from sepsi.settings import load_settings
+
+    os.environ.update({f"SEPSI_{k.upper()}": str(v) for k, v in options.items() if v is not None})
+    settings = load_settings()
+    configure_logs(settings.log_level)
+    for connection in settings.connections().values():
+        FhirClient(connection).close()
+    return settings
+
+
+def _require_sources(settings: "Settings") -> None:
+    if not settings.connections():
+        raise ConfigurationError(
+            "Set SEPSI_FHIR_URL to the hospital's FHIR server, or try `sepsi demo`."
+        )
+
+
+def serve(
+    host: Annotated[str | None, typer.Option(help="Address to listen on [127.0.0.1].")] = None,
+    port: Annotated[int | None, typer.Option(help="Port to listen on [8000].")] = None,
+    site: SiteOption = None,
+    pull: Annotated[
+        bool, typer.Option(help="With --no-pull, only serve what other replicas store.")
+    ] = True,
+) -> None:
+    """Run the API and the scheduler against SEPSI_FHIR_URL."""
+    import structlog
+
+    from sepsi import serving
+    from sepsi.monitor.lineup import Lineup
+    from sepsi.site import load_site
+    from sepsi.store.database import connect, open_database
+
+    settings = checked_settings(host=host, port=port, site=site)
+    if pull:
+        _require_sources(settings)
+    with serving.listen(settings.host, settings.port) as listener:
+        address = open_database(settings)
+        with connect(address) as connection:
+            Lineup(load_site(settings.site)).scorer(connection)
+        log = structlog.get_logger(__name__)
+        log.info(
+            "listening", host=settings.host, port=listener.getsockname()[1], auth=settings.auth
+        )
+        serving.serve(settings, address, listener, pull)
+
+
+def cycle(site: SiteOption = None) -> None:
+    """Run one pull-and-score cycle, then exit: with 0 only if it was complete."""
+    from contextlib import closing
+
+    from sepsi.monitor.cycle import Cycle
+    from sepsi.monitor.lineup import Lineup
+    from sepsi.site import load_site
+    from sepsi.store.database import Unreachable, connect, open_database
+
+    settings = checked_settings(site=site)
+    _require_sources(settings)
+    lineup, complete = Lineup(load_site(settings.site)), True
+    with connect(open_database(settings)) as connection:
+        for name, fhir in settings.connections().items():
+            try:
+                with closing(Cycle(settings, name, fhir, lineup)) as runner:
+                    report = runner.run(connection)
+            except Unreachable:
+                raise DatabaseError("Lost PostgreSQL. The next cycle finishes this one.") from None
+            typer.echo(
+                f"{name}: {report.outcome}. {report.active_stays:,} active stays, "
+                f"{report.values_taken:,} new values, {report.hours_scored:,} hours scored, "
+                f"{report.alerts_raised:,} alerts raised, in {report.seconds:.1f} s."
+            )
+            if report.problem:
+                note(report.problem)
+            complete &= report.outcome == "ok"
+    raise typer.Exit(0 if complete else 1)

@@ -1,0 +1,1 @@
+"""The cycle (pull, store, score, alert) and its schedule."""

@@ -1,0 +1,173 @@
+"""Finds out who is in hospital, and brings their Patients, Encounters and Conditions up to date."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from sepsi.clinical.hours import LOOK_BACK
+from sepsi.clinical.measurements import DAY, HOUR
+from sepsi.clock import to_iso
+from sepsi.fhir.directory import Directory
+from sepsi.fhir.members import members
+from sepsi.fhir.reader import Reader
+from sepsi.fhir.records import OPEN_STATUSES, Person, Place, Records, Visit
+from sepsi.monitor.fetcher import Fetcher, Parameters
+from sepsi.site import Site
+
+_LONGEST_CHAIN = 4  # of merges, of parent Encounters and of parent Locations
+
+
+@dataclass
+class Census:
+    fetcher: Fetcher
+    site: Site
+    known: Records  # as stored after the last cycle
+    now: float
+    closed_since: float  # a stay that ended earlier is no longer watched
+    last_census: float | None  # by the server's clock
+
+    def __post_init__(self) -> None:
+        self._reader = Reader(self.site)
+        self._seen = self._reader.records
+        self._ignored = {kind.upper() for kind in self.site.encounters.ignored_classes}
+        self._reviewed: set[str] = set()  # patients whose Conditions were all read again
+
+    def take(self, pushed: list[str], due: set[str], thorough: bool) -> tuple[Records, bool]:
+        """The records as they now stand, and whether the listing of stays was complete.
+
+        `due` are the patients whose records are to be read again in full.
+        """
+        source = self.fetcher.client.connection.census
+        follows_changes = self.last_census is not None and self.fetcher.sees_all_changes(
+            "Encounter"
+        )
+        lists_all = thorough or not follows_changes or source != "search"
+        if source != "search":
+            complete = self._list_members(source, pushed)
+        else:
+            complete = not lists_all or self._search(
+                "Encounter", {"status": ",".join(OPEN_STATUSES)}
+            )
+        if self.last_census is not None:
+            for kind in ("Encounter", "Patient", "Condition"):
+                # With a list, the hospital has chosen who is watched.
+                wanted = kind != "Encounter" or source == "search"
+                if wanted and self.fetcher.sees_all_changes(kind):
+                    complete &= self._search(kind, self.fetcher.since(self.last_census))
+        if complete and lists_all:
+            self._confirm_absent()
+        self._introduce(due, has_encounters=source != "search")
+        self._locate(due)
+        return self._merged(), complete
+
+    def _search(self, kind: str, parameters: Parameters) -> bool:
+        return self.fetcher.search(self._reader.add_json, kind, parameters)
+
+    def _list_members(self, source: str, references: list[str]) -> bool:
+        complete = True
+        if source != "pushed":
+            body = self.fetcher.read(*source.split("/"))
+            if body == b"":
+                self.fetcher.problems.append(f"The census, {source}, does not exist on the server.")
+            listed = members(body) if body else None
+            if body and listed is None:
+                self.fetcher.problems.append(f"The census, {source}, is not a Group or a List.")
+            references, complete = listed or [], listed is not None
+        named: dict[str, set[str]] = {"Patient": set(), "Encounter": set()}
+        for reference in references:
+            kind, _, name = reference.partition("/")
+            named[kind].add(name)
+        strangers = named["Encounter"] - self.known.visits.keys()
+        self.fetcher.by_id(self._reader, "Encounter", strangers)
+        # A patient who has left the list stays watched until the server says they are discharged.
+        began: dict[str, float] = {}
+        for visit in filter(self._is_current, self.known.visits.values()):
+            began[visit.patient] = min(
+                began.get(visit.patient, self.closed_since), visit.start or 0
+            )
+        patients = named["Patient"] | began.keys() | {v.patient for v in self._seen.visits.values()}
+
+        def recent(chunk: list[str]) -> Parameters:
+            if all(name in began for name in chunk):
+                return {"date": "ge" + to_iso(min(began[name] for name in chunk) - DAY)}
+            return {}
+
+        found = self.fetcher.by_patient(self._reader, "Encounter", sorted(patients), recent)
+        return complete and bool(found or not patients)
+
+    def _is_current(self, visit: Visit) -> bool:
+        recent = visit.state == "open" or (visit.end or 0) >= self.closed_since
+        return recent and visit.state != "void" and visit.kind not in self._ignored
+
+    def _confirm_absent(self) -> None:
+        """Missing from a search is never a discharge: the Encounter itself must say so."""
+        absent = [
+            name
+            for name, visit in self.known.visits.items()
+            if visit.state == "open" and name not in self._seen.visits
+        ]
+        for name in self.fetcher.by_id(self._reader, "Encounter", absent):
+            self._seen.add([replace(self.known.visits[name], state="void")])
+
+    def _introduce(self, due: set[str], has_encounters: bool) -> None:
+        """Read the history of new patients, and of those that they were merged with."""
+        done: set[str] = set()
+        for round_ in range(_LONGEST_CHAIN):
+            records = self._merged()
+            directory = Directory(records)
+            patients = {
+                name
+                for visit in filter(self._is_current, records.visits.values())
+                for survivor in [directory.survivor(visit.patient)]
+                for name in (survivor, *directory.merged_into(survivor))
+            }
+            wanted = sorted(((patients - self.known.people.keys()) | (patients & due)) - done)
+            if not wanted:
+                return
+            done.update(wanted)
+            gone = self.fetcher.by_id(self._reader, "Patient", wanted)
+            self._seen.add(self.known.people.get(name) or Person(name) for name in gone)
+            wanted = [name for name in wanted if "|" not in name]
+            self._reviewed |= self.fetcher.by_patient(self._reader, "Condition", wanted)
+            if round_ or not has_encounters:
+                new = [name for name in wanted if name not in self.known.people]
+                self.fetcher.by_patient(self._reader, "Encounter", new)
+
+    def _locate(self, due: set[str]) -> None:
+        current = list(filter(self._is_current, self._seen.visits.values()))
+        wanted = {
+            name
+            for visit in current
+            for name, _ in visit.places
+            if name not in self.known.places or visit.patient in due
+        }
+        for _ in range(_LONGEST_CHAIN):
+            wanted = {name for name in wanted if name and name not in self._seen.places}
+            gone = self.fetcher.by_id(self._reader, "Location", wanted)
+            self._seen.add(self.known.places.get(name) or Place(name) for name in gone)
+            wanted = {
+                place.part_of
+                for place in self._seen.places.values()
+                if place.id in wanted and (due or place.part_of not in self.known.places)
+            }
+
+    def _merged(self) -> Records:
+        known, seen = self.known, self._seen
+        reviewed = set() if "Condition" in self.fetcher.unavailable else self._reviewed
+        return Records(
+            known.people | seen.people,
+            known.visits | {name: self._dated(visit) for name, visit in seen.visits.items()},
+            {name: d for name, d in known.diagnoses.items() if d.patient not in reviewed}
+            | seen.diagnoses,
+            known.places | seen.places,
+        )
+
+    def _dated(self, visit: Visit) -> Visit:
+        """A missing start or end is put at about when it was noticed, and then stays put."""
+        before = self.known.visits.get(visit.id)
+        if visit.start is None and (before or visit.state == "open"):
+            start = before and before.start
+            visit = replace(visit, start=start or int(self.now) - LOOK_BACK * HOUR)
+        if visit.end is None and visit.state == "closed":
+            visit = replace(visit, end=(before.end or int(self.now)) if before else visit.start)
+        return visit

@@ -1,0 +1,198 @@
+"""Reads new and changed measurements, and stores them a batch of patients at a time."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+
+from sepsi.clinical.hours import LONGEST_STAY
+from sepsi.clinical.measurements import DAY, HOUR, Measurements, hour_of, key_of
+from sepsi.clinical.signals import INFUSIONS, SIGNALS
+from sepsi.clinical.stays import BEFORE_ADMISSION, assign
+from sepsi.clock import to_iso
+from sepsi.fhir.reader import Reader
+from sepsi.monitor.fetcher import Fetcher, Parameters
+from sepsi.monitor.ingest import Change, Pulled, days_to_load, ingest
+from sepsi.monitor.roster import Roster
+from sepsi.site import Site
+from sepsi.store import roster as stored_roster
+from sepsi.store.database import Connection
+from sepsi.store.roster import Cursor
+
+T = TypeVar("T")
+
+REREAD_WINDOW = 72 * HOUR
+LATE_RESULTS = DAY  # how far back a server without _lastUpdated is searched on every cycle
+_TIME_PARAMETERS = {"Observation": "date", "MedicationAdministration": "effective-time"}
+_PATIENTS_PER_PULL = 200
+_PATIENTS_PER_MERGE = 2500
+_RESOURCES_PER_MERGE = 250_000
+
+
+def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+@dataclass
+class Pull:
+    connection: Connection
+    fetcher: Fetcher
+    site: Site
+    roster: Roster
+    cursors: dict[str, Cursor]
+    now: int
+    server_now: int
+    reread_every: float
+    heard: set[str] = field(default_factory=set)  # patients whose Observations are up to date
+    taken: int = 0
+    rejected: Counter[str] = field(default_factory=Counter)
+    newest_data: int = 0
+
+    def __post_init__(self) -> None:
+        self._watches = self.roster.by_patient()
+        self._names = {key_of(name): name for name in self._watches}
+        self._doubted: set[str] = set()
+
+    def changes(self) -> None:
+        """What is new for the patients we know, then the whole stay of those we do not."""
+        oldest = self.now - LONGEST_STAY * HOUR
+        needed = {
+            name: max(min(watch.stay.start for watch in watches), oldest) - BEFORE_ADMISSION
+            for name, watches in self._watches.items()
+        }
+        new = {
+            name: since
+            for name, since in needed.items()
+            if name not in self.cursors or self.cursors[name].pulled_from > since
+        }
+        # Those who have waited longest go first, so that running out of time starves nobody.
+        known = sorted(needed.keys() - new.keys(), key=lambda n: (self.cursors[n].pulled_at, n))
+        everyone_at_once = self.fetcher.sees_all_changes("Observation")
+        for patients in batches(
+            known, max(len(known), 1) if everyone_at_once else _PATIENTS_PER_PULL
+        ):
+            complete = self._read(patients, {})
+            for name in complete:
+                self.cursors[name].pulled_at = self.server_now
+            self._save_cursors(complete)
+        for patients in batches(new, _PATIENTS_PER_PULL):
+            complete = self._read(patients, new)
+            for name in complete:
+                # Spread the re-reads over their interval, so that no one cycle bears them all.
+                due = self.now + self.reread_every * (1 + key_of(name) % 1000) / 1000
+                self.cursors[name] = Cursor(name, new[name], self.server_now, int(due))
+            self._save_cursors(complete)
+
+    def reread(self, patients: Iterable[str]) -> None:
+        """Read whole windows again: a deleted or moved record shows only by its absence."""
+        since = {
+            name: max(self.now - REREAD_WINDOW, self.cursors[name].pulled_from)
+            for name in sorted(patients)
+            if name in self._watches and name in self.cursors
+        }
+        for batch in batches(since, _PATIENTS_PER_PULL):
+            complete = self._read(batch, since)
+            for name in complete:
+                self.cursors[name].reread_at = int(self.now + self.reread_every)
+            self._save_cursors(complete)
+
+    def _save_cursors(self, patients: set[str]) -> None:
+        for name in self._doubted & patients:
+            self.cursors[name].reread_at = self.now  # look again on the next cycle
+        cursors = [self.cursors[name] for name in patients]
+        stored_roster.save_cursors(self.connection, self.roster.source, cursors)
+
+    def _read(self, patients: list[str], whole_since: dict[str, int]) -> set[str]:
+        """Changes or, with `whole_since`, everything. Returns the patients read completely."""
+        fetcher = self.fetcher
+        self._reader, self._pending, self._lacks_references = Reader(self.site), 0, False
+        complete = set(patients)
+        listed_since = whole_since or {
+            name: self.cursors[name].pulled_at - LATE_RESULTS for name in patients
+        }
+        unread: list[str] = []
+        for kind, time_parameter in _TIME_PARAMETERS.items():
+            by_change = not whole_since and kind in fetcher.profile.last_updated
+
+            def window(
+                chunk: list[str], by_change: bool = by_change, name: str = time_parameter
+            ) -> Parameters:
+                if by_change:
+                    return fetcher.since(min(self.cursors[each].pulled_at for each in chunk))
+                return {name: "ge" + to_iso(min(listed_since[each] for each in chunk))}
+
+            if not whole_since and fetcher.sees_all_changes(kind):
+                whole = fetcher.search(
+                    lambda page: self._take(page, patients), kind, window(patients)
+                )
+                found = set(patients) if whole else set()
+            else:
+                found = fetcher.by_patient(self._reader, kind, patients, window)
+            if kind == "Observation":
+                self.heard |= found
+            if by_change or kind in fetcher.unavailable:
+                unread += [
+                    name for name in SIGNALS if (name in INFUSIONS) != (kind == "Observation")
+                ]
+            complete &= found
+        self._fetch_referenced()
+        if self._lacks_references:
+            complete = set()
+        authoritative = complete if len(unread) < len(SIGNALS) else set()
+        self._merge(patients, {name: listed_since[name] for name in authoritative}, unread)
+        return complete
+
+    def _take(self, page: bytes, patients: list[str]) -> None:
+        """After a long outage the changes may not fit in memory at once."""
+        self._pending += self._reader.add_json(page)
+        if self._pending >= _RESOURCES_PER_MERGE:
+            self._fetch_referenced()
+            self._merge(patients, {}, [])
+            self._reader, self._pending = Reader(self.site), 0
+
+    def _fetch_referenced(self) -> None:
+        """Medications and Specimens, without which some values cannot be read."""
+        problems = len(self.fetcher.problems)
+        for kind, names in self._reader.wanted().items():
+            self.fetcher.by_id(self._reader, kind, names)
+        self._lacks_references |= len(self.fetcher.problems) > problems
+
+    def _merge(
+        self, patients: list[str], complete_since: dict[str, int], unread: list[str]
+    ) -> None:
+        readings = self._reader.readings(self.roster.directory)
+        self.rejected += readings.rejected
+        pulled = Pulled(
+            readings.measurements,
+            readings.delivered,
+            {key_of(name): since for name, since in complete_since.items()},
+            [SIGNALS[name].id for name in unread],
+        )
+        since = days_to_load(pulled, list(map(key_of, patients)), self.now)
+        for some in batches(since.items(), _PATIENTS_PER_MERGE):
+            with self.connection.transaction():
+                self._note(ingest(self.connection, self.roster.source, pulled, dict(some)))
+
+    def _note(self, change: Change) -> None:
+        """Mark the stays and hours to be scored again, in the transaction that changed them."""
+        self._doubted.update(self._names[key] for key in change.doubted)
+        self.taken += len(change.added)
+        times = change.added.time
+        self.newest_data = int(times.max(initial=self.newest_data, where=times <= self.now + HOUR))
+        changed = Measurements.join([change.added, change.removed])
+        names = [self._names[key] for key in np.unique(changed.patient).tolist()]
+        watches = list({w.pk: w for name in names for w in self._watches[name]}.values())
+        owner = assign([watch.stay for watch in watches], changed)
+        first = np.full(len(watches) + 1, np.iinfo(np.int64).max)
+        np.minimum.at(first, owner, hour_of(changed.time))
+        corrected = set(owner[len(change.added) :].tolist())
+        touched = []
+        for index in np.unique(owner[owner >= 0]).tolist():
+            watches[index].touch(int(first[index]), index in corrected)
+            touched.append(watches[index])
+        stored_roster.save_touches(self.connection, touched)

@@ -1,0 +1,33 @@
+"""Rebuilds one stored hour from its measurements, to explain it."""
+
+import numpy as np
+
+from sepsi.clinical.hours import LOOK_BACK, Hours
+from sepsi.clinical.measurements import hour_of, key_of
+from sepsi.clinical.stays import BEFORE_ADMISSION, assign
+from sepsi.clinical.timeline import Timeline
+from sepsi.risk.explanations import explain
+from sepsi.risk.scorer import Scorer
+from sepsi.risk.snapshots import Layout, pack
+from sepsi.store.database import Connection
+from sepsi.store.measurements import day_of, load_days
+from sepsi.store.roster import stay_with_siblings
+from sepsi.views import Score
+
+
+def explain_stored(
+    connection: Connection, scorer: Scorer, source: str, pk: int, hour: int
+) -> dict[str, Score]:
+    stay, *siblings = stay_with_siblings(connection, pk)
+    since = dict.fromkeys(map(key_of, stay.patients), day_of(stay.start - BEFORE_ADMISSION))
+    measurements = load_days(connection, source, since)
+    owner = np.where(assign([stay, *siblings], measurements) == 0, 0, -1)
+    first, last = np.array([max(hour_of(stay.start), hour - LOOK_BACK)]), np.array([hour])
+    scores = scorer.score(Hours.since(Timeline([stay], measurements, owner, first, last), last))
+    views = Layout.of(scores).view(pack(scores)[0], hour, 0, inputs=False)["scores"]
+    given = [name for name in scorer.models if views[name]["value"] is not None]
+    for name, reasons in zip(
+        given, explain(scorer, scores.hours, [(n, 0) for n in given]), strict=True
+    ):
+        views[name]["contributors"] = reasons
+    return {name: views[name] for name in scorer.models}

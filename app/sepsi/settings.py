@@ -1,0 +1,119 @@
+"""The `SEPSI_*` environment variables."""
+
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, FilePath, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+
+from sepsi.clock import Clock
+from sepsi.errors import ConfigurationError
+from sepsi.fhir.connection import Connection
+from sepsi.site import load_site
+
+DEFAULT_SOURCE = "default"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="SEPSI_",
+        env_nested_delimiter="_",
+        env_nested_max_split=1,
+        env_ignore_empty=True,
+        hide_input_in_errors=True,
+        frozen=True,
+    )
+
+    fhir: Connection | None = None
+    site: str | None = Field(None, description="The site file, or `mimic`.")
+    database_url: SecretStr | None = Field(
+        None, description="PostgreSQL address. Without it, an embedded server is started."
+    )
+    database_url_file: FilePath | None = Field(None, description="File with that address.")
+    database_password: SecretStr | None = Field(
+        None, description="The database password, if the address has none."
+    )
+    database_password_file: FilePath | None = Field(None, description="File with that password.")
+    data_dir: Path = Field(
+        Path("~/.local/share/sepsi"), description="Where the embedded PostgreSQL keeps its files."
+    )
+    host: str = Field("127.0.0.1", description="Address to listen on.")
+    port: int = Field(8000, ge=0, le=65535, description="Port to listen on.")
+    workers: int = Field(1, ge=1, le=64, description="API processes.")
+    interval_minutes: float = Field(60, ge=1, le=1440, description="Time between cycles.")
+    reread_hours: float = Field(
+        24, ge=0, le=72, description="How often each patient's last 72 hours are read again."
+    )
+    retention_days: float = Field(
+        30, ge=2, le=36500, description="How long a stay is kept after its discharge."
+    )
+    audit_retention_days: float = Field(
+        365, ge=1, le=36500, description="How long audit entries are kept."
+    )
+    auth: Literal["required", "none"] = Field(
+        "required", description="`none` opens the API to anyone who can reach it."
+    )
+    max_body_mb: float = Field(32, gt=0, le=4096, description="Largest request body.")
+    log_level: Literal["debug", "info", "warning", "error"] = Field(
+        "info", description="Least level that is logged."
+    )
+    clock: Clock = Clock()  # set by the demo and by tests
+
+    @field_validator("auth", "log_level", mode="before")
+    @classmethod
+    def _any_case(cls, word: Any) -> Any:
+        return word.strip().lower() if isinstance(word, str) else word
+
+    def secret(self, name: str) -> str | None:
+        """A setting that may instead be in the file named by its `_FILE` twin."""
+        path: Path | None = getattr(self, f"{name}_file")
+        given: SecretStr | None = getattr(self, name)
+        if path and given:
+            raise ConfigurationError(f"Set SEPSI_{name.upper()} or its _FILE form, not both.")
+        if path:
+            try:
+                return path.read_text("utf-8-sig").strip()
+            except (OSError, UnicodeError):
+                raise ConfigurationError(f"Cannot read {path} as UTF-8 text.") from None
+        return given.get_secret_value() if given else None
+
+    def connections(self) -> dict[str, Connection]:
+        """The FHIR sources: the one in the environment, and those in the site file."""
+        found = {DEFAULT_SOURCE: self.fhir} if self.fhir else {}
+        for name, entry in load_site(self.site).sources.items():
+            if name in found or not re.fullmatch(r"[\w-]{1,40}", name, re.ASCII):
+                raise ConfigurationError(
+                    f"Source {name!r} needs a name of its own, in letters, digits, - and _."
+                )
+            try:
+                found[name] = Connection(**entry)
+            except ValidationError as error:
+                raise ConfigurationError(_explain(error, f"sources.{name}.", ".")) from None
+        for name, connection in found.items():
+            if connection.behaviour.per_patient and connection.census == "search":
+                raise ConfigurationError(
+                    f"Source {name} is searched one patient at a time, so it needs a census: "
+                    "set it (SEPSI_FHIR_CENSUS) to Group/ID, List/ID or pushed."
+                )
+        return found
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        raise ConfigurationError(_explain(error, "SEPSI_", "_")) from None
+    except SettingsError as error:
+        raise ConfigurationError(f"A SEPSI_ setting is malformed: {error}") from None
+
+
+def _explain(error: ValidationError, prefix: str, joiner: str) -> str:
+    def name(location: tuple[int | str, ...]) -> str:
+        path = joiner.join(map(str, location))
+        return prefix + (path.upper() if prefix.isupper() else path)
+
+    return "; ".join(
+        f"{name(problem['loc'])}: {problem['msg'].removeprefix('Value error, ')}"
+        for problem in error.errors()
+    )

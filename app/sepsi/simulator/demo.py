@@ -1,0 +1,46 @@
+"""A hospital that plays by itself behind a FHIR endpoint: simulated, or replayed from files."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from sepsi.clock import Clock
+from sepsi.simulator.hospital import Hospital
+from sepsi.simulator.recordings import recorded_resources
+from sepsi.simulator.replay import Replay
+from sepsi.simulator.server import FhirServer
+from sepsi.simulator.store import ResourceStore
+
+_STEP_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Playing:
+    url: str
+    clock: Clock
+
+
+@contextmanager
+def demo_hospital(replay: Sequence[Path], beds: int, speed: float) -> Iterator[Playing]:
+    now = time.time()
+    store = ResourceStore(Clock.starting_at(now, 0))
+    hospital = (
+        Replay(store, recorded_resources(replay), shift_to=now) if replay else Hospital(store, beds)
+    )
+    hospital.advance(now)
+    store.clock = clock = Clock.starting_at(now, speed)
+    stop = threading.Event()
+
+    def play() -> None:
+        while not stop.wait(_STEP_SECONDS):
+            hospital.advance(clock.now())
+
+    with FhirServer(store) as server:
+        threading.Thread(target=play, daemon=True).start()
+        try:
+            yield Playing(server.url, clock)
+        finally:
+            stop.set()

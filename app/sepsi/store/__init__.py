@@ -1,0 +1,1 @@
+"""PostgreSQL: the only SQL in the service. Callers own the transaction."""

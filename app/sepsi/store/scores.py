@@ -1,0 +1,184 @@
+"""Hourly scores: written by the cycle, read by the API."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+
+from sepsi.clinical.measurements import key_of
+from sepsi.risk.snapshots import Layout
+from sepsi.store.database import Connection, one, upsert
+from sepsi.views import StayState
+
+_layouts: dict[int, Layout] = {}  # an id is a hash of the content, so this never goes stale
+
+_SCORED = """s.pk, s.source, s.id, s.patient, s.ward, s.bed, s.name, s.number, s.state, s.failed,
+             s.admission_hour, s.heard_hour, s.heard_at, s.last_vital, r.hour, r.layout, r.data"""
+
+
+class Scored(NamedTuple):
+    """One stored hour with its stay. The last three are None for a stay not yet scored."""
+
+    pk: int
+    source: str
+    encounter: str
+    patient: str
+    ward: str
+    bed: str
+    name: str
+    number: str
+    state: StayState
+    failed: bool
+    admission_hour: int | None
+    heard_hour: int
+    heard_at: int | None
+    last_vital: int | None
+    hour: int | None
+    layout: int | None
+    data: bytes | None
+
+
+class Progress(NamedTuple):
+    """What scoring leaves on a stay."""
+
+    pk: int
+    state: StayState
+    admission_hour: int
+    scored_hour: int
+    status: str
+    risk: float | None
+    last_vital: int | None
+    window_day: int | None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which stays to list; None means any."""
+
+    state: StayState = "active"
+    source: str | None = None
+    ward: str | None = None
+    patient: str | None = None
+    status: str | None = None
+    min_risk: float | None = None
+    alerting: bool | None = None
+
+
+def save_layout(connection: Connection, layout: Layout) -> int:
+    body = msgspec.json.encode(layout).decode()
+    query = "INSERT INTO layouts VALUES (%s, %s) ON CONFLICT DO NOTHING"
+    connection.execute(query, [key_of(body), body])
+    return key_of(body)
+
+
+def load_layout(connection: Connection, id: int) -> Layout:
+    if id not in _layouts:
+        body = one(connection, "SELECT body FROM layouts WHERE id = %s", [id])
+        _layouts[id] = msgspec.json.decode(body, type=Layout)
+    return _layouts[id]
+
+
+def save_scores(
+    connection: Connection,
+    layout: int,
+    stays: Sequence[int],
+    hours: Sequence[int],
+    rows: Sequence[bytes],
+) -> None:
+    upsert(
+        connection,
+        "scores",
+        {"stay": "int8", "hour": "int4"},
+        {"layout": "int8", "data": "bytea"},
+        zip(stays, hours, [layout] * len(rows), rows, strict=True),
+    )
+
+
+def save_progress(connection: Connection, layout: int, stays: Sequence[Progress]) -> None:
+    """Also drops the hours that a changed start or end has put outside the stay."""
+    connection.execute(
+        """WITH new AS (
+               SELECT * FROM unnest(%b::int8[], %b::text[], %b::int4[], %b::int4[], %b::text[],
+                                    %b::float8[], %b::int8[], %b::int4[])
+               AS new (pk, state, admission_hour, scored_hour, status, risk, last_vital, window_day)
+           ), trimmed AS (
+               DELETE FROM scores USING new JOIN stays AS old USING (pk)
+               WHERE (old.admission_hour < new.admission_hour OR old.scored_hour > new.scored_hour)
+               AND scores.stay = new.pk
+               AND scores.hour NOT BETWEEN new.admission_hour AND new.scored_hour
+           )
+           UPDATE stays SET (state, admission_hour, scored_hour, status, risk, last_vital,
+                             window_day, layout, rescore_from, corrected, failed) =
+               (new.state, new.admission_hour, new.scored_hour, new.status, new.risk,
+                new.last_vital, new.window_day, %s, NULL, false, false)
+           FROM new WHERE stays.pk = new.pk""",
+        [*map(list, zip(*stays, strict=True)), layout],
+    )
+
+
+def latest_scores(
+    connection: Connection, selection: Selection, stale_before: float, after: int, limit: int
+) -> list[Scored]:
+    """In the order in which the stays were first seen, which paging can rely on."""
+    conditions = {
+        "state": "s.state = %(state)s",
+        "source": "s.source = %(source)s",
+        "ward": "s.ward = %(ward)s",
+        "patient": "s.patients @> ARRAY[%(patient)s]",
+        "status": """%(status)s = CASE WHEN s.state = 'active' AND s.last_vital <= %(stale)s
+                                  THEN 'stale' ELSE s.status END""",
+        "min_risk": "s.risk >= %(min_risk)s",
+        "alerting": """%(alerting)s = EXISTS (SELECT FROM alerts WHERE stay = s.pk
+                                              AND closed_at IS NULL AND priority = 'high')""",
+    }
+    given = {name: value for name, value in vars(selection).items() if value is not None}
+    rows = connection.execute(
+        f"""SELECT {_SCORED} FROM stays AS s
+            LEFT JOIN scores AS r ON r.stay = s.pk AND r.hour = s.scored_hour
+            WHERE s.pk > %(after)s AND {" AND ".join(conditions[name] for name in given)}
+            ORDER BY s.pk LIMIT %(limit)s""",
+        given | {"after": after, "limit": limit, "stale": int(stale_before)},
+        binary=True,
+    )
+    return list(map(Scored._make, rows.fetchall()))
+
+
+def history(
+    connection: Connection,
+    by: str,
+    name: str,
+    source: str | None,
+    hours: tuple[int, int],
+    before: tuple[int, int],
+    limit: int,
+) -> list[Scored]:
+    """The hours of an "encounter" or a "patient", newest first, before an (hour, stay) position.
+
+    A stay with no such hour gives one row without scores. Every stay gives up to `limit` rows.
+    """
+    match = {"encounter": "s.id = %(name)s", "patient": "s.patients @> ARRAY[%(name)s]"}[by]
+    rows = connection.execute(
+        f"""SELECT {_SCORED} FROM stays AS s LEFT JOIN LATERAL (
+                SELECT hour, layout, data FROM scores WHERE stay = s.pk
+                AND hour BETWEEN %(first)s AND %(last)s AND (hour, stay) < (%(hour)s, %(stay)s)
+                ORDER BY hour DESC LIMIT %(limit)s
+            ) AS r ON true
+            WHERE {match} AND s.state != 'cancelled' AND s.source = coalesce(%(source)s, s.source)
+            ORDER BY r.hour DESC NULLS LAST, s.pk DESC""",
+        {"name": name, "source": source, "limit": limit}
+        | {"first": hours[0], "last": hours[1], "hour": before[0], "stay": before[1]},
+        binary=True,
+    )
+    return list(map(Scored._make, rows.fetchall()))
+
+
+def present_rows(connection: Connection, source: str, layout: int) -> list[bytes]:
+    """The latest hour of every active stay that was scored in this layout."""
+    rows: list[tuple[Any, ...]] = connection.execute(
+        """SELECT data FROM stays JOIN scores ON stay = pk AND hour = scored_hour
+           WHERE source = %s AND state = 'active' AND scores.layout = %s""",
+        [source, layout],
+        binary=True,
+    ).fetchall()
+    return [data for (data,) in rows]
