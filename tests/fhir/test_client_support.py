@@ -7,8 +7,9 @@ import pytest
 
 from sepsi.clock import Clock
 from sepsi.errors import FhirError
-from sepsi.fhir.client import FhirClient, Limits
+from sepsi.fhir.client import FhirClient
 from sepsi.fhir.connection import Connection
+from sepsi.fhir.transport import Limits
 from sepsi.simulator.server import FhirServer
 from sepsi.simulator.store import ResourceStore
 from sepsi.simulator.wire import Listener, json_response

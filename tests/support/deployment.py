@@ -10,7 +10,7 @@ import uvicorn
 
 from sepsi.api.app import create_app
 from sepsi.clock import Clock
-from sepsi.fhir.client import Limits
+from sepsi.fhir.transport import Limits
 from sepsi.monitor.cycle import Cycle
 from sepsi.monitor.lineup import Lineup
 from sepsi.risk.model import shipped_models

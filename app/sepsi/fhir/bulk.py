@@ -11,8 +11,9 @@ import httpx
 import msgspec
 
 from sepsi.errors import ConfigurationError, FhirError
-from sepsi.fhir.client import FhirClient, Request, requested_wait
+from sepsi.fhir.client import FhirClient
 from sepsi.fhir.paging import is_failure, onto_origin
+from sepsi.fhir.transport import Request, requested_wait
 
 _LABEL = "export"
 

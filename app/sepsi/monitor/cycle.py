@@ -13,8 +13,9 @@ import structlog
 
 from sepsi.clinical.measurements import DAY, hour_of
 from sepsi.errors import SepsiError
-from sepsi.fhir.client import FhirClient, Limits
+from sepsi.fhir.client import FhirClient
 from sepsi.fhir.connection import Connection as FhirConnection
+from sepsi.fhir.transport import Limits
 from sepsi.monitor.census import Census
 from sepsi.monitor.fetcher import Fetcher
 from sepsi.monitor.gauges import population_gauges
