@@ -1,0 +1,152 @@
+# docs/operating.md says what to do for each rule.
+#
+# All sepsi_ metrics but HTTP latency come from PostgreSQL, so every replica reports the same
+# numbers. Take their max across instances: a sum would count each event once per replica.
+groups:
+  - name: sepsi-service
+    rules:
+      - alert: SepsiDown
+        expr: absent(up{job="sepsi"} == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of Sepsi answers.
+
+      - alert: SepsiReplicaDown
+        expr: >-
+          (up{job="sepsi"} == 0 or sepsi_database_up == 0) and on () max(sepsi_database_up) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer, or cannot read PostgreSQL."
+
+      - alert: SepsiDatabaseDown
+        expr: max(sepsi_database_up) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of Sepsi can read PostgreSQL.
+
+      - alert: SepsiApiErrors
+        expr: >-
+          sum(rate(sepsi_http_request_duration_seconds_count{route=~"/v1/.*", status=~"5.."}[15m]))
+          / sum(rate(sepsi_http_request_duration_seconds_count{route=~"/v1/.*"}[15m])) > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 5% of API requests end in a server error.
+
+  - name: sepsi-feed
+    rules:
+      # The timestamp is 0 before the first success, and absent while Sepsi or PostgreSQL is down.
+      - alert: SepsiNoSuccessfulCycle
+        expr: >-
+          time() - max by (source) (sepsi_last_success_timestamp_seconds)
+          > scalar(max(sepsi_cycle_interval_seconds)) + 15 * 60
+          or absent(sepsi_last_success_timestamp_seconds)
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "A complete cycle is overdue{{ with $labels.source }} for {{ . }}{{ end }}."
+
+      # The limit at which the API calls the feed silent.
+      - alert: SepsiDataLag
+        expr: >-
+          max by (source) (sepsi_data_lag_seconds)
+          > scalar(max(sepsi_cycle_interval_seconds)) + 4 * 3600
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.source }} has sent no recent measurement."
+
+      - record: source:sepsi_active_stays
+        expr: sum by (source) (max by (source, status) (sepsi_stays{status!="dormant"}))
+
+      - alert: SepsiFewStaysScored
+        expr: >-
+          sum by (source) (max by (source, status) (sepsi_stays{status=~"ok|limited"}))
+          <= source:sepsi_active_stays / 2
+        for: 1h
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.source }} lists no stay, or half of its stays lack a current score."
+
+      - alert: SepsiCensusDropped
+        expr: >-
+          source:sepsi_active_stays < avg_over_time(source:sepsi_active_stays[7d]) / 2
+          and avg_over_time(source:sepsi_active_stays[7d]) >= 20
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.source }} lists under half of its usual stays."
+
+      # Cycles that fail on and off never add up to an overdue one.
+      - alert: SepsiIncompletePulls
+        expr: >-
+          sum by (source) (max by (source, outcome) (increase(sepsi_cycles_total{outcome!="ok"}[6h])))
+          > clamp_min(
+            sum by (source) (max by (source, outcome) (increase(sepsi_cycles_total[6h]))) / 4, 2.5)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over a quarter of the cycles of {{ $labels.source }} are incomplete or fail."
+
+      - alert: SepsiStaysFailing
+        expr: max by (source) (sepsi_stays{status="failed"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} stays of {{ $labels.source }} cannot be scored."
+
+  - name: sepsi-data
+    interval: 2m
+    rules:
+      - alert: SepsiSignalVanished
+        expr: >-
+          max by (source, signal) (sepsi_signal_coverage_ratio)
+          < (max by (source, signal) (avg_over_time(sepsi_signal_coverage_ratio[7d])) >= 0.1) / 4
+        for: 1h
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.signal }} has all but stopped arriving from {{ $labels.source }}."
+
+      # Against the hospital's own week: most differ from the training data from the first day.
+      - alert: SepsiInputDrift
+        expr: >-
+          max by (source, model, signal) (sepsi_input_drift)
+          > 0.25 + 2 * max by (source, model, signal) (avg_over_time(sepsi_input_drift[7d] offset 1d))
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: "The values of {{ $labels.signal }} from {{ $labels.source }} have shifted."
+
+      - record: source:sepsi_high_alerts:increase6h
+        expr: >-
+          sum by (source) (max by (source, score) (
+            increase(sepsi_alerts_total{priority="high", change="raised"}[6h])))
+
+      # Three times the usual rate, once a day of it is known; or 15% of all stays at any time.
+      - alert: SepsiAlertSurge
+        expr: >-
+          source:sepsi_high_alerts:increase6h >= 10 and (
+            (
+              source:sepsi_high_alerts:increase6h
+              > 3 * avg_over_time(source:sepsi_high_alerts:increase6h[7d] offset 6h)
+              and source:sepsi_high_alerts:increase6h offset 1d
+            )
+            or source:sepsi_high_alerts:increase6h > 0.15 * source:sepsi_active_stays
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.source }} raises far more high-priority alerts than usual."
+
+      # At 10 a day, a day without one happens by chance about once in 22,000.
+      - alert: SepsiAlertsStopped
+        expr: >-
+          max_over_time(source:sepsi_high_alerts:increase6h[18h]) == 0
+          and 4 * avg_over_time(source:sepsi_high_alerts:increase6h[7d] offset 1d) >= 10
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.source }} has raised no high-priority alert for a day."
