@@ -19,6 +19,7 @@ CREATE TABLE sources (
     outcome text,
     problem text,
     unavailable text[] NOT NULL,
+    offered text[] NOT NULL DEFAULT '{}',
     active_stays integer NOT NULL
 );
 

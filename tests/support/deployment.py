@@ -41,11 +41,13 @@ SEPTIC = {
 class Deployment:
     """Hours in its methods count from START. `settings` are fields of `Settings`."""
 
-    def __init__(self, address, *, profile="generic", auth=None, fhir=None, store=None, **settings):
+    def __init__(
+        self, address, *, profile="generic", auth=None, fhir=None, store=None, ssl=None, **settings
+    ):
         self.address, self._stack = address, ExitStack()
         self.store = store or ResourceStore(Clock(START, speed=0))
         self.clock = self.store.clock
-        self.server = self._stack.enter_context(FhirServer(self.store, profile, auth))
+        self.server = self._stack.enter_context(FhirServer(self.store, profile, auth, ssl=ssl))
         connection = {"url": self.server.url, "profile": profile, **(fhir or {})}
         self.settings = Settings(fhir=connection, clock=self.clock, **settings)
         self.db = self._stack.enter_context(connect(address))

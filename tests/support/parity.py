@@ -11,6 +11,7 @@ from sepsi.cli.main import app
 from sepsi.clinical.signals import INPUTS
 
 KINDS = ("Patient", "Encounter", "Condition", "Observation", "MedicationAdministration")
+REFERENCED = ("Medication", "Specimen")
 
 
 def file_scores(paths, folder, *options):
@@ -29,7 +30,9 @@ def file_scores(paths, folder, *options):
 def server_file_scores(store, folder):
     """The same for everything that a simulated server now holds."""
     export = folder / "export.ndjson"
-    export.write_text("".join(json.dumps(r) + "\n" for kind in KINDS for r in store.all(kind)))
+    export.write_text(
+        "".join(json.dumps(r) + "\n" for kind in KINDS + REFERENCED for r in store.all(kind))
+    )
     return file_scores([export], folder)
 
 

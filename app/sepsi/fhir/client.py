@@ -135,16 +135,7 @@ class FhirClient:
 
     def chunks(self, ids: Iterable[str]) -> list[list[str]]:
         """Groups of ids that each fit one search when joined by commas."""
-        groups: list[list[str]] = []
-        room = 0
-        for id in ids:
-            size = len(quote(id, safe=":/", errors="replace")) + 1
-            if size > room or len(groups[-1]) == self.profile.ids_per_search:
-                groups.append([])
-                room = _JOINED_IDS_BYTES
-            groups[-1].append(id)
-            room -= size
-        return groups
+        return fitting_a_url(ids, self.profile.ids_per_search)
 
     def map(self, fn: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
         """Results in order. An error is raised here, and cancels the items not yet begun."""
@@ -155,6 +146,19 @@ class FhirClient:
         finally:
             pool.shutdown(cancel_futures=True)
         return [job.result() for job in jobs]
+
+
+def fitting_a_url(values: Iterable[str], most: int) -> list[list[str]]:
+    groups: list[list[str]] = []
+    room = 0
+    for value in values:
+        size = len(quote(value, safe=":/", errors="replace")) + 1
+        if size > room or len(groups[-1]) == most:
+            groups.append([])
+            room = _JOINED_IDS_BYTES
+        groups[-1].append(value)
+        room -= size
+    return groups
 
 
 def _page(response: httpx.Response, body: Iterator[bytes]) -> tuple[bytes, str | None]:

@@ -4,17 +4,20 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from sepsi.clinical.hours import LOOK_BACK
-from sepsi.clinical.measurements import DAY, HOUR
+from sepsi.clinical.hours import LONGEST_STAY, LOOK_BACK
+from sepsi.clinical.measurements import DAY, HOUR, key_of
 from sepsi.clock import to_iso
 from sepsi.fhir.directory import Directory
 from sepsi.fhir.members import members
 from sepsi.fhir.reader import Reader
 from sepsi.fhir.records import OPEN_STATUSES, Person, Place, Records, Visit
-from sepsi.monitor.fetcher import Fetcher, Parameters
+from sepsi.monitor.fetcher import Fetcher
+from sepsi.monitor.scoring import DORMANT_AFTER
+from sepsi.monitor.searches import Parameters
 from sepsi.site import Site
 
 _LONGEST_CHAIN = 4  # of merges, of parent Encounters and of parent Locations
+_FAR_AHEAD = 2 * DAY  # an end this late, such as the year 9999, stands for none
 
 
 @dataclass
@@ -25,12 +28,15 @@ class Census:
     now: float
     closed_since: float  # a stay that ended earlier is no longer watched
     last_census: float | None  # by the server's clock
+    kept_since: float  # a stay that went dormant earlier has been purged
 
     def __post_init__(self) -> None:
         self._reader = Reader(self.site)
         self._seen = self._reader.records
         self._ignored = {kind.upper() for kind in self.site.encounters.ignored_classes}
         self._reviewed: set[str] = set()  # patients whose Conditions were all read again
+        self._unsearched: set[str] = set()  # listed patients whose Encounters could not be read
+        self.unfinished: set[str] = set()  # patients whose history could not be read
 
     def take(self, pushed: list[str], due: set[str], thorough: bool) -> tuple[Records, bool]:
         """The records as they now stand, and whether the listing of stays was complete.
@@ -55,7 +61,8 @@ class Census:
                 if wanted and self.fetcher.sees_all_changes(kind):
                     complete &= self._search(kind, self.fetcher.since(self.last_census))
         if complete and lists_all:
-            self._confirm_absent()
+            self._confirm_absent(due, sees_changes=source == "search" and follows_changes)
+        self._pass_over_abandoned()
         self._introduce(due, has_encounters=source != "search")
         self._locate(due)
         return self._merged(), complete
@@ -89,25 +96,55 @@ class Census:
 
         def recent(chunk: list[str]) -> Parameters:
             if all(name in began for name in chunk):
-                return {"date": "ge" + to_iso(min(began[name] for name in chunk) - DAY)}
+                since = max(min(began[name] for name in chunk), self.now - LONGEST_STAY * HOUR)
+                return {"date": "ge" + to_iso(since - DAY)}
             return {}
 
         found = self.fetcher.by_patient(self._reader, "Encounter", sorted(patients), recent)
+        self._unsearched = patients - found
         return complete and bool(found or not patients)
 
     def _is_current(self, visit: Visit) -> bool:
         recent = visit.state == "open" or (visit.end or 0) >= self.closed_since
         return recent and visit.state != "void" and visit.kind not in self._ignored
 
-    def _confirm_absent(self) -> None:
+    def _confirm_absent(self, due: set[str], sees_changes: bool) -> None:
         """Missing from a search is never a discharge: the Encounter itself must say so."""
         absent = [
             name
             for name, visit in self.known.visits.items()
-            if visit.state == "open" and name not in self._seen.visits
+            if name not in self._seen.visits
+            and visit.patient not in self._unsearched
+            and (
+                visit.state == "open"
+                or ((visit.patient in due or not sees_changes) and self._is_current(visit))
+            )
         ]
         for name in self.fetcher.by_id(self._reader, "Encounter", absent):
             self._seen.add([replace(self.known.visits[name], state="void")])
+
+    def _pass_over_abandoned(self) -> None:
+        """An Encounter that nobody closed stays purged, until its patient is measured again."""
+        long_ago = self.kept_since - DORMANT_AFTER * HOUR
+        strangers = [
+            visit
+            for visit in self._seen.visits.values()
+            if visit.patient not in self.known.people and self._is_current(visit)
+        ]
+        old = {v.id for v in strangers if v.state == "open" and (v.start or self.now) < long_ago}
+        suspects = {v.patient for v in strangers if v.id in old and "|" not in v.patient}
+        suspects -= {visit.patient for visit in strangers if visit.id not in old}
+        if not suspects:
+            return
+        reader, since = Reader(self.site), self.now - DORMANT_AFTER * HOUR
+        self.fetcher.by_patient(
+            reader, "Observation", sorted(suspects), lambda _: {"date": "ge" + to_iso(since)}
+        )
+        values = reader.readings(Directory(self._seen)).measurements
+        measured = set(values.patient[values.time >= since].tolist())
+        for visit in strangers:
+            if visit.patient in suspects and key_of(visit.patient) not in measured:
+                del self._seen.visits[visit.id]
 
     def _introduce(self, due: set[str], has_encounters: bool) -> None:
         """Read the history of new patients, and of those that they were merged with."""
@@ -129,9 +166,11 @@ class Census:
             self._seen.add(self.known.people.get(name) or Person(name) for name in gone)
             wanted = [name for name in wanted if "|" not in name]
             self._reviewed |= self.fetcher.by_patient(self._reader, "Condition", wanted)
+            self.unfinished |= set(wanted) - (self._reviewed & self._seen.people.keys())
             if round_ or not has_encounters:
-                new = [name for name in wanted if name not in self.known.people]
-                self.fetcher.by_patient(self._reader, "Encounter", new)
+                self.unfinished |= set(wanted) - self.fetcher.by_patient(
+                    self._reader, "Encounter", wanted
+                )
 
     def _locate(self, due: set[str]) -> None:
         current = list(filter(self._is_current, self._seen.visits.values()))
@@ -168,6 +207,6 @@ class Census:
         if visit.start is None and (before or visit.state == "open"):
             start = before and before.start
             visit = replace(visit, start=start or int(self.now) - LOOK_BACK * HOUR)
-        if visit.end is None and visit.state == "closed":
+        if visit.state == "closed" and (visit.end is None or visit.end > self.now + _FAR_AHEAD):
             visit = replace(visit, end=(before.end or int(self.now)) if before else visit.start)
         return visit

@@ -28,7 +28,7 @@ from sepsi.site import load_site
 from sepsi.store import metrics, sources
 from sepsi.store.database import Connection, Unreachable
 from sepsi.store.metrics import Sample
-from sepsi.store.retention import purge
+from sepsi.store.retention import purge, purge_removed_sources
 from sepsi.store.roster import load_cursors, mark_heard
 from sepsi.store.scores import present_rows
 from sepsi.store.sources import SourceState
@@ -66,6 +66,7 @@ class Cycle:
         self.settings, self.source = settings, source
         self._site, self._lineup = load_site(settings.site), lineup
         self._counts: defaultdict[Sample, float] = defaultdict(float)
+        self._configured = {source, *settings.connections()}
         self._counting = threading.Lock()
         self._client = FhirClient(fhir, self._count_request, limits)
 
@@ -97,15 +98,23 @@ class Cycle:
         source, report, state = self.source, self._report, self._state
         scorer = self._lineup.scorer(connection)
         server_now = int(self._client.server_time())
-        fetcher = Fetcher(self._client)
+        # A refusal that has lasted this long is taken as the hospital's decision.
+        offered = set(() if now - (state.succeeded_at or now) > DAY else state.offered)
+        fetcher = Fetcher(self._client, self._site, offered)
         # After an outage, the stays that ended during it are still caught up on.
         closed_since = min(now, state.listed_at or now) - WATCHED_AFTER_DISCHARGE
         roster = Roster.load(connection, source, closed_since)
         cursors = load_cursors(connection, source, closed_since)
         due = {name for name, cursor in cursors.items() if thorough and cursor.reread_at <= now}
 
-        census = Census(fetcher, self._site, roster.records, now, closed_since, state.census_at)
-        records, listed = census.take(sources.pushed_census(connection, source), due, thorough)
+        kept_since = now - self.settings.retention_days * DAY
+        census = Census(
+            fetcher, self._site, roster.records, now, closed_since, state.census_at, kept_since
+        )
+        unread = roster.records.people.keys() - cursors.keys()
+        records, listed = census.take(
+            sources.pushed_census(connection, source), due | unread, thorough
+        )
         for name in roster.update(
             connection, records, self._site, now, closed_since, state.listed_at
         ):
@@ -117,8 +126,13 @@ class Cycle:
         reread_every = self.settings.reread_hours * 3600
         pull = Pull(connection, fetcher, self._site, roster, cursors, now, server_now, reread_every)
         scoring = Scoring(connection, roster, scorer, now)
+        pull.look_again |= census.unfinished
         pull.changes()
         scoring.run(pull.heard)
+        refused = {*state.unavailable, *fetcher.unavailable}
+        if (refused & fetcher.offered) - offered - {"Location"}:
+            pull.start_over()
+            scoring.run(pull.heard)
         if due:  # after the alerts, which should not wait for it
             pull.reread(due)
             scoring.run(pull.heard)
@@ -140,7 +154,8 @@ class Cycle:
         self._count_work(pull, scoring)
         self._state = state._replace(
             newest_data=max(pull.newest_data, state.newest_data or 0) or None,
-            unavailable=sorted(fetcher.unavailable.union(() if thorough else state.unavailable)),
+            unavailable=sorted(refused.union(fetcher.unavailable) - fetcher.offered),
+            offered=sorted(fetcher.offered),
             active_stays=report.active_stays,
         )
 
@@ -163,6 +178,7 @@ class Cycle:
             with connection.transaction():
                 before = now - settings.retention_days * DAY
                 purge(connection, self.source, before, settings.audit_retention_days)
+                purge_removed_sources(connection, self._configured, before)
         write = log.info if report.outcome == "ok" else log.error
         write("cycle", source=self.source, **vars(report))
 

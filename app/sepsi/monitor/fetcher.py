@@ -2,35 +2,50 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import contextmanager
 from typing import TypeVar
 
 from sepsi.clock import to_iso
 from sepsi.errors import FhirError, InputError
 from sepsi.fhir.client import FhirClient
 from sepsi.fhir.reader import Reader
+from sepsi.monitor.searches import Parameters, escaped, observation_searches
+from sepsi.site import Site
 
 T = TypeVar("T")
-Parameters = dict[str, str]
 
 LONGEST_PULL = 40 * 60  # seconds; then what has arrived is scored, and the next cycle carries on
-_NOT_OFFERED = ("not_found", "forbidden", "rejected")
+_REFUSALS = ("not_found", "forbidden", "rejected")
 _ABOUT_THE_SERVER = ("dns", "tls", "connect", "deadline", "auth", "unauthorized")
-_MOST_FAILURES_IN_A_ROW = 8
+_SUSPICIOUS_RUN = 8  # failures in a row, after which we ask whether the server is up at all
+_HOPELESS_RUN = 40  # and after which a resource type is left for the next cycle
 _PLAIN_ID = re.compile(r"[\w.-]+", re.ASCII)
 
 
 class Fetcher:
-    """A failed request is noted in `problems` and costs only the patients that it was for."""
+    """A failed request is noted in `problems` and costs only the patients that it was for.
 
-    def __init__(self, client: FhirClient) -> None:
+    An optional kind of request that is refused counts as `unavailable`, unless the server has been
+    known to answer it: those are `offered`, and their refusal is a failure like any other.
+    """
+
+    def __init__(
+        self, client: FhirClient, site: Site | None = None, offered: Collection[str] = ()
+    ) -> None:
         self.client, self.profile = client, client.profile
         self.problems: list[str] = []
-        self.unavailable: set[str] = set()
+        self.offered = set(offered)
+        self.unavailable: Counter[str] = Counter()
+        self._observation_searches = observation_searches(self.profile, site or Site())
+        self._optional = self.profile.optional_types.union(
+            name for name, _ in self._observation_searches if name != "Observation"
+        )
         self._deadline = time.monotonic() + LONGEST_PULL
-        self._failures_in_a_row = 0
+        self._failures_in_a_row: Counter[str] = Counter()
+        self._server_is_down = False
 
     def since(self, server_time: float) -> Parameters:
         """Changes since a time, with an overlap for writes that became visible late."""
@@ -53,7 +68,7 @@ class Fetcher:
                     take(page)
             return True
 
-        return bool(self._attempt(resource_type, run, True))
+        return bool(self._attempt(resource_type, run))
 
     def by_patient(
         self,
@@ -65,7 +80,7 @@ class Fetcher:
         """Search for some patients at a time, and return those whose search was complete."""
 
         def pages_of(chunk: list[str]) -> list[bytes] | None:
-            query = {"patient": ",".join(map(_escaped, chunk)), **parameters(chunk)}
+            query = {"patient": ",".join(map(escaped, chunk)), **parameters(chunk)}
             return self._all_pages(resource_type, query)
 
         complete: set[str] = set()
@@ -92,7 +107,7 @@ class Fetcher:
             chunks = self.client.chunks(filter(_PLAIN_ID.fullmatch, ids))
             queries += [{"_id": ",".join(chunk)} for chunk in chunks]
 
-        for pages in self.client.map(partial(self._all_pages, resource_type), queries):
+        for pages in self.client.map(lambda query: self._all_pages(resource_type, query), queries):
             self._take(reader, pages or [])
         ids = [name for name in ids if not reader.has(resource_type, name)]
         bodies = self.client.map(lambda name: self.read(resource_type, name), ids)
@@ -101,18 +116,47 @@ class Fetcher:
 
     def read(self, resource_type: str, name: str) -> bytes | None:
         """Empty when the resource does not exist, and None when the request failed."""
-        return self._attempt(
-            resource_type, lambda: self.client.read(resource_type, name, self._deadline) or b"", b""
-        )
+
+        def run() -> bytes:
+            with self._unless_not_offered(resource_type):
+                if body := self.client.read(resource_type, name, self._deadline):
+                    self.offered.add(resource_type)
+                    return body
+            return b""
+
+        return self._attempt(resource_type, run)
 
     def _all_pages(self, resource_type: str, query: Parameters) -> list[bytes] | None:
-        none: list[bytes] = []
-        return self._attempt(resource_type, lambda: list(self._pages(resource_type, query)), none)
+        def run() -> list[bytes]:
+            try:
+                return list(self._pages(resource_type, query))
+            except FhirError as error:
+                if "_id" in query and error.kind in _REFUSALS:
+                    return []  # each is then read by itself
+                raise
+
+        return self._attempt(resource_type, run)
 
     def _pages(self, resource_type: str, parameters: Parameters) -> Iterator[bytes]:
-        filters = self.profile.observation_filters if resource_type == "Observation" else [{}]
-        for extra in filters:
-            yield from self.client.search(resource_type, parameters | extra, self._deadline)
+        is_observation = resource_type == "Observation"
+        for name, extra in self._observation_searches if is_observation else [(resource_type, {})]:
+            if name in self.offered or self.unavailable[name] < _HOPELESS_RUN:
+                with self._unless_not_offered(name):
+                    for page in self.client.search(
+                        resource_type, parameters | extra, self._deadline
+                    ):
+                        self.offered.add(name)
+                        yield page
+
+    @contextmanager
+    def _unless_not_offered(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except FhirError as error:
+            expected = name in self.offered and name != "Location"  # which only names the ward
+            if error.kind not in _REFUSALS or name not in self._optional or expected:
+                raise
+            self.unavailable[name] += 1
 
     def _take(self, reader: Reader, pages: Iterable[bytes]) -> bool:
         try:
@@ -123,27 +167,28 @@ class Fetcher:
             return False
         return True
 
-    def _attempt(self, resource_type: str, request: Callable[[], T], if_not_offered: T) -> T | None:
-        if self._failures_in_a_row >= _MOST_FAILURES_IN_A_ROW:
-            return None  # the server is down: do not wait for it once per patient
+    def _attempt(self, resource_type: str, request: Callable[[], T]) -> T | None:
+        if self._server_is_down or self._failures_in_a_row[resource_type] >= _HOPELESS_RUN:
+            return None  # do not wait for it once per patient
         try:
             result = request()
         except InputError as error:
             self.problems.append(f"The server sent a page that is {error}.")
             return None
         except FhirError as error:
-            if error.kind in _NOT_OFFERED and resource_type in self.profile.optional_types:
-                self.unavailable.add(resource_type)
-                return if_not_offered
             self.problems.append(str(error))
             if error.kind in _ABOUT_THE_SERVER:
-                self._failures_in_a_row = _MOST_FAILURES_IN_A_ROW
+                self._server_is_down = True
             elif error.status is None or error.status in (429, 502, 503, 504):
-                self._failures_in_a_row += 1
+                self._failures_in_a_row[resource_type] += 1
+                if self._failures_in_a_row[resource_type] == _SUSPICIOUS_RUN:
+                    self._check_server()
             return None
-        self._failures_in_a_row = 0
+        self._failures_in_a_row[resource_type] = 0
         return result
 
-
-def _escaped(name: str) -> str:
-    return re.sub(r"([\\,$|])", r"\\\1", name)
+    def _check_server(self) -> None:
+        try:
+            self.client.server_time()
+        except FhirError:
+            self._server_is_down = True

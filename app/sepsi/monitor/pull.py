@@ -13,10 +13,12 @@ from sepsi.clinical.measurements import DAY, HOUR, Measurements, hour_of, key_of
 from sepsi.clinical.signals import INFUSIONS, SIGNALS
 from sepsi.clinical.stays import BEFORE_ADMISSION, assign
 from sepsi.clock import to_iso
+from sepsi.fhir.deliveries import WITHDRAWN, Delivered
 from sepsi.fhir.reader import Reader
-from sepsi.monitor.fetcher import Fetcher, Parameters
+from sepsi.monitor.fetcher import Fetcher
 from sepsi.monitor.ingest import Change, Pulled, days_to_load, ingest
 from sepsi.monitor.roster import Roster
+from sepsi.monitor.searches import Parameters
 from sepsi.site import Site
 from sepsi.store import roster as stored_roster
 from sepsi.store.database import Connection
@@ -25,6 +27,7 @@ from sepsi.store.roster import Cursor
 T = TypeVar("T")
 
 REREAD_WINDOW = 72 * HOUR
+LONG_REREAD_WINDOW = 14 * DAY  # without _lastUpdated, nothing else finds a result that is days late
 LATE_RESULTS = DAY  # how far back a server without _lastUpdated is searched on every cycle
 _TIME_PARAMETERS = {"Observation": "date", "MedicationAdministration": "effective-time"}
 _PATIENTS_PER_PULL = 200
@@ -49,6 +52,7 @@ class Pull:
     server_now: int
     reread_every: float
     heard: set[str] = field(default_factory=set)  # patients whose Observations are up to date
+    look_again: set[str] = field(default_factory=set)  # patients to re-read on the next cycle
     taken: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
     newest_data: int = 0
@@ -56,7 +60,6 @@ class Pull:
     def __post_init__(self) -> None:
         self._watches = self.roster.by_patient()
         self._names = {key_of(name): name for name in self._watches}
-        self._doubted: set[str] = set()
 
     def changes(self) -> None:
         """What is new for the patients we know, then the whole stay of those we do not."""
@@ -72,14 +75,15 @@ class Pull:
         }
         # Those who have waited longest go first, so that running out of time starves nobody.
         known = sorted(needed.keys() - new.keys(), key=lambda n: (self.cursors[n].pulled_at, n))
-        everyone_at_once = self.fetcher.sees_all_changes("Observation")
-        for patients in batches(
-            known, max(len(known), 1) if everyone_at_once else _PATIENTS_PER_PULL
-        ):
-            complete = self._read(patients, {})
-            for name in complete:
-                self.cursors[name].pulled_at = self.server_now
-            self._save_cursors(complete)
+        if known and self.fetcher.sees_all_changes("Observation"):
+            # A few who are behind must not widen the search for everyone.
+            usual = self.cursors[known[len(known) // 2]].pulled_at
+            together = [name for name in known if self.cursors[name].pulled_at >= usual]
+            complete = self._advance(self._read(together, {}, everyone_at_once=True))
+            # One patient's record can break a search for all, so the others get their own.
+            known = [name for name in known if name not in complete]
+        for patients in batches(known, _PATIENTS_PER_PULL):
+            self._advance(self._read(patients, {}))
         for patients in batches(new, _PATIENTS_PER_PULL):
             complete = self._read(patients, new)
             for name in complete:
@@ -88,10 +92,19 @@ class Pull:
                 self.cursors[name] = Cursor(name, new[name], self.server_now, int(due))
             self._save_cursors(complete)
 
+    def start_over(self) -> None:
+        """Read every stay from its start, as when the server begins to offer more."""
+        stored_roster.forget_cursors(self.connection, self.roster.source, self.cursors)
+        self.cursors.clear()
+        self.look_again.update(self._watches)
+        self.changes()
+
     def reread(self, patients: Iterable[str]) -> None:
         """Read whole windows again: a deleted or moved record shows only by its absence."""
+        sees_late = "Observation" in self.fetcher.profile.last_updated
+        window = REREAD_WINDOW if sees_late else LONG_REREAD_WINDOW
         since = {
-            name: max(self.now - REREAD_WINDOW, self.cursors[name].pulled_from)
+            name: max(self.now - window, self.cursors[name].pulled_from)
             for name in sorted(patients)
             if name in self._watches and name in self.cursors
         }
@@ -101,13 +114,21 @@ class Pull:
                 self.cursors[name].reread_at = int(self.now + self.reread_every)
             self._save_cursors(complete)
 
+    def _advance(self, patients: set[str]) -> set[str]:
+        for name in patients:
+            self.cursors[name].pulled_at = self.server_now
+        self._save_cursors(patients)
+        return patients
+
     def _save_cursors(self, patients: set[str]) -> None:
-        for name in self._doubted & patients:
-            self.cursors[name].reread_at = self.now  # look again on the next cycle
+        for name in self.look_again & patients:
+            self.cursors[name].reread_at = self.now
         cursors = [self.cursors[name] for name in patients]
         stored_roster.save_cursors(self.connection, self.roster.source, cursors)
 
-    def _read(self, patients: list[str], whole_since: dict[str, int]) -> set[str]:
+    def _read(
+        self, patients: list[str], whole_since: dict[str, int], everyone_at_once: bool = False
+    ) -> set[str]:
         """Changes or, with `whole_since`, everything. Returns the patients read completely."""
         fetcher = self.fetcher
         self._reader, self._pending, self._lacks_references = Reader(self.site), 0, False
@@ -126,7 +147,7 @@ class Pull:
                     return fetcher.since(min(self.cursors[each].pulled_at for each in chunk))
                 return {name: "ge" + to_iso(min(listed_since[each] for each in chunk))}
 
-            if not whole_since and fetcher.sees_all_changes(kind):
+            if everyone_at_once and fetcher.sees_all_changes(kind):
                 whole = fetcher.search(
                     lambda page: self._take(page, patients), kind, window(patients)
                 )
@@ -167,9 +188,14 @@ class Pull:
     ) -> None:
         readings = self._reader.readings(self.roster.directory)
         self.rejected += readings.rejected
+        delivered = readings.delivered
+        if self._lacks_references:  # what could not be read must not replace what is stored
+            sure = np.isin(delivered.record, readings.measurements.record)
+            sure |= delivered.state == WITHDRAWN
+            delivered = Delivered(*(column[sure] for column in vars(delivered).values()))
         pulled = Pulled(
             readings.measurements,
-            readings.delivered,
+            delivered,
             {key_of(name): since for name, since in complete_since.items()},
             [SIGNALS[name].id for name in unread],
         )
@@ -180,7 +206,7 @@ class Pull:
 
     def _note(self, change: Change) -> None:
         """Mark the stays and hours to be scored again, in the transaction that changed them."""
-        self._doubted.update(self._names[key] for key in change.doubted)
+        self.look_again.update(self._names[key] for key in change.doubted)
         self.taken += len(change.added)
         times = change.added.time
         self.newest_data = int(times.max(initial=self.newest_data, where=times <= self.now + HOUR))

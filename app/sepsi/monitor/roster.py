@@ -11,7 +11,7 @@ from sepsi.fhir.admissions import comorbidity_groups, resolve_stays
 from sepsi.fhir.directory import Directory
 from sepsi.fhir.records import Diagnosis, Person, Record, Records, Visit
 from sepsi.site import Site
-from sepsi.store import alerts, roster
+from sepsi.store import alerts, retention, roster
 from sepsi.store.database import Connection
 from sepsi.store.roster import Watch
 
@@ -102,6 +102,9 @@ class Roster:
             roster.forget_cursors(connection, self.source, strangers)
             self._store_records(connection, before, site)
             self._end_alerts(connection, vanished, now)
+            # An Encounter that was moved or unmerged may have been a patient's only one.
+            if left := tracked.keys() - siblings.keys():
+                retention.forget_patients(connection, self.source, left)
         return strangers
 
     def _describe(self, watch: Watch, stay: Stay, now: float) -> None:

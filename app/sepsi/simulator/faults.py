@@ -43,6 +43,7 @@ class Fault:
     seconds: float
     status: int
     ids: Collection[str]
+    matching: str
     hits: int = 0
 
 
@@ -61,12 +62,16 @@ class Faults:
         seconds: float = 1,
         status: int = 503,
         ids: Collection[str] = (),
+        matching: str = "",
     ) -> Fault:
-        """Spare `after` requests that it could strike, then strike `times` or until cleared."""
+        """Spare `after` requests that it could strike, then strike `times` or until cleared.
+
+        An outage can be limited to the URLs that hold the text `matching`.
+        """
         if name not in get_args(FaultName):
             known = ", ".join(get_args(FaultName))
             raise ConfigurationError(f"No fault {name!r}. Choose from {known}.")
-        fault = Fault(name, resource_type, times, after, seconds, status, ids)
+        fault = Fault(name, resource_type, times, after, seconds, status, ids, matching)
         with self._lock:
             self._faults.append(fault)
         return fault
@@ -75,11 +80,13 @@ class Faults:
         with self._lock:
             self._faults = [fault for fault in self._faults if name and fault.name != name]
 
-    def strike(self, name: FaultName, resource_type: str | None) -> Fault | None:
+    def strike(self, name: FaultName, resource_type: str | None, url: str = "") -> Fault | None:
         """The fault of this name that hits the present request, if any."""
         with self._lock:
             for fault in self._faults:
                 if fault.name != name or fault.resource_type not in (None, resource_type):
+                    continue
+                if fault.matching not in url:
                     continue
                 if fault.after:
                     fault.after -= 1

@@ -19,6 +19,7 @@ PARAMETERS = {
     "Condition": ("patient", "category", "code"),
     "Observation": ("patient", "status", "category", "code", "date"),
     "Medication": ("status", "code"),
+    "Specimen": (),
     "MedicationAdministration": ("patient", "status", "code", "effective-time"),
     "Group": ("code",),
     "List": ("patient", "status", "code"),

@@ -104,7 +104,7 @@ class FhirServer:
             self._stopped.wait(fault.seconds)
         if self.faults.strike("dropped_connection", type):
             return None
-        if fault := self.faults.strike("outage", type):
+        if fault := self.faults.strike("outage", type, request.target):
             raise Refusal(fault.status, "transient", "The server is unavailable.")
         if fault := self.faults.strike("throttle", type):
             wait = self.profile.retry_value.format(

@@ -20,6 +20,7 @@ class SourceState(NamedTuple):
     problem: str | None = None
     unavailable: Sequence[str] = ()
     active_stays: int = 0
+    offered: Sequence[str] = ()  # kinds of request that the server has answered
 
 
 def load_sources(connection: Connection) -> dict[str, SourceState]:
@@ -33,7 +34,7 @@ def save_source(connection: Connection, state: SourceState) -> None:
         f"""INSERT INTO sources ({", ".join(state._fields)})
             VALUES ({", ".join(["%s"] * len(state))})
             ON CONFLICT (name) DO UPDATE SET {updates}""",
-        state._replace(unavailable=list(state.unavailable)),
+        state._replace(unavailable=list(state.unavailable), offered=list(state.offered)),
     )
 
 
@@ -47,6 +48,12 @@ def only_cycle(connection: Connection, source: str) -> Iterator[None]:
     finally:
         if not connection.broken:
             connection.execute("SELECT pg_advisory_unlock(%s)", key)
+
+
+def try_to_exclude_cycles(connection: Connection, source: str) -> bool:
+    """Until the end of the transaction. False while a cycle is running."""
+    key = [lock_key(f"cycle/{source}")]
+    return bool(one(connection, "SELECT pg_try_advisory_xact_lock(%s)", key))
 
 
 def try_to_lead(connection: Connection, source: str) -> bool:
