@@ -48,6 +48,12 @@ def key_of(name: str) -> int:
     return xxh3_64_intdigest(name.encode()) >> 1 if name else 0
 
 
+def keys_of(names: Sequence[str]) -> Ints:
+    """`key_of` for many ids, none of them empty."""
+    hashes = np.fromiter(map(xxh3_64_intdigest, map(str.encode, names)), np.uint64, len(names))
+    return (hashes >> np.uint64(1)).astype(np.int64)
+
+
 def hour_of(time: Any) -> Any:
     """The first round hour at or after a time, counted from the epoch."""
     return (time + (HOUR - 1)) // HOUR

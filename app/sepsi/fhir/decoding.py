@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, Literal, TypeVar, get_args
+from typing import Any, Generic, Literal, TypeVar, cast, get_args
 
 import msgspec
 from msgspec import Raw
@@ -92,6 +92,11 @@ def decode_lines(lines: list[bytes], rejected: Counter[str]) -> list[Entry]:
         return list(map(Entry, _resource.decode_lines(b"".join(lines))))
     except UNREADABLE:
         return [entry for line in lines if line.strip() for entry in _entries(line, None, rejected)]
+
+
+def as_bytes(fields: list[Raw]) -> list[bytes]:
+    """Several times as fast as `bytes` on each. JSON cannot hold the separator."""
+    return b"\0".join(cast(list[bytes], fields)).split(b"\0") if fields else []
 
 
 def decode_part(data: bytes, kind: type[V]) -> V | None:

@@ -3,17 +3,18 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import count
 
 import msgspec
 import numpy as np
 
 from sepsi.clinical.arrays import Bools, Floats, Ints
 from sepsi.clinical.derived import URINE_DAY
-from sepsi.clinical.measurements import DAY, DECIMALS, HOUR, Flag, Measurements, key_of
+from sepsi.clinical.measurements import DAY, DECIMALS, HOUR, Flag, Measurements, key_of, keys_of
 from sepsi.clinical.signals import SIGNALS, VITAL_SIGNS
 from sepsi.fhir import times
 from sepsi.fhir.codes import Codes, Reading
-from sepsi.fhir.decoding import Memo, contained, decode_part
+from sepsi.fhir.decoding import Memo, as_bytes, contained, decode_part
 from sepsi.fhir.deliveries import WITHDRAWN, Delivered, current_versions, state_of_status, states
 from sepsi.fhir.references import target
 from sepsi.fhir.values import has_value, unusual_values
@@ -44,7 +45,7 @@ class ObservationReader:
         self.readings: list[tuple[Label, Reading]] = []
         self._numbers: dict[tuple[object, ...], int] = {}
         # One entry per Observation
-        self._record: list[int] = []
+        self._record: list[Ints] = [keys_of([])]
         self._patient: list[int] = []
         self._encounter: list[int] = []
         self._time: list[int | None] = []
@@ -64,39 +65,45 @@ class ObservationReader:
         self._flags: dict[int, int] = {}
 
     def add(self, observations: list[Observation]) -> None:
-        first = len(self._record)
-        patients, encounters, moments = self._patients, self._encounters, self._times
-        self._record += [
-            key_of(each.id) if each.id else _content_key(each) for each in observations
-        ]
-        self._patient += [patients[bytes(each.subject)] for each in observations]
-        self._encounter += [encounters[bytes(each.encounter)] for each in observations]
-        self._status += [self._statuses[each.status] for each in observations]
+        first = len(self)
+        self._record.append(keys_of([each.id or _content(each) for each in observations]))
+        subjects = as_bytes([each.subject for each in observations])
+        encounters = as_bytes([each.encounter for each in observations])
+        self._patient += map(self._patients.__getitem__, subjects)
+        self._encounter += map(self._encounters.__getitem__, encounters)
+        self._status += map(self._statuses.__getitem__, [each.status for each in observations])
         self._meta += [each.meta for each in observations]
-        when = [moments[each.effective_date_time] for each in observations]
+        stated = [each.effective_date_time for each in observations]
+        when = times.rfc_3339_moments(stated) or list(map(self._times.__getitem__, stated))
         self._time += when
 
-        plain = self._plain
-        source, reading, value = self._source.append, self._reading.append, self._value.append
-        for index, each in enumerate(observations, first):
-            if each.focus or each.specimen or when[index - first] is None:
+        parts: list[Valued] = []
+        sources: list[int] = []
+        for index, each, time in zip(count(first), observations, when, strict=False):
+            if time is None or each.focus or each.specimen:
                 self._note_context(index, each)
-            parts: tuple[Valued, ...] = (each,)
             if each.component or each.has_member:
-                parts = (parts if has_value(each) else ()) + (each.component or ())
-                if each.contained:
-                    parts += _contained_members(each)
-            for part in parts:
-                quantity = part.value_quantity
-                if quantity is None or quantity.value is None or quantity.comparator:
-                    self._add_unusual(index, part)
-                else:
-                    source(index)
-                    reading(plain[bytes(part.code), quantity.code, quantity.unit])
-                    value(quantity.value)
+                own = _parts(each)
+                parts += own
+                sources += [index] * len(own)
+            else:
+                parts.append(each)
+                sources.append(index)
+
+        plain, source, reading, value = self._plain.get, self._source, self._reading, self._value
+        codes = as_bytes([part.code for part in parts])
+        for index, part, code in zip(sources, parts, codes, strict=True):
+            quantity = part.value_quantity
+            if quantity is None or quantity.value is None or quantity.comparator:
+                self._add_unusual(index, part)
+            else:
+                label = code, quantity.code, quantity.unit
+                source.append(index)
+                reading.append(plain(label) or self._plain[label])
+                value.append(quantity.value)
 
     def __len__(self) -> int:
-        return len(self._record)
+        return len(self._time)
 
     def wanted_specimens(self) -> set[str]:
         """Specimens that decide whether a blood gas is arterial."""
@@ -106,7 +113,7 @@ class ObservationReader:
         self, specimens: Mapping[str, Specimen], rejected: Counter[str]
     ) -> tuple[Measurements, Delivered, Counter[tuple[int, str]]]:
         """Also counts the values by their index in `readings` and reason ("" when taken)."""
-        record, patient = np.array(self._record, np.int64), np.array(self._patient, np.int64)
+        record, patient = np.concatenate(self._record), np.array(self._patient, np.int64)
         encounter = np.array(self._encounter, np.int64)
         state = states(self._status, self._meta)
         current = current_versions(record, self._meta)
@@ -138,10 +145,11 @@ class ObservationReader:
         }
         usable, outcomes = current[source], Counter[tuple[int, str]]()
         for reason, applies in [*problems.items(), ("", usable)]:
-            for number, count in enumerate(np.bincount(reading[usable & applies]).tolist()):
-                if count:
-                    outcomes[number, reason] = count
-                    rejected.update({reason: count} if reason else {})
+            for number, total in enumerate(np.bincount(reading[usable & applies]).tolist()):
+                if total:
+                    outcomes[number, reason] = total
+                    if reason:
+                        rejected[reason] += total
             if reason:
                 usable &= ~applies
         measurements = Measurements.of(
@@ -265,9 +273,14 @@ def _reference_key(raw: bytes, resource_type: str) -> int:
     return key_of(target(decode_part(raw, Reference), resource_type))
 
 
-def _content_key(observation: Observation) -> int:
+def _parts(panel: Observation) -> tuple[Valued, ...]:
+    own = (panel,) if has_value(panel) else ()
+    return (*own, *(panel.component or ()), *(_contained_members(panel) if panel.contained else ()))
+
+
+def _content(observation: Observation) -> str:
     """Without an id, only an exact copy counts as the same resource."""
-    return key_of(msgspec.json.encode(observation).decode(errors="replace"))
+    return msgspec.json.encode(observation).decode(errors="replace")
 
 
 def _sparse(entries: dict[int, int], size: int) -> Ints:

@@ -21,6 +21,8 @@ from sepsi.fhir.records import Records, has_unreadable_date, to_record
 from sepsi.fhir.references import target, url_name
 from sepsi.site import Site
 
+_BLOCK = 500  # Observations at a time, so that each pass finds them in the processor's cache
+
 
 @dataclass(frozen=True)
 class Readings:
@@ -132,7 +134,8 @@ class Reader:
 
     def _add(self, entries: list[Entry]) -> int:
         observations = [e.resource for e in entries if type(e.resource) is wire.Observation]
-        self._observations.add(observations)
+        for start in range(0, len(observations), _BLOCK):
+            self._observations.add(observations[start : start + _BLOCK])
         if len(observations) < len(entries):
             for entry in entries:
                 if isinstance(entry.resource, wire.Resource):

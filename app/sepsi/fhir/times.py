@@ -2,12 +2,16 @@
 
 from datetime import datetime, tzinfo
 from math import ceil
+from typing import Annotated, Any
+
+import msgspec
 
 from sepsi.clinical.measurements import DAY
 
 # Years 1850 to 2999. Placeholders such as 0001-01-01 and 9999-12-31 mean "not known".
 _EARLIEST, _LATEST = -3_786_825_600, 32_503_680_000
 _DATE_LENGTH = len("2000-01-31")
+_ZONED_TIMES: Any = list[Annotated[datetime, msgspec.Meta(tz=True)] | None]
 
 
 def moment(text: str | None, zone: tzinfo) -> int | None:
@@ -15,6 +19,17 @@ def moment(text: str | None, zone: tzinfo) -> int | None:
     if text is None or len(text := _tidy(text)) <= _DATE_LENGTH:
         return None
     return _parse(text, zone)
+
+
+def rfc_3339_moments(texts: list[str | None]) -> list[int | None] | None:
+    """`moment` for many times at once; None unless all are well formed, as is usual."""
+    try:
+        parsed = msgspec.convert(texts, _ZONED_TIMES)
+    except msgspec.ValidationError:
+        return None
+    seconds = [time and ceil(time.timestamp()) for time in parsed]
+    known = [*filter(None, seconds), 0]
+    return seconds if min(known) > _EARLIEST and max(known) < _LATEST else None
 
 
 def earliest(text: str | None, zone: tzinfo) -> int | None:

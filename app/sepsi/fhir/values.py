@@ -1,6 +1,7 @@
 """Observation values that are not a plain Quantity: text, codes, bounds and absences."""
 
 import re
+from operator import attrgetter
 
 from sepsi.clinical import units
 from sepsi.clinical.measurements import Flag
@@ -13,6 +14,10 @@ Value = tuple[Reading, float, int]  # with its flags
 
 _COMPARATORS = ("<", "<=", ">", ">=")
 _LONGEST_TEXT = 80
+_other_values = attrgetter(
+    *(name for name in Valued.__struct_fields__ if name not in ("code", "value_quantity"))
+)
+_NO_VALUES = _other_values(Valued())
 # "1,234" could be either a decimal or a thousand, so a comma before three digits is refused.
 _NUMBER = re.compile(
     r"([<>]=?|[≤≥])? *(-?\d+(?:\.\d+|,\d{1,2})?|-?\.\d+) *((?:[^\d\s,.<>=+-].*)|(?<= )10\D.*)?",
@@ -23,13 +28,8 @@ _PRESSURES = re.compile(r"(\d{2,3}) */ *(\d{1,3}) *([a-z\[\] ]*)", re.ASCII | re
 
 def has_value(part: Valued) -> bool:
     quantity = part.value_quantity
-    return (quantity is not None and quantity.value is not None) or any(
-        value is not None
-        for value in (
-            *(part.value_integer, part.value_boolean, part.value_string),
-            *(part.value_codeable_concept, part.value_range, part.value_ratio),
-            part.value_sampled_data,
-        )
+    return (quantity is not None and quantity.value is not None) or bool(
+        _other_values(part) != _NO_VALUES
     )
 
 
