@@ -71,7 +71,7 @@ class HourScores(TypedDict):
     status: Status
     """`limited`: under five vital signs. `stale`: none for 12 hours. `withheld`: none at all."""
     lead: str | None
-    """The score whose alerts have high priority."""
+    """The score whose alerts have high priority: a model, or for a child `phoenix`."""
     scores: dict[str, Score]
     inputs: NotRequired[dict[str, Input]]
     final: NotRequired[bool]

@@ -88,7 +88,8 @@ def test_highest_totals_count_each_criterion_once():
 
 @pytest.mark.parametrize("name", RULES)
 def test_what_is_missing_is_neither_worst_nor_normal(name):
-    scored = result(name, chart(spo2=98))
+    age = 5 if RULES[name].population == "children" else 60
+    scored = result(name, chart(diastolic_bp=70, age=age))
     assert plain(scored.value) == [0]
     assert {plain(each)[0] for each in scored.components.values()} == {None}
 
@@ -126,7 +127,7 @@ def test_two_criteria_cross_unless_the_site_says_otherwise(name):
 
 @pytest.mark.parametrize(("age", "expected"), [(17.99, None), (18, 1), (None, 1)])
 def test_adult_scores_are_withheld_from_children(age, expected):
-    assert plain(result("sirs", chart(heart_rate=120, age=age)).value) == [expected]
+    assert plain(result("qsofa", chart(systolic_bp=90, age=age)).value) == [expected]
 
 
 def test_scores_are_withheld_until_there_is_a_vital_sign():

@@ -16,7 +16,9 @@ FIO2_LASTS = 4 * HOUR
 VENTILATION_LASTS = 8 * HOUR
 GCS_PART_LASTS = 4 * HOUR
 ROOM_AIR = 0.21
-NOT_VENTILATED = 9999.0  # a ratio that meets no cut-off
+PUPIL_LASTS = HOUR
+HIGHEST_TELLING_SPO2 = 97  # above it, saturation no longer follows the oxygen in the blood
+NO_CUT_OFF = 9999.0  # a ratio that meets none
 URINE_DAY = (22 * HOUR, 30 * HOUR)  # collections of this length are scaled to 24 hours
 FEWEST_URINE_ENTRIES = 3  # fewer, with no stated period, is sparse charting and not oliguria
 LOWEST_DOSE = 10.0**-DECIMALS
@@ -67,17 +69,39 @@ def _setting_at(gases: Samples, setting: Samples, lasts: int) -> Floats:
     return np.where(np.isnan(before), setting.latest(gases.hour_position, HOUR), before)
 
 
-def _pf_ratio(samples: SamplesOf) -> Samples:
-    gases = samples("pao2")
+def _fio2_at(gases: Samples, samples: SamplesOf) -> Floats:
     fio2 = _setting_at(gases, samples("fio2"), FIO2_LASTS)
     on_air = _setting_at(gases, samples("oxygen_flow"), FIO2_LASTS) == 0
-    return gases.derived(gases.value / np.where(np.isnan(fio2) & on_air, ROOM_AIR, fio2))
+    return np.where(np.isnan(fio2) & on_air, ROOM_AIR, fio2)
 
 
-def _pf_ratio_ventilated(samples: SamplesOf) -> Samples:
-    ratios = samples("pf_ratio")
-    ventilated = _setting_at(ratios, samples("ventilated"), VENTILATION_LASTS) == 1
-    return ratios.derived(np.where(ventilated, ratios.value, NOT_VENTILATED))
+def _pf_ratio(samples: SamplesOf) -> Samples:
+    gases = samples("pao2")
+    return gases.derived(gases.value / _fio2_at(gases, samples))
+
+
+def _sf_ratio(samples: SamplesOf) -> Samples:
+    spo2 = samples("spo2")
+    ratio = spo2.value / _fio2_at(spo2, samples)
+    saturated = (spo2.value > HIGHEST_TELLING_SPO2) & ~np.isnan(ratio)
+    return spo2.derived(np.where(saturated, NO_CUT_OFF, ratio))
+
+
+def _if_ventilated(ratio: str) -> Callable[[SamplesOf], Samples]:
+    def derive(samples: SamplesOf) -> Samples:
+        ratios = samples(ratio)
+        ventilated = _setting_at(ratios, samples("ventilated"), VENTILATION_LASTS) == 1
+        return ratios.derived(np.where(ventilated, ratios.value, NO_CUT_OFF))
+
+    return derive
+
+
+def _fixed_pupils(samples: SamplesOf) -> Samples:
+    """One pupil that reacts settles it; two fixed ones must have been seen together."""
+    sides = samples("left_pupil_fixed"), samples("right_pupil_fixed")
+    times = sides[0] + sides[1]
+    left, right = (side.latest(times.position, PUPIL_LASTS) for side in sides)
+    return times.derived(np.where((left == 0) | (right == 0), 0, left * right))
 
 
 def _urine_24h(samples: SamplesOf) -> Samples:
@@ -115,7 +139,10 @@ DERIVATIONS: dict[str, Callable[[SamplesOf], Samples]] = {
     "d_dimer": _d_dimer,
     "bun": _bun,
     "pf_ratio": _pf_ratio,
-    "pf_ratio_ventilated": _pf_ratio_ventilated,
+    "pf_ratio_ventilated": _if_ventilated("pf_ratio"),
+    "sf_ratio": _sf_ratio,
+    "sf_ratio_ventilated": _if_ventilated("sf_ratio"),
+    "fixed_pupils": _fixed_pupils,
     "urine_24h": _urine_24h,
     **{
         signal.if_arterial: _if_arterial(name)

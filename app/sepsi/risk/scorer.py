@@ -9,13 +9,14 @@ import numpy as np
 from sepsi.clinical.arrays import Bools, Floats, Ints
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.scores import RULES
-from sepsi.clinical.scores.rule import RISE_WINDOW, Components, Population, Rule, baseline
+from sepsi.clinical.scores.rule import RISE_WINDOW, Components, Population, Rule, baseline, covers
 from sepsi.clinical.status import WITHHELD, status_of
 from sepsi.errors import ConfigurationError
 from sepsi.risk.model import Model
 from sepsi.site import Site
 
 LEAD_MODELS = ("sepsi_plus", "sepsi")  # the first that is present leads
+LEAD_FOR_CHILDREN = "phoenix"  # no model has been validated in them
 DECIMALS = 6  # of a score, so that it reads the same from a file and from the database
 
 
@@ -93,6 +94,7 @@ class Scorer:
                 rule.population,
                 site.thresholds.get(name, rule.threshold),
                 rule.on_rise,
+                leads=name == LEAD_FOR_CHILDREN,
             )
             for name, rule in RULES.items()
         }
@@ -100,33 +102,48 @@ class Scorer:
     def score(self, hours: Hours) -> Scores:
         longer, own = hours.with_lead_in(RISE_WINDOW - 1)
         status = status_of(longer)
+        populations = {each.population for each in self.definitions.values()}
+        covered = {each: covers(each, longer) & (status != WITHHELD) for each in populations}
+        rows = {each: _only(longer, given) for each, given in covered.items()}
         results = {}
         for name, definition in self.definitions.items():
-            given = (status != WITHHELD) & _covers(definition.population, longer)
+            given = covered[definition.population]
             if name in RULES:
-                results[name] = _apply(RULES[name], definition, longer, given, own)
+                some = rows[definition.population]
+                results[name] = _apply(RULES[name], definition, longer, some, given, own)
                 continue
             value, given = np.full(len(hours), np.nan), given[own]
             if given.any():
-                value[given] = self.models[name].predict(hours if given.all() else hours[given])
+                value[given] = self.models[name].predict(_only(hours, given))
             results[name] = Result(definition, np.round(value, DECIMALS))
         unusual = self.models[self.lead].unusual(hours) if self.lead else {}
+        for marks in unusual.values():
+            marks &= ~hours.child  # the lead model never sees them
         return Scores(hours, status[own], results, unusual)
 
 
-def _covers(population: Population, hours: Hours) -> Bools:
-    if population == "everyone":
-        return np.ones(len(hours), dtype=bool)
-    return hours.child if population == "children" else ~hours.child
+def _only(hours: Hours, rows: Bools) -> Hours:
+    return hours if rows.all() else hours[rows]
 
 
-def _apply(rule: Rule, definition: Definition, hours: Hours, given: Bools, own: Ints) -> Result:
-    components = rule.components(hours)
-    value = np.where(given, np.round(rule.total(components), DECIMALS), np.nan)
+def _apply(
+    rule: Rule, definition: Definition, hours: Hours, some: Hours, given: Bools, own: Ints
+) -> Result:
+    """`some` are the `given` rows of `hours`, the only ones that the rule is worked out for."""
+    if not len(some):
+        nothing = np.full(len(own), np.nan)
+        before = np.zeros(len(own)) if rule.on_rise else None
+        return Result(definition, nothing, before, dict.fromkeys(rule.component_names, nothing))
+    components = rule.components(some)
+    value = np.full(len(hours), np.nan)
+    value[given] = np.round(rule.total(components), DECIMALS)
+    if rule.ceiling:
+        value[given] = np.minimum(value[given], rule.ceiling(some, components))
+    at = np.where(given, given.cumsum() - 1, -1)[own]
     return Result(
         definition,
         value[own],
         # A score that was withheld counts as 0, like one before the stay began.
         baseline(hours, np.nan_to_num(value))[own] if rule.on_rise else None,
-        {name: np.where(given, points, np.nan)[own] for name, points in components.items()},
+        {name: np.append(points, np.nan)[at] for name, points in components.items()},
     )

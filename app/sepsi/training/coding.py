@@ -7,6 +7,7 @@ import numpy as np
 from sepsi.clinical.arrays import Floats
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.measurements import Measurements
+from sepsi.clinical.scores.psofa import PSOFA
 from sepsi.clinical.scores.rule import baseline
 from sepsi.clinical.scores.sofa import SOFA
 from sepsi.clinical.stays import Stay
@@ -25,10 +26,12 @@ NO_ONSET = f"Sepsis without a SOFA rise of {ONSET_RISE}"
 
 
 def first_sofa_rise(stays: Sequence[Stay], measurements: Measurements) -> Floats:
-    """The hour of each stay's first rise, or NaN."""
+    """The hour of each stay's first rise, or NaN. A child's is measured by pSOFA."""
     onsets = []
     for hours in Hours.batches(stays, measurements):
         sofa = SOFA.total(SOFA.components(hours))
+        if hours.child.any():
+            sofa[hours.child] = PSOFA.total(PSOFA.components(hours[hours.child]))
         risen = sofa - baseline(hours, sofa) >= ONSET_RISE
         onsets.append(np.full(len(hours.timeline.stays), np.nan))
         np.fmin.at(onsets[-1], hours.stay[risen], hours.hour[risen])

@@ -2,7 +2,7 @@
 
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.scores.consciousness import altered_mentation, avpu
-from sepsi.clinical.scores.rule import Components, Rule, highest, points
+from sepsi.clinical.scores.rule import Components, Rule, points
 
 
 def qsofa(hours: Hours) -> Components:
@@ -12,23 +12,6 @@ def qsofa(hours: Hours) -> Components:
         "respiratory_rate": points(breathing, (1, breathing >= 22)),
         "systolic_bp": points(systolic, (1, systolic <= 100)),
         "mentation": altered_mentation(hours),
-    }
-
-
-def sirs(hours: Hours) -> Components:
-    """Bone 1992."""
-    celsius, pulse = hours.last("temperature"), hours.last("heart_rate")
-    breathing, paco2 = hours.last("respiratory_rate"), hours.last("paco2")
-    wbc, bands = hours.last("wbc"), hours.last("bands")
-    return {
-        "temperature": points(celsius, (1, celsius > 38), (1, celsius < 36)),
-        "heart_rate": points(pulse, (1, pulse > 90)),
-        "breathing": highest(
-            points(breathing, (1, breathing > 20)), points(paco2, (1, paco2 < 32))
-        ),
-        "leukocytes": highest(
-            points(wbc, (1, wbc > 12), (1, wbc < 4)), points(bands, (1, bands > 10))
-        ),
     }
 
 
@@ -58,5 +41,4 @@ def mews(hours: Hours) -> Components:
 
 
 QSOFA = Rule("qsofa", "qSOFA", qsofa, threshold=2)
-SIRS = Rule("sirs", "SIRS", sirs, threshold=2)
 MEWS = Rule("mews", "MEWS", mews, threshold=3, on_rise=True)

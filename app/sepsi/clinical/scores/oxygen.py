@@ -1,13 +1,18 @@
-"""Supplemental oxygen, from whichever of flow, FiO2 and ventilation was charted last."""
+"""Respiratory support."""
 
 from sepsi.clinical.arrays import Floats
-from sepsi.clinical.derived import ROOM_AIR
+from sepsi.clinical.derived import ROOM_AIR, VENTILATION_LASTS
 from sepsi.clinical.hours import Hours
+from sepsi.clinical.measurements import HOUR
 from sepsi.clinical.scores.rule import latest, points
 
 
+def on_ventilator(hours: Hours) -> Floats:
+    return hours.last("ventilated", within=VENTILATION_LASTS / HOUR)
+
+
 def on_oxygen(hours: Hours) -> Floats:
-    """1 on oxygen or a ventilator, 0 on room air."""
+    """1 on oxygen or a ventilator, 0 on room air, by whichever was charted last."""
     flow, fio2, ventilated = hours.last("oxygen_flow"), hours.last("fio2"), hours.last("ventilated")
     # "Not ventilated" ends a ventilator's claim, but says nothing about a mask.
     ventilated[ventilated == 0] = float("nan")

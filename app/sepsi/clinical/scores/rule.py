@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from sepsi.clinical.arrays import Bools, Floats
 from sepsi.clinical.hours import Hours
+from sepsi.clinical.measurements import Measurements
 
 Population = Literal["adults", "children", "everyone"]
 Components = dict[str, Floats]  # points per component; NaN where its inputs are missing
@@ -30,6 +32,17 @@ class Rule:
     on_rise: bool = False  # the threshold applies to the rise within RISE_WINDOW
     population: Population = "adults"
     total: Callable[[Components], Floats] = total
+    ceiling: Callable[[Hours, Components], Floats] | None = None  # the most that an hour can score
+
+    @cached_property
+    def component_names(self) -> list[str]:
+        return list(self.components(Hours.of([], Measurements.join([]))))
+
+
+def covers(population: Population, hours: Hours) -> Bools:
+    if population == "everyone":
+        return np.ones(len(hours), dtype=bool)
+    return hours.child if population == "children" else ~hours.child
 
 
 def points(value: Floats, *bands: tuple[float, Bools]) -> Floats:
@@ -47,6 +60,11 @@ def highest(*alternatives: Floats) -> Floats:
     """The most points from any input that was measured."""
     result: Floats = np.fmax.reduce(alternatives)
     return result
+
+
+def added(*parts: Floats) -> Floats:
+    """The sum of the points from the inputs that were measured."""
+    return np.where(np.isnan(parts).all(axis=0), np.nan, np.nansum(parts, axis=0))
 
 
 def latest(hours: Hours, **by_signal: Floats) -> Floats:
