@@ -85,13 +85,19 @@ def recent(kind: str, now: float) -> Parameters:
     return {name: "ge" + to_iso(now - WINDOW)} if name else {}
 
 
+def _ended(resource: wire.Known) -> str | None:
+    period = getattr(resource, "effective_period", None)
+    return getattr(period, "end", None) or getattr(resource, "effective_date_time", None)
+
+
 def _type(resource: wire.Known) -> str:
     return type(resource).__name__
 
 
 class Searches:
-    def __init__(self, client: FhirClient, survey: Survey, patients: list[str], now: float) -> None:
-        self._client, self._profile, self._now = client, client.profile, now
+    def __init__(self, fetcher: Fetcher, survey: Survey, patients: list[str], now: float) -> None:
+        self._client, self._profile, self._now = fetcher.client, fetcher.profile, now
+        self._since = fetcher.since
         self._zone, self._directory = survey.site.zone, Directory(survey.records)
         self._patients = patients[:_PATIENTS_COMPARED]
         self._known: dict[str, dict[str, Found]] = {}  # by type, then patient
@@ -167,7 +173,7 @@ class Searches:
         patient, known = self._fullest(kind)
         name, tomorrow = TIME_PARAMETERS[kind], self._now + DAY
         found = self._find(kind, patient, {name: "ge" + to_iso(tomorrow)}, _OTHER_PROFILE, 1)
-        stated = (getattr(each, "effective_date_time", None) for each in found.resources)
+        stated = map(_ended, found.resources)
         if any((times.moment(text, self._zone) or math.inf) < self._now for text in stated):
             raise Unfit(
                 f"{name} is ignored, so each patient's whole history would be read again and "
@@ -178,7 +184,7 @@ class Searches:
     def _by_change(self, kind: str) -> str | None:
         patient, known = self._fullest(kind)
         who = {"patient": patient[0]} if self._profile.per_patient else {}
-        future = Fetcher(self._client).since(self._now + DAY)
+        future = self._since(self._now + DAY)
         if find(self._client, kind, who | future, _NO_LAST_UPDATED, 1).resources:
             raise Unfit(
                 f"_lastUpdated is ignored: a search for tomorrow's changes found some. "
@@ -186,7 +192,7 @@ class Searches:
             )
         stamps = (times.moment(e.meta and e.meta.last_updated, self._zone) for e in known.resources)
         newest = max(filter(None, stamps), default=self._now - 365 * DAY)
-        found = find(self._client, kind, who | Fetcher(self._client).since(newest), "", 3)
+        found = find(self._client, kind, who | self._since(newest), "", 3)
         if known.resources and not found.resources:
             raise Unfit(f"_lastUpdated misses records that did change. {_NO_LAST_UPDATED}")
         return None if found.resources else "Accepted, but there were no records to try it on."

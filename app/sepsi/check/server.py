@@ -35,7 +35,7 @@ class ServerCheck:
     ) -> None:
         self._client, self._survey, self._clock = client, survey, clock
         self._size, self._chosen = size, list(chosen)
-        self._fetcher = Fetcher(client)
+        self._fetcher = Fetcher(client, survey.site, set())
         self.patients: list[str] = []  # those whose measurements were read
 
     def run(self) -> Iterator[Finding]:
@@ -60,7 +60,7 @@ class ServerCheck:
             yield Finding("failed", "Patient", "None of the ids exists. Check census and url.")
             return
         sample = [name for name in sample if name not in gone]
-        searches = Searches(self._client, self._survey, sample, now)
+        searches = Searches(self._fetcher, self._survey, sample, now)
         yield from searches.run()
         self._pull(sample, searches.working, now)
         yield from self._problems()

@@ -34,7 +34,7 @@ def _settings(summaries: Sequence[Summary], site: Site) -> Iterator[str]:
     if overnight := {kind for each in summaries for kind in each.overnight_classes}:
         kept = [kind for kind in site.encounters.ignored_classes if kind.upper() not in overnight]
         yield "\n[encounters]"
-        yield f"## Encounters of class {plain(', '.join(sorted(overnight)))} mostly last over a day."
+        yield f"## {plain(', '.join(sorted(overnight)))} Encounters mostly last over a day."
         yield f"# ignored_classes = [{', '.join(map(quoted, kept))}]"
     if unknown := sum((each.unknown_units for each in summaries), Counter[tuple[str, str]]()):
         yield "\n[units]\n## Replace FACTOR by the factor to the signal's own unit."

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from statistics import median
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from sepsi.fhir.wire import Quantity, Valued
 from sepsi.site import LocalCode, Site
 
 _LEAST_FIT = 0.9  # of a code's values, which must be readable and plausible
+_RARE_TWIN = 20  # a code this much rarer than one worded alike is probably for another fluid
 _UNITS_IN_WORDING = ("kg", "lb", "lbs")
 
 
@@ -43,8 +45,14 @@ class Suggestion(NamedTuple):
 
 
 def suggest(survey: Survey) -> dict[Code, Suggestion]:
+    commonest = Counter[tuple[str, str]]()
+    for (system, _), seen in survey.unmapped.items():
+        wording = system, seen.display.lower()
+        commonest[wording] = max(commonest[wording], seen.count)
     found = {}
     for (system, code), seen in survey.unmapped.items():
+        if seen.count * _RARE_TWIN < commonest[system, seen.display.lower()]:
+            continue
         if code and not ("loinc" in system.lower() and code in _TABLE.look_alikes):
             candidates = [_judged(entry, seen, usual) for entry, usual in _candidates(seen)]
             fitting = list(filter(None, candidates))

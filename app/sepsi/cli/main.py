@@ -2,7 +2,7 @@
 
 import typer
 
-from sepsi.cli import calibrate, check, demo, evaluate, keys, models, score, service, train
+from sepsi.cli import calibrate, check, demo, discover, evaluate, keys, models, score, service, train
 from sepsi.cli.console import note
 from sepsi.errors import SepsiError
 
@@ -21,6 +21,7 @@ app.command()(score.score)
 app.command()(train.train)
 app.command()(evaluate.evaluate)
 app.command()(calibrate.calibrate)
+app.command()(discover.discover)
 app.add_typer(models.app, name="models")
 app.add_typer(keys.app, name="keys")
 
