@@ -30,5 +30,5 @@ def stays(tmp_path_factory):
 @pytest.fixture(scope="session")
 def model_folder(sepsi, stays, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
-    sepsi("train", stays, "--output", folder)
+    sepsi("train", stays, "--recipe", "sepsi", "--output", folder)
     return folder

@@ -28,7 +28,7 @@ def data(stays):
 
 
 def test_training_again_writes_the_same_files(sepsi, stays, model_folder, tmp_path):
-    sepsi("train", *sorted(stays.iterdir(), reverse=True), "--output", tmp_path)
+    sepsi("train", *sorted(stays.iterdir(), reverse=True), "--recipe", "sepsi", "-o", tmp_path)
     written = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
     assert written == {path.name: path.read_bytes() for path in model_folder.iterdir()}
     assert len(written) == 3 + 5

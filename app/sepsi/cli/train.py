@@ -8,6 +8,7 @@ import typer
 
 from sepsi.cli.console import SiteOption, note, progress
 from sepsi.cli.labelled import (
+    Ages,
     FolderOption,
     LabelsOption,
     PathsArgument,
@@ -22,7 +23,8 @@ from sepsi.errors import InputError
 def train(
     paths: PathsArgument,
     output: FolderOption,
-    recipe: Annotated[str, typer.Option(metavar="NAME", help="The way to train.")] = "sepsi",
+    recipe: Annotated[str, typer.Option(metavar="NAME", help="The way to train.")] = "sepsi_plus",
+    population: Annotated[Ages, typer.Option(help="Whose stays to train on.")] = Ages.ADULTS,
     labels: LabelsOption = None,
     site: SiteOption = None,
     test: Annotated[
@@ -43,12 +45,12 @@ def train(
     """Train a model on the stays that meet the SEPSI paper's criteria."""
     from sepsi.site import load_site
     from sepsi.training import fitting
-    from sepsi.training.cohort import labelled_adults, paper_cohort
+    from sepsi.training.cohort import labelled_stays, paper_cohort
     from sepsi.training.folder import check_destination
-    from sepsi.training.recipes import RECIPES
+    from sepsi.training.recipes import RECIPES, STUDIES
 
-    if recipe not in RECIPES:
-        raise InputError(f"There is no recipe {recipe}. Choose from {', '.join(RECIPES)}.")
+    if recipe not in (offered := [*RECIPES, *STUDIES]):
+        raise InputError(f"There is no recipe {recipe}. Choose from {', '.join(offered)}.")
     check_destination(output, replace)
     hospital = load_site(site)
     if export:
@@ -58,17 +60,23 @@ def train(
     elif group:
         raise InputError("--group needs --export.")
     data = read_dataset(paths, hospital, labels)
-    test_data = labelled_adults(read_dataset(test, hospital)) if test else None
+    test_data = (
+        labelled_stays(read_dataset(test, hospital), population.population) if test else None
+    )
     if test_data and {stay.id for stay in data.stays} & {stay.id for stay in test_data.stays}:
         raise InputError("Some of the --test stays are also in the training data.")
 
-    eligible, flow = paper_cohort(data)
+    eligible, flow = paper_cohort(data, population.population)
     note(f"\n{'':42}{'Excluded':>10}{'Stays':>10}{'Septic':>10}")
     for reason, *counts in flow:
         note(f"{reason:42}" + "".join(f"{count:>10,}" for count in counts))
     note("")
     data = data.select(eligible)
-    trained = fitting.train(data, RECIPES[recipe], flow, progress)
+    chosen, report = (
+        STUDIES[recipe](data, progress) if recipe in STUDIES else (RECIPES[recipe], None)
+    )
+    trained = fitting.train(data, chosen, flow, progress)
     if test_data:
         trained = fitting.with_test_results(trained, test_data)
+    trained = changed(trained, report=report)
     save_model(trained if folds else changed(trained, fold_weights=[]), output)

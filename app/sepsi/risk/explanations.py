@@ -17,8 +17,7 @@ from sepsi.views import Contributor
 _FACTS = {
     "history": "Earlier diagnoses",
     "admission_month": "Month of admission",
-    "sirs": "SIRS criteria",
-    "mews": "MEWS without consciousness",
+    "combined_signs": "Signs taken together",
     "ventilation": "Ventilation or high FiO2",
     "blood_gases": "Blood gases or lactate",
 }

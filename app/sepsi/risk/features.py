@@ -14,6 +14,10 @@ class Feature(NamedTuple):
     name: str
     about: str  # the signal or fact that it describes; explanations are grouped by this
     values: Floats
+    direction: int = 0  # 1: a higher value may only raise the risk; -1: only lower it
+    # How an explanation words it: {value} is in the unit of `about`, {number} has no unit.
+    says: str = ""
+    charting: bool = False  # it tells when or how often something was measured
 
 
 FeatureSet = Callable[[Hours], Iterator[Feature]]
@@ -23,12 +27,14 @@ class FeatureTable(NamedTuple):
     names: list[str]
     about: list[str]
     matrix: NDArray[np.float32]  # one row per stay-hour
+    says: list[str]
 
 
 def tabulate(features: FeatureSet, hours: Hours) -> FeatureTable:
-    names, about, columns = [], [], []
+    names, about, says, columns = [], [], [], []
     for feature in features(hours):
         names.append(feature.name)
         about.append(feature.about)
+        says.append(feature.says)
         columns.append(feature.values.astype(np.float32))
-    return FeatureTable(names, about, np.array(columns).T)
+    return FeatureTable(names, about, np.array(columns).T, says)

@@ -1,8 +1,8 @@
-"""A trained model: a folder with XGBoost's own format and a card that describes it."""
+"""A trained model: a folder with weights, never pickled, and a card that describes them."""
 
 import hashlib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -14,23 +14,44 @@ from sepsi.clinical.measurements import Measurements
 from sepsi.clinical.scores.rule import Population
 from sepsi.clinical.stays import Stay
 from sepsi.errors import ModelError
+from sepsi.risk.can_sofa_features import can_sofa_features
+from sepsi.risk.classifier import Classifier
 from sepsi.risk.features import FeatureSet, tabulate
 from sepsi.risk.paper_features import paper_features
+from sepsi.risk.plus_features import plus_features
+from sepsi.risk.variability_features import VARIABILITY_SETS
 
-FEATURE_SETS: dict[str, FeatureSet] = {"paper": paper_features}
-CARD_FILE, WEIGHTS_FILE = "card.json", "model.ubj"
+FEATURE_SETS: dict[str, FeatureSet] = {
+    "paper": paper_features,
+    "plus": plus_features,
+    "can_sofa": can_sofa_features,
+    **VARIABILITY_SETS,
+}
+CARD_FILE, WEIGHTS_FILE, CLASSIFIER_FILE = "card.json", "model.ubj", "classifier.json"
 MOST_CONTRIBUTORS = 5
 
 
 class Calibration(msgspec.Struct, frozen=True):
-    """A straight line from the trees' raw output to log-odds, so that it keeps their ranking."""
+    """A rising curve from the trees' raw output to log-odds, so that it keeps their ranking.
+
+    This is beta calibration (Kull et al. 2017). With no bend it is Platt's straight line.
+    """
 
     slope: float = 1.0
     intercept: float = 0.0
+    bend: float = 0.0  # the slope turns from `slope` at low outputs to `slope + bend` at high ones
+
+    def log_odds(self, margin: Floats) -> Floats:
+        return self.slope * margin + self.bend * np.logaddexp(0, margin) + self.intercept
+
+    def slope_between(self, start: Floats, end: Floats) -> Floats:
+        """Scales parts of the raw output, so that they add up to the change in log-odds."""
+        end = np.where(np.abs(end - start) < 1e-6, start + 1e-6, end)
+        return (self.log_odds(end) - self.log_odds(start)) / (end - start)
 
     def probability(self, margin: Floats) -> Floats:
-        log_odds = self.slope * margin + self.intercept
-        probability: Floats = np.exp(-np.logaddexp(0, -log_odds))
+        with np.errstate(invalid="ignore"):  # NaN, where a model withholds its score
+            probability: Floats = np.exp(-np.logaddexp(0, -self.log_odds(margin)))
         return probability
 
 
@@ -50,6 +71,8 @@ class InputRange(msgspec.Struct, frozen=True):
 class Contributor(msgspec.Struct, frozen=True):
     about: str  # a signal's name, or a fact such as "age"
     weight: float  # log-odds: the sum of its features' SHAP values
+    says: str = ""  # the wording of the feature that adds most, from `Feature.says`
+    value: float = np.nan  # that feature's
 
 
 class Card(msgspec.Struct, frozen=True, kw_only=True):
@@ -61,9 +84,13 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     population: Population = "adults"
     feature_set: str
     features: list[str]
+    kind: Literal["trees", "classifier"] = "trees"  # XGBoost's, or a `Classifier`
     checksum: str  # SHA-256 of the weights
     threshold: float
     threshold_basis: str = ""  # how the threshold was chosen
+    # "off": only with a threshold from the site file. "unvalidated": never, since it has not been
+    # tried on enough labelled stays of its population.
+    alerting: Literal["on", "off", "unvalidated"] = "on"
     calibration: Calibration = Calibration()
     reliable: bool = True  # false when it was fitted or calibrated on too few cases
     method: str = ""
@@ -72,6 +99,16 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     results: dict[str, Any] = {}
     limits: list[str] = []
     inputs: dict[str, InputRange] = {}  # by signal
+
+    @property
+    def weights_file(self) -> str:
+        return WEIGHTS_FILE if self.kind == "trees" else CLASSIFIER_FILE
+
+    def threshold_in_force(self, of_site: float | None) -> float | None:
+        """None when the model raises no alerts."""
+        if self.alerting == "unvalidated":
+            return None
+        return self.threshold if of_site is None and self.alerting == "on" else of_site
 
 
 class Model:
@@ -90,7 +127,11 @@ class Model:
         import xgboost  # slow to import, and most commands never need it
 
         try:
-            self._booster = xgboost.Booster(model_file=bytearray(weights))
+            self._booster = (
+                xgboost.Booster(model_file=bytearray(weights))
+                if card.kind == "trees"
+                else Classifier.load(weights)
+            )
         except ValueError:
             raise ModelError(f"The weights of model {card.name} cannot be read.") from None
         if self._booster.num_features() != len(card.features):
@@ -100,7 +141,7 @@ class Model:
     def load(cls, folder: Path) -> "Model":
         try:
             card = msgspec.json.decode((folder / CARD_FILE).read_bytes(), type=Card)
-            return cls(card, (folder / WEIGHTS_FILE).read_bytes())
+            return cls(card, (folder / card.weights_file).read_bytes())
         except (OSError, msgspec.DecodeError) as error:
             raise ModelError(f"{folder} is not a model folder: {error}") from None
 
@@ -114,18 +155,29 @@ class Model:
 
     def explain(self, hours: Hours) -> list[list[Contributor]]:
         """For each row, what raises its risk most, largest first. Far slower than `predict`."""
-        if not len(hours):
-            return []
+        if not len(hours) or isinstance(self._booster, Classifier):
+            return [[] for _ in range(len(hours))]
         import xgboost
 
         table = tabulate(self._features, hours)
-        shap = self._booster.predict(xgboost.DMatrix(table.matrix), pred_contribs=True)[:, :-1]
+        raw = self._booster.predict(xgboost.DMatrix(table.matrix), pred_contribs=True).astype(float)
+        shap = (
+            raw[:, :-1] * self.card.calibration.slope_between(raw[:, -1], raw.sum(axis=1))[:, None]
+        )
         groups = list(dict.fromkeys(table.about))
-        weights = self.card.calibration.slope * shap @ np.equal.outer(table.about, groups)
+        member = np.equal.outer(groups, table.about)
+        weights = (shap @ member.T).round(4)
         largest = np.argsort(-weights, axis=1, kind="stable")[:, :MOST_CONTRIBUTORS]
+        leading = np.where(member[largest], shap[:, None], -np.inf).argmax(axis=2)
         return [
-            [Contributor(groups[at], row[at]) for at in order if row[at] > 0]
-            for row, order in zip(weights.astype(float).round(4).tolist(), largest, strict=True)
+            [
+                Contributor(groups[at], row[at], table.says[feature], float(values[feature]))
+                for at, feature in zip(order, features, strict=True)
+                if row[at] > 0
+            ]
+            for row, order, features, values in zip(
+                weights.tolist(), largest, leading, table.matrix, strict=True
+            )
         ]
 
     def unusual(self, hours: Hours) -> dict[str, Bools]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 
 from sepsi.clinical.arrays import Bools, Floats, Ints
 from sepsi.clinical.episodes import QUIET_HOURS
@@ -11,10 +12,11 @@ from sepsi.risk.scorer import DECIMALS
 
 PAPER_SPECIFICITY = 0.987
 STEP = 10.0**-DECIMALS  # the service rounds scores before it compares them
+WORTH_A_BEND = 20  # gain in log-likelihood; far above chance, since a stay's hours are alike
 
 
 def fit_calibration(margin: Floats, label: Bools) -> Calibration:
-    """Platt scaling: a logistic regression of the label on the raw output."""
+    """A logistic regression of the label on the raw output, bent if the data call for it."""
     if label.all() or not label.any():
         raise InputError(
             "Calibration needs scored hours both with and without sepsis. An alert budget "
@@ -28,7 +30,14 @@ def fit_calibration(margin: Floats, label: Bools) -> Calibration:
             "The model does not rank septic hours above the others in these data, so its "
             "probabilities cannot be calibrated. Check the labels, or use more stays."
         )
-    return Calibration(round(float(slope), 6), round(float(line.intercept_[0] - slope * centre), 6))
+    straight = Calibration(*np.round([slope, line.intercept_[0] - slope * centre], 6).tolist())
+    terms = np.stack([margin, np.logaddexp(0, margin)], axis=1)
+    curve = LogisticRegression(tol=1e-8, max_iter=1000).fit(terms, label)
+    slope, bend, intercept = np.round([*curve.coef_[0], *curve.intercept_], 6).tolist()
+    bent = Calibration(slope, intercept, bend)
+    loss = [log_loss(label, each.probability(margin), normalize=False) for each in (straight, bent)]
+    rises = min(slope, slope + bend) > 0
+    return bent if rises and loss[0] - loss[1] > WORTH_A_BEND else straight
 
 
 def as_threshold(value: float) -> float:
