@@ -12,6 +12,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from multiprocessing import resource_tracker
 from typing import TYPE_CHECKING, Any
 
 import structlog
@@ -30,6 +31,23 @@ log = structlog.get_logger(__name__)
 
 _RESTART_SECONDS = 2
 _MONITOR_NICENESS = 10
+_stop_asked = threading.Event()
+
+
+def defer_termination() -> None:
+    """From here on, SIGTERM or a closed terminal makes `serve` return, even before it is called.
+
+    By default they would end the process at once, and leave an embedded PostgreSQL running.
+    """
+    signal.signal(signal.SIGTERM, lambda *_: _stop_asked.set())
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # not under nohup
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+
+
+class _Server(uvicorn.Server):
+    async def on_tick(self, counter: int) -> bool:
+        """Also ends on a signal that came just before the server set its own handlers."""
+        return await super().on_tick(counter) or _stop_asked.is_set()
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -59,14 +77,18 @@ def serve(settings: Settings, address: str, listener: socket.socket, monitor: bo
         timeout_graceful_shutdown=5,
     )
     # The server re-raises the signal that stopped it, which must not cut our clean-up short.
-    for stop_signal in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop_signal, lambda *_: None)
+    defer_termination()
+    signal.signal(signal.SIGINT, lambda *_: _stop_asked.set())
+    if _stop_asked.is_set():
+        return
     with tempfile.TemporaryDirectory(prefix="sepsi-") as shared, _supervised_monitor(monitor):
         if settings.workers == 1:
-            uvicorn.Server(config).run([listener])
+            _Server(config).run([listener])
         else:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
-            Multiprocess(config, sockets=[listener]).run()
+            workers = Multiprocess(config, sockets=[listener])  # sets its own handlers
+            if not _stop_asked.is_set():
+                workers.run()
 
 
 def worker_app() -> "FastAPI":
@@ -79,7 +101,6 @@ def worker_app() -> "FastAPI":
 def _monitor_main() -> None:
     from sepsi.monitor.schedule import run_monitor
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends us
     os.nice(_MONITOR_NICENESS)
     settings = _join_as_child()
     run_monitor(settings, database_address(settings), threading.Event())
@@ -104,6 +125,9 @@ def _supervised_monitor(wanted: bool) -> Iterator[None]:
     stopping = threading.Event()
 
     def supervise() -> None:
+        # The child inherits the mask, so Ctrl+C reaches only us, even while it is importing.
+        resource_tracker.ensure_running()  # first, since starting it clears the mask
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         while wanted and not stopping.is_set():
             process = multiprocessing.get_context("spawn").Process(target=_monitor_main)
             process.start()

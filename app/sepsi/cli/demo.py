@@ -3,6 +3,7 @@
 import os
 import tempfile
 import threading
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -49,12 +50,10 @@ def demo(
             raise
         listener = serving.listen(host, 0)
     note("Starting the demo...")
-    with (
-        listener,
-        demo_hospital(replay or [], beds, speed) as hospital,
-        tempfile.TemporaryDirectory(prefix="sepsi-demo-") as folder,
-        embedded_database(Path(folder)) as address,
-    ):
+    with listener, demo_hospital(replay or [], beds, speed) as hospital, ExitStack() as stack:
+        serving.defer_termination()
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="sepsi-demo-"))
+        address = stack.enter_context(embedded_database(Path(folder)))
         migrate(address)
         with connect(address) as connection:
             key = create_key(connection, "demo", "admin")
@@ -80,9 +79,12 @@ def _announce(url: str, key: str, fhir_url: str, speed: float, replayed: bool) -
 
     import httpx
 
-    with httpx.Client(timeout=None, trust_env=False) as client:
-        while client.get(f"{url}/readyz").json().get("feed", {}).get("state") == "starting":
-            time.sleep(0.2)
+    try:
+        with httpx.Client(timeout=None, trust_env=False) as client:
+            while client.get(f"{url}/readyz").json().get("feed", {}).get("state") == "starting":
+                time.sleep(0.2)
+    except httpx.TransportError:  # stopped before it was ready
+        return
     patients = "Replayed" if replayed else "Simulated"
     typer.echo(
         f"""
@@ -93,7 +95,7 @@ Sepsi is running. {patients} patients; an hour passes in {3600 / speed:g} second
   FHIR server  {fhir_url}
   API key      {key}
 
-  curl -H "Authorization: Bearer {key}" "{url}/v1/alerts?priority=high"
+  curl -H "Authorization: Bearer {key}" "{url}/v1/alerts?limit=1"
 
 Press Ctrl+C to stop. Nothing is kept."""
     )
