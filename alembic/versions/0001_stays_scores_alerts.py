@@ -80,6 +80,7 @@ CREATE TABLE stays (
     risk double precision,
     last_vital bigint,
     window_day integer,
+    uid uuid NOT NULL UNIQUE DEFAULT gen_random_uuid(),  -- of its RiskAssessment
     UNIQUE (source, id)
 ) WITH (fillfactor = 45);
 CREATE INDEX ON stays (id);
@@ -116,6 +117,7 @@ CREATE TABLE alerts (
     evidence text NOT NULL,
     raised_at bigint NOT NULL,
     opened_at bigint NOT NULL,
+    uid uuid NOT NULL UNIQUE DEFAULT gen_random_uuid(),  -- of its Flag
     silent boolean NOT NULL,
     escalated boolean NOT NULL DEFAULT false,
     snoozed_until bigint,
@@ -147,6 +149,46 @@ CREATE TABLE alert_events (
 );
 CREATE INDEX ON alert_events (alert);
 
+CREATE TABLE targets (
+    name text PRIMARY KEY,
+    source text,
+    cursor bigint NOT NULL,
+    enrolled_at double precision NOT NULL,
+    paused_until double precision NOT NULL DEFAULT 0
+);
+
+CREATE TABLE deliveries (
+    id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
+    target text NOT NULL REFERENCES targets ON DELETE CASCADE,
+    event bigint NOT NULL REFERENCES alert_events ON DELETE CASCADE,
+    alert bigint NOT NULL,
+    attempts integer NOT NULL DEFAULT 0,
+    queued_at double precision NOT NULL,
+    due_at double precision NOT NULL,
+    UNIQUE (target, alert, event)
+);
+CREATE INDEX ON deliveries (event);
+CREATE INDEX ON deliveries (target, attempts, event);
+
+CREATE TABLE written_risks (
+    stay bigint PRIMARY KEY REFERENCES stays ON DELETE CASCADE,
+    digest bytea,
+    tried_at bigint NOT NULL
+);
+
+CREATE TABLE cds_cards (
+    id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
+    alert bigint NOT NULL REFERENCES alerts ON DELETE CASCADE,
+    event bigint NOT NULL,
+    caller text NOT NULL,
+    viewer text NOT NULL,
+    taken text[] NOT NULL DEFAULT '{}'
+);
+CREATE INDEX ON cds_cards (alert);
+
+CREATE TABLE cds_tokens (digest bytea PRIMARY KEY, expires_at bigint NOT NULL);
+CREATE INDEX ON cds_tokens (expires_at);
+
 CREATE TABLE metrics (
     name text,
     labels text[],
@@ -164,6 +206,38 @@ CREATE TABLE api_keys (
     revoked_at timestamptz
 );
 CREATE UNIQUE INDEX ON api_keys (name) WHERE revoked_at IS NULL;
+
+CREATE TABLE sessions (
+    digest bytea PRIMARY KEY,
+    name text NOT NULL,
+    role text NOT NULL,
+    subject text NOT NULL,
+    key bigint REFERENCES api_keys,
+    link boolean NOT NULL,
+    expires_at timestamptz NOT NULL
+);
+
+-- Labels cost clinicians' time, so a finished review stays when its stay is purged.
+CREATE TABLE reviews (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    stay bigint UNIQUE REFERENCES stays ON DELETE SET NULL,
+    source text NOT NULL,
+    encounter text NOT NULL,
+    patient text NOT NULL,
+    alerted boolean NOT NULL,
+    sepsis boolean,
+    onset bigint,
+    UNIQUE (source, encounter)
+);
+
+CREATE TABLE review_labels (
+    seq bigint GENERATED ALWAYS AS IDENTITY,
+    review bigint REFERENCES reviews ON DELETE CASCADE,
+    reviewer text,
+    sepsis boolean NOT NULL,
+    onset bigint,
+    PRIMARY KEY (review, reviewer)
+);
 
 CREATE TABLE audit (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

@@ -1,16 +1,21 @@
 """The `SEPSI_*` environment variables."""
 
 import re
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-from pydantic import Field, FilePath, SecretStr, ValidationError, field_validator
+from pydantic import Field, FilePath, HttpUrl, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from sepsi.clock import Clock
 from sepsi.errors import ConfigurationError
 from sepsi.fhir.connection import Connection
+from sepsi.partners import CdsClient, Webhook
+from sepsi.identity_provider import IdentityProvider
 from sepsi.site import load_site
+
+T = TypeVar("T")
 
 DEFAULT_SOURCE = "default"
 
@@ -26,6 +31,11 @@ class Settings(BaseSettings):
     )
 
     fhir: Connection | None = None
+    webhook: Webhook | None = None
+    cds: CdsClient | None = None
+    cors_origins: str = Field(
+        "", description="Origins of browser apps that may call CDS Hooks, separated by spaces."
+    )
     site: str | None = Field(None, description="The site file, or `mimic`.")
     database_url: SecretStr | None = Field(
         None, description="PostgreSQL address. Without it, an embedded server is started."
@@ -40,6 +50,9 @@ class Settings(BaseSettings):
     )
     host: str = Field("127.0.0.1", description="Address to listen on.")
     port: int = Field(8000, ge=0, le=65535, description="Port to listen on.")
+    public_url: HttpUrl | None = Field(
+        None, description="The address at which browsers and the EHR reach Sepsi."
+    )
     workers: int = Field(1, ge=1, le=64, description="API processes.")
     interval_minutes: float = Field(60, ge=1, le=1440, description="Time between cycles.")
     reread_hours: float = Field(
@@ -54,6 +67,8 @@ class Settings(BaseSettings):
     auth: Literal["required", "none"] = Field(
         "required", description="`none` opens the API to anyone who can reach it."
     )
+    oidc: IdentityProvider | None = None
+    session_hours: float = Field(12, gt=0, le=720, description="How long a board sign-in lasts.")
     max_body_mb: float = Field(32, gt=0, le=4096, description="Largest request body.")
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         "info", description="Least level that is logged."
@@ -65,11 +80,20 @@ class Settings(BaseSettings):
     def _any_case(cls, word: Any) -> Any:
         return word.strip().lower() if isinstance(word, str) else word
 
+    @field_validator("cors_origins")
+    @classmethod
+    def _bare_origins(cls, text: str) -> str:
+        origins = [each.rstrip("/").lower() for each in text.replace(",", " ").split()]
+        if not all(re.fullmatch(r"https?://[\w.:\[\]-]+", each) for each in origins):
+            raise ValueError("must be origins such as https://ehr.example.org")
+        return " ".join(origins)
+
     def secret(self, name: str) -> str | None:
         """A setting that may instead be in the file named by its `_FILE` twin."""
-        path: Path | None = getattr(self, f"{name}_file")
-        given: SecretStr | None = getattr(self, name)
+        path: Path | None = attrgetter(f"{name}_file")(self)
+        given: SecretStr | None = attrgetter(name)(self)
         if path and given:
+            name = name.replace(".", "_")
             raise ConfigurationError(f"Set SEPSI_{name.upper()} or its _FILE form, not both.")
         if path:
             try:
@@ -80,22 +104,41 @@ class Settings(BaseSettings):
 
     def connections(self) -> dict[str, Connection]:
         """The FHIR sources: the one in the environment, and those in the site file."""
-        found = {DEFAULT_SOURCE: self.fhir} if self.fhir else {}
-        for name, entry in load_site(self.site).sources.items():
-            if name in found or not re.fullmatch(r"[\w-]{1,40}", name, re.ASCII):
-                raise ConfigurationError(
-                    f"Source {name!r} needs a name of its own, in letters, digits, - and _."
-                )
-            try:
-                found[name] = Connection(**entry)
-            except ValidationError as error:
-                raise ConfigurationError(_explain(error, f"sources.{name}.", ".")) from None
+        found = self._named(Connection, self.fhir, "sources", "Source")
         for name, connection in found.items():
             if connection.behaviour.per_patient and connection.census == "search":
                 raise ConfigurationError(
                     f"Source {name} is searched one patient at a time, so it needs a census: "
                     "set it (SEPSI_FHIR_CENSUS) to Group/ID, List/ID or pushed."
                 )
+        return found
+
+    def webhooks(self) -> dict[str, Webhook]:
+        return self._named(Webhook, self.webhook, "webhooks", "Webhook")
+
+    def cds_clients(self) -> dict[str, CdsClient]:
+        found = self._named(CdsClient, self.cds, "cds_clients", "CDS client")
+        if len({client.issuer for client in found.values()}) < len(found):
+            raise ConfigurationError("Two CDS clients have the same issuer.")
+        if found and not self.public_url:
+            raise ConfigurationError(
+                "Set SEPSI_PUBLIC_URL to the address at which the EHR calls Sepsi: "
+                "the audience of its tokens is checked against it."
+            )
+        return found
+
+    def _named(self, kind: type[T], default: T | None, table: str, noun: str) -> dict[str, T]:
+        """The one from the environment, and those in a table of the site file."""
+        found = {DEFAULT_SOURCE: default} if default else {}
+        for name, entry in getattr(load_site(self.site), table).items():
+            if name in found or not re.fullmatch(r"[\w-]{1,40}", name, re.ASCII):
+                raise ConfigurationError(
+                    f"{noun} {name!r} needs a name of its own, in letters, digits, - and _."
+                )
+            try:
+                found[name] = kind(**entry)
+            except ValidationError as error:
+                raise ConfigurationError(_explain(error, f"{table}.{name}.", ".")) from None
         return found
 
 

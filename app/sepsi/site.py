@@ -48,6 +48,8 @@ class Site(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     codes: dict[str, dict[str, str | LocalCode]] = {}  # by system, then code
     units: dict[str, dict[str, Positive]] = {}  # by signal, then spelling: the factor to its unit
     sources: dict[str, dict[str, Any]] = {}  # further FHIR servers, by name
+    webhooks: dict[str, dict[str, Any]] = {}  # further receivers, by name
+    cds_clients: dict[str, dict[str, Any]] = {}  # further EHRs that call CDS Hooks, by name
 
     def __post_init__(self) -> None:
         if self.timezone != "UTC" and self.timezone not in available_timezones():

@@ -7,9 +7,21 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from sepsi.api import administration, alerts, bundles, models, operations, scores
+from sepsi.api import (
+    administration,
+    alerts,
+    bundles,
+    models,
+    notifications,
+    operations,
+    resources,
+    scores,
+)
+from sepsi.api.cds import routes as cds
+from sepsi.api.cds.callers import Callers, CrossOrigin
 from sepsi.api.middleware import Guard
 from sepsi.api.problems import handle_errors
+from sepsi.api.responses import show_examples
 from sepsi.api.service import Service
 from sepsi.settings import Settings
 
@@ -37,6 +49,12 @@ def create_app(settings: Settings, address: str) -> FastAPI:
     )
     for module in (alerts, scores, bundles, models, administration, operations):
         app.include_router(module.router)
+    for module in (cds, resources, notifications):
+        app.include_router(module.router)
+    app.state.cds_callers = Callers(settings)
     handle_errors(app)
+    show_examples(app)
+    if settings.cors_origins:
+        app.add_middleware(CrossOrigin, origins=settings.cors_origins.split())
     app.add_middleware(Guard, largest_body=int(settings.max_body_mb * 2**20))
     return app

@@ -16,6 +16,7 @@ from sepsi.monitor.health import feed_health, source_states
 from sepsi.store import metrics as stored
 from sepsi.store.database import Connection, Unreachable
 from sepsi.store.handling import confirmed_share
+from sepsi.store.outbox import backlog
 
 Found = tuple[str, dict[str, str], float]
 
@@ -42,6 +43,9 @@ FAMILIES = {
     "sepsi_alerts": ("counter", "Changes to alerts, as in the feed: raised, confirmed and so on."),
     "sepsi_alert_acknowledge_seconds": ("histogram", "From a high alert to its first answer."),
     "sepsi_alerts_confirmed_ratio": ("gauge", "Confirmed, of high alerts confirmed or dismissed."),
+    "sepsi_deliveries": ("counter", "Webhooks and writes to FHIR: sent, failed or abandoned."),
+    "sepsi_delivery_backlog": ("gauge", "Changes to high alerts that a target has yet to get."),
+    "sepsi_delivery_lag_seconds": ("gauge", "Age of the oldest of those changes."),
     "sepsi_open_alerts": ("gauge", "Alerts whose episode is not over."),
 }
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
@@ -112,6 +116,9 @@ def _present(service: Service, db: Connection) -> Iterator[Found]:
             yield "sepsi_data_lag_seconds", source, max(round(now - state.newest_data), 0)
         for status in (*STATUSES, "dormant", "failed"):
             yield "sepsi_stays", source | {"status": status}, counts.get((state.name, status), 0)
+    for target, unsent, oldest in backlog(db, service.alert_targets):
+        yield "sepsi_delivery_backlog", {"target": target}, unsent
+        yield "sepsi_delivery_lag_seconds", {"target": target}, max(round(now - (oldest or now)), 0)
     if (share := confirmed_share(db)) is not None:
         yield "sepsi_alerts_confirmed_ratio", {}, share
     for score, priority, count in stored.open_alert_counts(db):

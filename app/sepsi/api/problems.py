@@ -29,6 +29,7 @@ _EXAMPLES = {
     403: "This needs the role admin, and you have reader.",
     404: "No stay has this id.",
     409: "Several sources use this id. Say which with `source`.",
+    412: "The patient's source is not known. Set the CDS client's source, or fhirServer.",
     413: "The body is larger than 32 MB.",
     422: "query.limit: Input should be less than or equal to 2000",
     502: "The FHIR server could not be reached.",

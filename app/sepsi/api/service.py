@@ -4,8 +4,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from fastapi import Request
+
+from sepsi.api.oidc import Provider
 from sepsi.monitor.health import feed_health, source_states
 from sepsi.monitor.lineup import Lineup
+from sepsi.monitor.outlets import alert_targets
 from sepsi.settings import Settings
 from sepsi.site import load_site
 from sepsi.store.database import Connection, Unreachable, open_pool
@@ -20,7 +24,11 @@ class Service:
         self.settings = settings
         self.site = load_site(settings.site)
         self.connections = settings.connections()
+        self.alert_targets = list(alert_targets(settings))
         self.lineup = Lineup(self.site)
+        self.provider = settings.oidc and Provider(
+            settings.oidc, settings.secret("oidc.client_secret")
+        )
         self._pool = open_pool(address)
         self._states: tuple[float, list[SourceState]] = (0, [])
 
@@ -43,6 +51,9 @@ class Service:
             states = source_states(connection, self.connections)
             self._states = time.monotonic() + _STATES_LAST, states
         return self._states[1]
+
+    def public_url(self, request: Request) -> str:
+        return str(self.settings.public_url or request.base_url).rstrip("/")
 
     def feed(self, connection: Connection) -> Feed:
         return feed_health(self.settings, self.sources(connection))

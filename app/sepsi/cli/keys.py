@@ -16,8 +16,11 @@ def create(
         str, typer.Argument(help="Who or what will use it; the audit trail shows this.")
     ],
     role: Annotated[
-        Literal["reader", "clinician", "admin"],
-        typer.Option(case_sensitive=False, help="A clinician can also act on alerts."),
+        Literal["notifier", "reader", "clinician", "admin"],
+        typer.Option(
+            case_sensitive=False,
+            help="A clinician can also act on alerts. A notifier can only ask for a pull.",
+        ),
     ] = "reader",
 ) -> None:
     """Create a key and print it. Only its hash is kept."""

@@ -19,6 +19,7 @@ def checked_settings(**options: object) -> "Settings":
     """
     from sepsi.fhir.client import FhirClient
     from sepsi.logs import configure_logs
+    from sepsi.monitor.webhooks import WebhookSender
     from sepsi.settings import load_settings
 
     os.environ.update({f"SEPSI_{k.upper()}": str(v) for k, v in options.items() if v is not None})
@@ -26,6 +27,12 @@ def checked_settings(**options: object) -> "Settings":
     configure_logs(settings.log_level)
     for connection in settings.connections().values():
         FhirClient(connection).close()
+    for webhook in settings.webhooks().values():
+        WebhookSender(webhook).transport.close()
+    if settings.cds_clients():
+        from sepsi.api.cds.callers import Callers
+
+        Callers(settings)
     return settings
 
 

@@ -58,6 +58,8 @@ class Connection(BaseModel):
     last_updated: bool | None = Field(
         None, description="Search by _lastUpdated; by default as the profile says."
     )
+    write_flags: bool = Field(False, description="Write `high` alerts to the server as Flags.")
+    write_risks: bool = Field(False, description="Write scores to the server as RiskAssessments.")
 
     @property
     def behaviour(self) -> Profile:

@@ -23,6 +23,7 @@ class Profile(BaseModel):
     overlap_minutes: float  # how late a write may become visible to searches
     optional_types: frozenset[str]  # resource types that the server may not offer
     scope: str  # the OAuth scope for one resource {type} on the server at {url}
+    write_scope: str  # the same, for writing it
     scope_types: tuple[str, ...]  # resource types that a token is requested for
 
 

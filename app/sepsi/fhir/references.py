@@ -37,3 +37,12 @@ def target(reference: Reference | None, resource_type: str) -> str:
     if reference.reference:
         return url_name(reference.reference, resource_type)
     return identifier_name(reference.identifier)
+
+
+def reference_to(resource_type: str, name: str) -> dict[str, object]:
+    """The inverse of `target`."""
+    system, by_identifier, value = name.partition("|")
+    if not by_identifier:
+        return {"reference": f"{resource_type}/{name}"}
+    identifier = {"system": system, "value": value} if system else {"value": value}
+    return {"type": resource_type, "identifier": identifier}

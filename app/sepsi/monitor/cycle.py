@@ -69,6 +69,8 @@ class Cycle:
         self._configured = {source, *settings.connections()}
         self._counting = threading.Lock()
         self._client = FhirClient(fhir, self._count_request, limits)
+        profile = fhir.behaviour
+        self.pulls_by_patient = profile.per_patient or "Observation" not in profile.last_updated
 
     def close(self) -> None:
         self._client.close()
@@ -93,6 +95,40 @@ class Cycle:
             self._report.seconds = round(time.perf_counter() - started, 3)
             self._finish(connection, now, thorough)
             return self._report
+
+    def run_for(self, connection: Connection, patients: set[str]) -> set[str]:
+        """Pull and score only these patients, if they are watched. Returns those that were read.
+
+        It says nothing of the others, so it leaves the source's health as it is.
+        """
+        with sources.only_cycle(connection, self.source):
+            self._report, now = Report(), int(self.settings.clock.now())
+            closed_since = now - WATCHED_AFTER_DISCHARGE
+            roster = Roster.load(connection, self.source, closed_since)
+            roster.watches = [w for w in roster.live if not patients.isdisjoint(w.stay.patients)]
+            if not roster.watches:
+                return set()
+            try:
+                scoring = Scoring(connection, roster, self._lineup.scorer(connection), now)
+                server_now = int(self._client.server_time())
+            except SepsiError:
+                return set()
+            state = sources.load_sources(connection)[self.source]
+            fetcher = Fetcher(self._client, self._site, set(state.offered))
+            cursors = load_cursors(connection, self.source, closed_since)
+            every = self.settings.reread_hours * 3600
+            pull = Pull(connection, fetcher, self._site, roster, cursors, now, server_now, every)
+            pull.changes()
+            scoring.run(pull.heard)
+            heard = [watch for watch in roster.live if watch.stay.patient in pull.heard]
+            mark_heard(connection, heard, hour_of(now), now)
+            self._count_work(pull, scoring)
+            newest = max(pull.newest_data, state.newest_data or 0) or None
+            with connection.transaction():
+                sources.save_source(connection, state._replace(newest_data=newest))
+                metrics.add_to_counters(connection, self._counts)
+            self._counts.clear()
+            return pull.heard
 
     def _pull_and_score(self, connection: Connection, now: int, thorough: bool) -> None:
         source, report, state = self.source, self._report, self._state

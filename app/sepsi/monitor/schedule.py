@@ -11,6 +11,8 @@ from sepsi.errors import DatabaseError
 from sepsi.monitor.chores import Chore
 from sepsi.monitor.cycle import Cycle
 from sepsi.monitor.lineup import Lineup
+from sepsi.monitor.outlets import start_outlets
+from sepsi.monitor.requests import Requests
 from sepsi.monitor.workflow import keep_watch
 from sepsi.settings import Settings
 from sepsi.site import load_site
@@ -50,23 +52,29 @@ class Puller:
     def _lead(self, connection: Connection) -> None:
         log.info("leading", source=self._cycle.source)
         self.due.set()
-        retry_at = float("inf")
+        retry_at, requests = float("inf"), Requests(self._cycle.pulls_by_patient)
         while not self._stop.is_set():
             wait = 0 if self.due.is_set() else _POLL_SECONDS
-            requested = sources.pull_requested(connection, self._cycle.source, wait)
+            requests.add(sources.pulls_requested(connection, self._cycle.source, wait))
+            started = time.monotonic()
             thorough = self.due.is_set() or time.monotonic() >= retry_at
-            if thorough or requested:
+            if thorough or requests.everyone_due(started):
                 if thorough:
                     self.due.clear()
                     retry_at = float("inf")
                 if self._cycle.run(connection, thorough).outcome == "failed":
                     retry_at = time.monotonic() + _RETRY_SECONDS
+                requests.pulled_everyone(started, time.monotonic())
+            elif patients := requests.patients_due(started):
+                heard = self._cycle.run_for(connection, patients)
+                requests.pulled_patients(heard, time.monotonic())
 
 
 def run_monitor(settings: Settings, address: str, stop: threading.Event) -> None:
     """Returns once `stop` is set."""
     site = load_site(settings.site)
     lineup = Lineup(site)
+    start_outlets(settings, address, stop)
     scheduler = BackgroundScheduler(timezone=UTC)
     for name, fhir in settings.connections().items():
         puller = Puller(Cycle(settings, name, fhir, lineup), address, stop)

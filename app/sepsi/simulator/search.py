@@ -21,6 +21,8 @@ PARAMETERS = {
     "Medication": ("status", "code"),
     "Specimen": (),
     "MedicationAdministration": ("patient", "status", "code", "effective-time"),
+    "Flag": ("patient", "status"),
+    "RiskAssessment": ("patient",),
     "Group": ("code",),
     "List": ("patient", "status", "code"),
 }

@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple
 from sepsi.errors import ConflictError, InputError, NotFoundError
 from sepsi.store.database import Connection, one
 
-Role = Literal["reader", "clinician", "admin"]
-ROLES: tuple[Role, ...] = ("reader", "clinician", "admin")  # each includes those before it
+Role = Literal["notifier", "reader", "clinician", "admin"]
+# Each includes those before it. A notifier reads nothing, since its key is kept on the FHIR server.
+ROLES: tuple[Role, ...] = ("notifier", "reader", "clinician", "admin")
 KEY_PREFIX = "sepsi_"
 _LONGEST_NAME = 100
 
@@ -22,7 +23,7 @@ class Key(NamedTuple):
     revoked_at: datetime | None
 
 
-def _digest(key: str) -> bytes:
+def digest(key: str) -> bytes:
     return hashlib.sha256(key.encode()).digest()
 
 
@@ -32,7 +33,7 @@ def create_key(connection: Connection, name: str, role: Role) -> str:
     key = KEY_PREFIX + secrets.token_urlsafe(32)
     query = """INSERT INTO api_keys (name, role, digest) VALUES (%s, %s, %s)
                ON CONFLICT DO NOTHING RETURNING id"""
-    if not one(connection, query, [name.strip(), role, _digest(key)]):
+    if not one(connection, query, [name.strip(), role, digest(key)]):
         raise ConflictError(f"A key named {name} exists. Revoke it or choose another name.")
     return key
 
@@ -44,11 +45,11 @@ def list_keys(connection: Connection) -> list[Key]:
 
 def revoke_key(connection: Connection, name: str) -> None:
     query = "UPDATE api_keys SET revoked_at = now() WHERE name = %s AND revoked_at IS NULL"
-    if not connection.execute(query, [name]).rowcount:
+    if not connection.execute(query, [name.strip()]).rowcount:
         raise NotFoundError(f"No key in use is named {name}.")
 
 
 def find_key(connection: Connection, key: str) -> tuple[str, Role] | None:
     """The name and role of a key in use."""
     query = "SELECT name, role FROM api_keys WHERE digest = %b AND revoked_at IS NULL"
-    return connection.execute(query, [_digest(key)]).fetchone()
+    return connection.execute(query, [digest(key)]).fetchone()

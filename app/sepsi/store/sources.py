@@ -64,14 +64,17 @@ def try_to_lead(connection: Connection, source: str) -> bool:
     return bool(won)
 
 
-def request_pull(connection: Connection, source: str) -> None:
-    connection.execute("SELECT pg_notify(%s, %s)", [_CHANNEL, source])
+def request_pull(connection: Connection, source: str, patients: Iterable[str] = ("",)) -> None:
+    """An empty name stands for everyone."""
+    requests = [f"{source}/{name}" for name in patients]
+    connection.execute("SELECT pg_notify(%s, unnest(%s::text[]))", [_CHANNEL, requests])
 
 
-def pull_requested(connection: Connection, source: str, wait: float) -> bool:
-    """Waits for requests on a leader's connection. A burst counts as one."""
+def pulls_requested(connection: Connection, source: str, wait: float) -> set[str]:
+    """Waits for requests on a leader's connection, and gives the patients that they name."""
     requests = [*connection.notifies(timeout=wait, stop_after=1), *connection.notifies(timeout=0)]
-    return any(request.payload == source for request in requests)
+    named = (request.payload.partition("/") for request in requests)
+    return {patient for name, _, patient in named if name == source}
 
 
 def pushed_census(connection: Connection, source: str) -> list[str]:

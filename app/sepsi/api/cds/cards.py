@@ -1,0 +1,78 @@
+"""What a card says."""
+
+import re
+from typing import Any
+from urllib.parse import quote, urlencode
+from uuid import UUID, uuid5
+from zoneinfo import ZoneInfo
+
+from sepsi.clock import to_datetime
+from sepsi.fhir.outgoing import caveats, in_words, reasons
+from sepsi.store import alerts, handling
+from sepsi.store.database import Connection
+from sepsi.store.resources import label_of
+from sepsi.store.scores import load_layout
+from sepsi.views import Action
+
+REASON_SYSTEM = "urn:sepsi:override-reasons"
+SNOOZE_MINUTES = 60
+SUGGESTIONS: dict[Action, str] = {
+    "acknowledge": "I will assess the patient",
+    "confirm": "Confirm sepsis",
+}
+# Each reason for overriding a card, and what it does to the alert.
+OVERRIDES: dict[str, tuple[str, Action | None]] = {
+    "already-treated": ("Sepsis is already being treated", "confirm"),
+    "other-cause": ("Assessed: another cause, not sepsis", "dismiss"),
+    "wrong-data": ("The charted values are wrong", "dismiss"),
+    "comfort-care": ("Comfort care only", "dismiss"),
+    "reassess": ("Will reassess in an hour", "snooze"),
+    "not-my-patient": ("Not my patient", None),
+}
+_LONGEST_SUMMARY = 139
+
+
+def suggestion_id(card: UUID, action: Action) -> UUID:
+    return uuid5(card, action)
+
+
+def card(db: Connection, id: UUID, alert_id: int, base: str, zone: ZoneInfo) -> dict[str, Any]:
+    alert, standing = alerts.find_alert(db, alert_id), handling.standing(db, alert_id)
+    assert alert and standing  # the card's row keeps them until its transaction ends
+    evidence, label = alerts.evidence_of(alert), label_of(db, alert["score"], standing.layout)
+    score, status = evidence["score"], evidence["status"]
+    if standing.layout and standing.data:
+        latest = load_layout(db, standing.layout).view(standing.data, 0, 0, inputs=False)
+        if (now := latest["scores"].get(alert["score"])) and now["value"] is not None:
+            score, status = now, latest["status"]
+    raised = to_datetime(standing.raised_at).astimezone(zone)
+    paragraphs = [
+        _plain(f"Raised {raised:%d %b at %H:%M %Z} by {in_words(label, evidence['score'])}."),
+        "\n".join(f"- {_plain(reason)}" for reason in reasons(evidence)),
+        *caveats(status),
+        "Nobody has answered this alert, and it has been escalated." if alert["escalated"] else "",
+        "This is a screening alert, not a diagnosis. Assess the patient.",
+    ]
+    page = f"/stays/{quote(alert['encounter'], safe='')}?{urlencode({'source': alert['source']})}"
+    return {
+        "uuid": id,
+        "summary": f"Possible sepsis: {in_words(label, score)}"[:_LONGEST_SUMMARY],
+        "detail": "\n\n".join(filter(None, paragraphs)),
+        "indicator": "critical" if alert["escalated"] else "warning",
+        "source": {"label": "Sepsi"},
+        "suggestions": [
+            {"uuid": suggestion_id(id, action), "label": text}
+            for action, text in SUGGESTIONS.items()
+        ],
+        "selectionBehavior": "at-most-one",
+        "overrideReasons": [
+            {"system": REASON_SYSTEM, "code": code, "display": text}
+            for code, (text, _) in OVERRIDES.items()
+        ],
+        "links": [{"label": "Trends and scores", "url": base + page, "type": "absolute"}],
+    }
+
+
+def _plain(text: str) -> str:
+    """Keeps Markdown from reading anything into it."""
+    return re.sub(r"([\\`*_\[\]<>&~|])", r"\\\1", text)

@@ -1,0 +1,94 @@
+"""Discovery, the `patient-view` service and its feedback."""
+
+from typing import Any, Literal
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from pydantic import BaseModel, Field
+
+from sepsi.api.access import Caller, Gate
+from sepsi.api.cds.callers import PREFIX, Callers
+from sepsi.api.cds.cards import card
+from sepsi.api.cds.feedback import Feedback, apply
+from sepsi.api.problems import GUARDED, problems
+from sepsi.api.responses import PRINTABLE, Source, example, json_response
+from sepsi.api.service import Service
+from sepsi.errors import ForbiddenError, NotFoundError
+from sepsi.fhir.references import LONGEST_ID, url_name, usable
+from sepsi.store.cards import issue_cards
+
+router = APIRouter(tags=["EHR"])
+
+_SERVICE = {
+    "hook": "patient-view",
+    "id": "sepsis-alert",
+    "title": "Sepsis early warning",
+    "description": "Shows a card while the patient has a sepsis alert that nobody has answered.",
+}
+_PATH = f"{PREFIX}/{_SERVICE['id']}"
+
+
+class Context(BaseModel):
+    patient: str = Field(alias="patientId", min_length=1, max_length=LONGEST_ID, pattern=PRINTABLE)
+    user: str | None = Field(None, alias="userId", max_length=LONGEST_ID, pattern=PRINTABLE)
+
+
+class Call(BaseModel):
+    hook: Literal["patient-view"]
+    context: Context = Field(examples=[{"patientId": "patient-9", "userId": "Practitioner/7"}])
+    server: str | None = Field(None, alias="fhirServer")
+
+
+class Cards(BaseModel):
+    cards: list[dict[str, Any]]
+
+
+@router.get(PREFIX, responses=example({"services": [_SERVICE]}))
+async def cds_services() -> dict[str, list[dict[str, str]]]:
+    """CDS Hooks discovery."""
+    return {"services": [_SERVICE]}
+
+
+@router.post(
+    _PATH,
+    response_model=Cards,
+    responses=GUARDED | problems(400, 412, 413) | example({"cards": []}),
+)
+def patient_view(request: Request, gate: Gate, call: Call, source: Source = None) -> Response:
+    """A card for each of the patient's open `high` alerts. Takes the EHR's JWT, or a key."""
+    callers: Callers = request.app.state.cds_callers
+    service, patient = gate.service, url_name(call.context.patient, "Patient")
+    base, viewer = service.public_url(request), usable(call.context.user)
+    with callers.admit(gate, "reader", _PATH) as (caller, bound), caller.db.transaction():
+        if bound and source not in (None, bound):
+            raise ForbiddenError("This CDS client is limited to another source.")
+        name = _source(service, caller, bound or source, call.server)
+        issued = issue_cards(caller.db, name, patient, caller.name, viewer)
+        cards = [card(caller.db, id, alert, base, service.site.zone) for id, alert in issued]
+        for _, alert in issued:
+            caller.audit("cds_card", [(name, patient)], f"alert {alert} {viewer}".strip())
+    return json_response({"cards": cards})
+
+
+@router.post(
+    f"{_PATH}/feedback", response_class=Response, responses=GUARDED | problems(400, 404, 413)
+)
+def card_feedback(request: Request, gate: Gate, body: Feedback) -> None:
+    """Answers the alert behind each card, in the name of the user who was shown it."""
+    callers: Callers = request.app.state.cds_callers
+    with callers.admit(gate, "clinician", f"{_PATH}/feedback", _PATH) as (caller, _):
+        known = [apply(caller, each, gate.service.settings.clock.now()) for each in body.feedback]
+    if not all(known):
+        raise NotFoundError("A card is not known. The feedback on any others was taken.")
+
+
+def _source(service: Service, caller: Caller, named: str | None, server: str | None) -> str:
+    """Never a guess: the same id can be another hospital's patient."""
+    names = [each.name for each in service.sources(caller.db) if named in (None, each.name)]
+    if len(names) > 1:
+        urls = {name: each.url for name, each in service.connections.items()}
+        names = [name for name in names if urls.get(name) == (server or "").rstrip("/")]
+    if len(names) != 1:
+        raise HTTPException(
+            412, "The patient's source is not known. Set the CDS client's source, or fhirServer."
+        )
+    return names[0]

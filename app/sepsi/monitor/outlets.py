@@ -1,0 +1,68 @@
+"""Everything that the service sends out. Each target has a thread, so none waits for another."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from sepsi.monitor.chores import Chore
+from sepsi.monitor.courier import GIVE_UP_AFTER, Courier
+from sepsi.monitor.webhooks import WebhookSender
+from sepsi.monitor.writeback import WRITE_GAP, FlagSender, RiskWriter, writing_client
+from sepsi.settings import Settings
+from sepsi.site import load_site
+from sepsi.store import outbox
+from sepsi.store.database import Connection
+
+_ALERT_POLL = 0.25  # seconds
+_RISK_POLL = 5
+_ENROLMENT = 600
+
+
+def alert_targets(settings: Settings) -> dict[str, str | None]:
+    """By name, each with the source that it is limited to."""
+    flagged = [name for name, server in settings.connections().items() if server.write_flags]
+    return {f"webhook/{name}": None for name in settings.webhooks()} | {
+        f"flags/{name}": name for name in flagged
+    }
+
+
+def couriers(settings: Settings) -> list[Courier]:
+    webhooks, servers = settings.webhooks(), settings.connections()
+    return [
+        Courier(target, FlagSender(writing_client(servers[source], "Flag")), WRITE_GAP)
+        if source
+        else Courier(target, WebhookSender(webhooks[target.partition("/")[2]]))
+        for target, source in alert_targets(settings).items()
+    ]
+
+
+def risk_writers(settings: Settings) -> list[RiskWriter]:
+    site, clock = load_site(settings.site), settings.clock
+    return [
+        RiskWriter(f"risks/{name}", name, writing_client(server, "RiskAssessment"), site, clock)
+        for name, server in settings.connections().items()
+        if server.write_risks
+    ]
+
+
+def start_outlets(settings: Settings, address: str, stop: threading.Event) -> None:
+    """Returns once the targets are enrolled, so that a new one misses nothing of the first cycle."""
+    targets, enrolled = alert_targets(settings), threading.Event()
+
+    def enrol(connection: Connection) -> None:
+        outbox.enrol(connection, targets, time.time())
+        outbox.forget_targets(connection, time.time() - GIVE_UP_AFTER)
+        enrolled.set()
+
+    def start(name: str, work: Callable[[Connection], None], pause: float) -> None:
+        threading.Thread(
+            target=Chore(address, work, stop, pause).run, name=name, daemon=True
+        ).start()
+
+    start("targets", enrol, _ENROLMENT)
+    while targets and not enrolled.wait(0.05) and not stop.is_set():
+        pass
+    for courier in couriers(settings):
+        start(courier.target, courier.run, _ALERT_POLL)
+    for writer in risk_writers(settings):
+        start(writer.target, writer.run, _RISK_POLL)

@@ -1,0 +1,84 @@
+"""The settings of a webhook's receiver and of an EHR that calls CDS Hooks."""
+
+import base64
+from ipaddress import ip_address
+from typing import Annotated, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FilePath,
+    HttpUrl,
+    SecretStr,
+    model_validator,
+)
+
+from sepsi.errors import ConfigurationError
+
+_SHORTEST_KEY = 24  # bytes, as Standard Webhooks asks
+_STRICT = ConfigDict(
+    frozen=True, extra="forbid", hide_input_in_errors=True, str_strip_whitespace=True
+)
+
+
+def _private(url: HttpUrl) -> HttpUrl:
+    try:
+        local = url.host == "localhost" or ip_address((url.host or "").strip("[]")).is_loopback
+    except ValueError:
+        local = False
+    if url.scheme != "https" and not local:
+        raise ValueError("must be https, unless it is on this machine")
+    if url.username or url.password:
+        raise ValueError("must not hold a user name or password")
+    return url
+
+
+SecureUrl = Annotated[HttpUrl, AfterValidator(_private)]
+
+
+class Webhook(BaseModel):
+    model_config = _STRICT
+
+    url: SecureUrl = Field(description="Receives every change to a `high` alert.")
+    secret: SecretStr | None = Field(None, description="The signing key, in base64.")
+    secret_file: FilePath | None = Field(None, description="File with that key; may be rotated.")
+    ca_file: FilePath | None = Field(None, description="PEM certificates of a private authority.")
+
+    def keys(self) -> list[bytes]:
+        """Several, separated by white space, while one replaces another."""
+        try:
+            text = self.secret.get_secret_value() if self.secret else ""
+            words = (self.secret_file.read_text("utf-8-sig") if self.secret_file else text).split()
+            keys = [base64.b64decode(word.removeprefix("whsec_"), validate=True) for word in words]
+        except (OSError, ValueError):
+            keys = []
+        if min(map(len, keys), default=0) < _SHORTEST_KEY:
+            raise ConfigurationError(
+                f"A webhook needs a secret of at least {_SHORTEST_KEY} bytes in base64. "
+                "`openssl rand -base64 32` makes one."
+            )
+        return keys
+
+    @model_validator(mode="after")
+    def _one_secret(self) -> Self:
+        if self.secret and self.secret_file:
+            raise ValueError("set secret or secret_file, not both")
+        self.keys()
+        return self
+
+
+class CdsClient(BaseModel):
+    model_config = _STRICT
+
+    issuer: str = Field(min_length=1, description="The `iss` of the EHR's tokens.")
+    jwks_url: SecureUrl | None = Field(None, description="Address of its public keys.")
+    jwks_file: FilePath | None = Field(None, description="File with its public keys.")
+    source: str | None = Field(None, description="The one source whose patients it may ask about.")
+
+    @model_validator(mode="after")
+    def _one_key_set(self) -> Self:
+        if bool(self.jwks_url) == bool(self.jwks_file):
+            raise ValueError("set one of jwks_url and jwks_file")
+        return self
