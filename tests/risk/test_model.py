@@ -52,7 +52,7 @@ def test_predictors_that_a_shipped_model_never_saw_do_not_move_it():
     known = replace(plain, dated=True, comorbidities=(("cancer", at(0)),))
     for model in shipped_models():
         with_them = model.predict(Hours.of([known], measured(SICK + unseen)))
-        assert with_them.tolist() == model.predict(Hours.of([plain], measured(SICK))).tolist()
+        np.testing.assert_array_equal(with_them, model.predict(Hours.of([plain], measured(SICK))))
 
 
 def test_a_model_that_differs_from_its_card_is_refused(sepsi):

@@ -1,5 +1,6 @@
 """What `train`, `evaluate` and `calibrate` share: their data, and the folder of a new model."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,9 +10,20 @@ from sepsi.cli.console import note, progress
 from sepsi.errors import ConfigurationError, InputError
 
 if TYPE_CHECKING:
+    from sepsi.clinical.scores.rule import Population
     from sepsi.site import Site
     from sepsi.training.dataset import Dataset
     from sepsi.training.folder import Trained
+
+
+class Ages(StrEnum):
+    ADULTS = "adults"
+    CHILDREN = "children"
+
+    @property
+    def population(self) -> "Population":
+        return "adults" if self is Ages.ADULTS else "children"
+
 
 PathsArgument = Annotated[
     list[Path],
@@ -80,4 +92,6 @@ def save_model(trained: "Trained", folder: Path) -> None:
             )
     else:
         note(f"Warning: {card.limits[0]}")
+    if card.alerting == "unvalidated":
+        note(f"It is unvalidated in {card.population}, so it raises no alerts.")
     note(f"Wrote {card.name} version {card.version}; see {folder / README_FILE}.")

@@ -7,7 +7,7 @@ import typer
 
 from sepsi.cli.console import SiteOption, note, print_table
 from sepsi.cli.database import connected
-from sepsi.errors import ModelError, NotFoundError
+from sepsi.errors import ConflictError, ModelError, NotFoundError
 
 if TYPE_CHECKING:
     from sepsi.risk.model import Model
@@ -16,35 +16,40 @@ if TYPE_CHECKING:
 app = typer.Typer(help="List, shadow, promote and roll back models.", no_args_is_help=True)
 
 ModelArgument = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A model folder, or NAME@VERSION once installed.")
+    str, typer.Argument(metavar="MODEL", help="A model folder, or NAME@VERSION as listed.")
 ]
 
 
 @app.command("list")
 def list_(site: SiteOption = None) -> None:
     """List the shipped and the installed models, and the role of each."""
-    from sepsi.monitor.lineup import stored_model
+    from sepsi.monitor.lineup import usable_model
     from sepsi.risk.model import shipped_models
     from sepsi.site import load_site
     from sepsi.store.models import installed_models
 
     thresholds = load_site(site).thresholds
     with connected() as connection:
-        installed = installed_models(connection)
-        cards = [
-            (stored_model(connection, *each[:2]).card, each.role, "installed") for each in installed
+        installed = [
+            (each, usable_model(connection, *each[:2])) for each in installed_models(connection)
         ]
-    replaced = {each.name for each in installed if each.role == "active"}
+    cards = [(model.card, each.role, "installed") for each, model in installed if model]
+    replaced = {card.name for card, role, _ in cards if role == "active"}
     shipped = [
         (model.card, "idle" if model.card.name in replaced else "active", "shipped")
         for model in shipped_models()
     ]
-    rows = []
-    for card, role, origin in sorted(shipped + cards, key=lambda entry: entry[0].name):
-        own = role != "active" or card.name not in thresholds
-        threshold = f"{card.threshold:.4g}" if own else f"{thresholds[card.name]:.4g} (site file)"
+    rows = [
+        (f"{each.name}@{each.version}", "refused", "", "installed")
+        for each, model in installed
+        if not model
+    ]
+    for card, role, origin in shipped + cards:
+        of_site = thresholds.get(card.name) if role == "active" else None
+        in_force, whose = card.threshold_in_force(of_site), " (site file)" if of_site else ""
+        threshold = "no alerts" if in_force is None else f"{in_force:.4g}{whose}"
         rows.append((f"{card.name}@{card.version}", role, threshold, origin))
-    print_table(["model", "role", "threshold", "origin"], rows)
+    print_table(["model", "role", "threshold", "origin"], sorted(rows))
 
 
 @app.command()
@@ -56,9 +61,18 @@ def shadow(
     from sepsi.store import audit, models
 
     with connected() as connection, connection.transaction():
-        card = _installed(connection, model).card
-        models.set_shadow(connection, card.name, card.version, not stop)
-        title = f"{card.name}@{card.version}"
+        if stop and "@" in model and not Path(model).is_dir():  # even a refused one can leave
+            name, version = model.split("@", 1)
+            models.model_files(connection, name, version)
+        else:
+            card = _installed(connection, model).card
+            name, version = card.name, card.version
+        title = f"{name}@{version}"
+        if not stop and (name, version, "active") in [
+            m[:3] for m in models.installed_models(connection)
+        ]:
+            raise ModelError(f"{title} is in force, so it cannot be in shadow too.")
+        models.set_shadow(connection, name, version, not stop)
         audit.record(connection, "command line", "stop_shadow" if stop else "shadow", detail=title)
     note(f"{title} is {'no longer' if stop else 'now'} in shadow.")
 
@@ -72,17 +86,20 @@ def promote(
     site: SiteOption = None,
 ) -> None:
     """Put a model in force under its name, in place of the one before."""
-    from sepsi.risk.scorer import Scorer
-    from sepsi.site import Site, load_site
+    from sepsi.site import load_site
     from sepsi.store import audit, models
 
     thresholds = load_site(site).thresholds
     with connected() as connection, connection.transaction():
-        chosen = _installed(connection, model)
-        card, title = chosen.card, f"{chosen.card.name}@{chosen.card.version}"
+        card = _installed(connection, model).card
+        title = f"{card.name}@{card.version}"
+        if card.alerting == "unvalidated":
+            raise ModelError(
+                f"{title} is unvalidated in {card.population}. Run `sepsi calibrate` on enough of "
+                f"your labelled {card.population}, and promote the folder that it writes."
+            )
         if not card.reliable and not force:
             raise ModelError(f"{title} rests on too few cases. Shadow it, or pass --force.")
-        Scorer([chosen], Site())
         models.promote(connection, card.name, card.version)
         audit.record(connection, "command line", "promote", detail=title)
     note(f"{title} is in force. `sepsi models rollback {card.name}` undoes this.")
@@ -109,17 +126,27 @@ def _installed(connection: "Connection", given: str) -> "Model":
     """Loading checks the checksum and the feature list, so a bad model never gets this far."""
     import msgspec
 
+    from sepsi.clinical.scores import RULES
     from sepsi.monitor.lineup import stored_model
-    from sepsi.risk.model import Model
+    from sepsi.risk.model import Model, shipped_models
     from sepsi.store.models import install
 
+    shipped = {f"{each.card.name}@{each.card.version}": each for each in shipped_models()}
     if Path(given).is_dir():
         model = Model.load(Path(given))
-        card = model.card
-        install(
-            connection, card.name, card.version, msgspec.json.encode(card).decode(), model.weights
-        )
-        return model
-    if "@" not in given:
+    elif given in shipped:
+        model = shipped[given]
+    elif "@" in given:
+        return stored_model(connection, *given.split("@", 1))
+    else:
         raise NotFoundError(f"{given} is neither a folder nor NAME@VERSION.")
-    return stored_model(connection, *given.split("@", 1))
+    card = model.card
+    if card.name in RULES or not card.name.isidentifier():
+        raise ModelError("A model's name is one word, and not that of a rule-based score.")
+    if not 0 < card.threshold < 1:
+        raise ModelError("A model's threshold is a probability between 0 and 1.")
+    # A stored score names only the version, so one version must be one model.
+    if shipped.get(f"{card.name}@{card.version}", model).card != card:
+        raise ConflictError(f"A different model is shipped as {card.name}@{card.version}.")
+    install(connection, card.name, card.version, msgspec.json.encode(card).decode(), model.weights)
+    return model

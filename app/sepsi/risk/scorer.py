@@ -81,7 +81,7 @@ class Scorer:
                 name,
                 model.card.label,
                 model.card.population,
-                site.thresholds.get(name, model.card.threshold),
+                model.card.threshold_in_force(site.thresholds.get(name)),
                 version=model.card.version,
                 leads=name == self.lead,
                 shadow=model in shadows,

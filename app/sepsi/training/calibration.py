@@ -10,7 +10,7 @@ from sepsi.clinical.arrays import Floats
 from sepsi.errors import InputError
 from sepsi.risk.model import Card, Model
 from sepsi.training import thresholds
-from sepsi.training.cohort import adults, labelled_adults, labelled_mask
+from sepsi.training.cohort import ONE_OF, belongs, labelled_mask, labelled_stays
 from sepsi.training.dataset import HOURLY_EVENT, Dataset, Progress, in_chunks, silently
 from sepsi.training.folder import Trained, versioned
 from sepsi.training.hourly import HOURS_IN_100_DAYS, alert_rate, served
@@ -37,12 +37,14 @@ def calibrate(
     """The trees stay as they are. A budget keeps the old probabilities if cases are too few."""
     model, old = trained.model, trained.model.card
     card, record = structs.replace(old, results={}), {"from_version": old.version, **vars(goal)}
-    warnings = too_few_cases(data.septic[labelled_mask(data)], "calibrated")
+    warnings = too_few_cases(data.septic[labelled_mask(data, old.population)], "calibrated")
+    alerting = old.alerting if warnings and old.alerting == "unvalidated" else "on"
     fits_probabilities = goal.kind != "budget" or not warnings
     if fits_probabilities:
-        labelled = labelled_adults(data)
+        labelled = labelled_stays(data, old.population)
         margin = in_chunks(model.margin, labelled.hours, progress)
-        line = thresholds.fit_calibration(margin[labelled.scored], labelled.label[labelled.scored])
+        given = labelled.scored & ~np.isnan(margin)
+        line = thresholds.fit_calibration(margin[given], labelled.label[given])
         card = structs.replace(card, calibration=line, predicts=HOURLY_EVENT)
         risk = line.probability(margin)
     if goal.kind == "budget":
@@ -55,6 +57,7 @@ def calibrate(
         card = structs.replace(card, results={"before_calibration": before, "calibration": after})
     card = structs.replace(
         card,
+        alerting=alerting,
         reliable=old.reliable and not warnings,
         limits=[*warnings, *old.limits],
         trained_on=old.trained_on | {"calibration": record | {"sources": list(data.sources)}},
@@ -64,7 +67,9 @@ def calibrate(
 
 def _at_operating_point(card: Card, data: Dataset, risk: Floats, goal: Goal) -> Card:
     if goal.kind == "specificity":
-        threshold = thresholds.for_specificity(risk[data.scored & ~data.label], goal.value)
+        threshold = thresholds.for_specificity(
+            risk[data.scored & ~data.label & ~np.isnan(risk)], goal.value
+        )
         hours = "non-septic"
     else:
         # Withheld hours count as missed, as they do in the report.
@@ -78,9 +83,12 @@ def _within_budget(
     model: Model, data: Dataset, budget: float, progress: Progress
 ) -> tuple[Card, list[str]]:
     # The service also alerts after onset, so every hour counts, whatever the labels say.
-    whole = replace(data, onset=np.full(len(data.stays), np.nan)).select(adults(data))
+    population = model.card.population
+    whole = replace(data, onset=np.full(len(data.stays), np.nan)).select(belongs(data, population))
     if not whole.stays or not whole.scored.any():
-        raise InputError("No adult in these data has a vital sign, so no hour can be scored.")
+        raise InputError(
+            f"No {ONE_OF[population]} in these data has a vital sign, so no hour can be scored."
+        )
     risk = in_chunks(model.predict, whole.hours, progress)
     allowed = budget * whole.scored.sum() / HOURS_IN_100_DAYS
     threshold = thresholds.for_alerts(whole.hours.stay, served(whole, risk, 1).value, allowed)

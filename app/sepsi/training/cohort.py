@@ -7,7 +7,7 @@ import numpy as np
 from sepsi.clinical.arrays import Bools, Ints
 from sepsi.clinical.hours import ADULT_AGE
 from sepsi.clinical.measurements import DAY
-from sepsi.clinical.scores.rule import highest
+from sepsi.clinical.scores.rule import Population, highest
 from sepsi.clinical.scores.sofa import SOFA
 from sepsi.clinical.signals import VITAL_SIGNS
 from sepsi.clinical.status import ENOUGH_VITAL_SIGNS
@@ -16,6 +16,7 @@ from sepsi.training.dataset import Dataset
 
 SHORTEST_DAYS, LONGEST_DAYS = 2, 100
 EARLIEST_ONSET = 3  # hours after admission
+ONE_OF = {"adults": "adult", "children": "child", "everyone": "patient"}
 
 
 class Step(NamedTuple):
@@ -25,16 +26,19 @@ class Step(NamedTuple):
     septic_stays: int
 
 
-def adults(data: Dataset) -> Bools:
+def belongs(data: Dataset, population: Population) -> Bools:
     """As in the service, an unknown age counts as adult."""
-    return np.array([stay.age is None or stay.age >= ADULT_AGE for stay in data.stays])
+    adult = np.array([stay.age is None or stay.age >= ADULT_AGE for stay in data.stays], bool)
+    if population == "everyone":
+        return np.ones_like(adult)
+    return adult if population == "adults" else ~adult
 
 
-def labelled_mask(data: Dataset) -> Bools:
-    return adults(data) & ~np.isnan(data.onset)
+def labelled_mask(data: Dataset, population: Population = "adults") -> Bools:
+    return belongs(data, population) & ~np.isnan(data.onset)
 
 
-def paper_cohort(data: Dataset) -> tuple[Bools, list[Step]]:
+def paper_cohort(data: Dataset, population: Population = "adults") -> tuple[Bools, list[Step]]:
     """The stays that meet the criteria. Each other stay counts under the first that it fails."""
     hours, timeline = data.hours, data.hours.timeline
 
@@ -46,8 +50,9 @@ def paper_cohort(data: Dataset) -> tuple[Bools, list[Step]]:
     # PhysioNet's undated records are excerpts, whose length is not that of the stay.
     whole = np.array([stay.dated for stay in data.stays])
     reasons = data.unknown_because
+    age = "Not a child" if population == "children" else f"Younger than {ADULT_AGE}"
     failures = {
-        f"Younger than {ADULT_AGE}": ~adults(data),
+        age: ~belongs(data, population),
         "Sex unknown": np.array([stay.sex is None for stay in data.stays]),
         f"Not a finished stay of {SHORTEST_DAYS} to {LONGEST_DAYS} days": (
             whole & ~((days >= SHORTEST_DAYS) & (days <= LONGEST_DAYS))
@@ -68,12 +73,12 @@ def paper_cohort(data: Dataset) -> tuple[Bools, list[Step]]:
     return kept, flow
 
 
-def labelled_adults(data: Dataset) -> Dataset:
+def labelled_stays(data: Dataset, population: Population = "adults") -> Dataset:
     """All whom the service would score, whether or not they meet the paper's criteria."""
-    known = labelled_mask(data)
+    known = labelled_mask(data, population)
     if not known.any():
         raise InputError(
-            "No adult's stay has a known outcome. Give Conditions coded in ICD-10, a SepsisLabel "
-            "column, or --labels."
+            f"No {ONE_OF[population]}'s stay has a known outcome. Give Conditions coded in ICD-10, "
+            "a SepsisLabel column, or --labels."
         )
     return data.select(known)

@@ -12,15 +12,17 @@ from sklearn.model_selection import StratifiedKFold, train_test_split
 
 from sepsi.clinical.arrays import Floats, Ints
 from sepsi.clinical.hours import Hours
+from sepsi.clinical.scores.rule import covers
 from sepsi.clinical.signals import SIGNALS
 from sepsi.errors import InputError
+from sepsi.risk.classifier import Classifier
 from sepsi.risk.features import FeatureSet, tabulate
 from sepsi.risk.model import FEATURE_SETS, Calibration, Card, InputRange, Model
 from sepsi.training.cohort import Step
 from sepsi.training.dataset import Dataset, Progress, in_chunks, silently
 from sepsi.training.folder import Trained, versioned
 from sepsi.training.recipe import Recipe
-from sepsi.training.summary import ENOUGH_CASES, summarise, too_few_cases
+from sepsi.training.summary import ENOUGH_CASES, operating_points, summarise, too_few_cases
 from sepsi.training.thresholds import PAPER_SPECIFICITY, for_specificity
 
 FOLDS = 5  # fewer only when there are fewer cases
@@ -62,7 +64,7 @@ def train(
         if (rows := fold[data.hours.stay] == number).any():
             margin[rows] = in_chunks(partial(_margin, booster, features), data.hours[rows])
 
-    rows = fitted[data.hours.stay] & data.scored
+    rows = fitted[data.hours.stay] & data.scored & ~np.isnan(margin)
     warning = too_few_cases(data.septic, "trained")
     try:
         calibration = recipe.calibrate(margin[rows], data.label[rows])
@@ -77,19 +79,29 @@ def train(
         for name, stays in (("cross_validation", fitted), ("held_out", ~fitted))
         if stays.any()
     }
+    if not warning:
+        points = operating_points(data.select(fitted), risk[fitted[data.hours.stay]])
+        results["cross_validation"]["operating_points"] = points
     layout = tabulate(features, data.hours[np.arange(1)])
     seen = set(compress(layout.about, ~np.isnan(np.fmax.reduce(examples.matrix))))
+    validated = covers(recipe.population, data.hours).all() and not (
+        warning and recipe.population == "children"
+    )
+    trees = not isinstance(booster, Classifier)
     card = Card(
         name=recipe.name,
         version="",
         label=recipe.label,
         predicts=recipe.predicts,
+        population=recipe.population,
         feature_set=recipe.feature_set,
         features=layout.names,
+        kind="trees" if trees else "classifier",
         checksum=hashlib.sha256(weights[-1]).hexdigest(),
         threshold=threshold,
         threshold_basis=f"a specificity of {PAPER_SPECIFICITY} over non-septic hours, "
         "predicted out of fold",
+        alerting=("on" if recipe.alerts else "off") if validated else "unvalidated",
         calibration=calibration,
         reliable=not warning,
         method=recipe.method,
@@ -99,7 +111,7 @@ def train(
         limits=[*warning, *recipe.limits],
         inputs=_input_ranges(data.hours[rows], [name for name in SIGNALS if name in seen]),
     )
-    return Trained(Model(versioned(card), weights[-1]), weights[:-1])
+    return Trained(Model(versioned(card), weights[-1]), weights[:-1] if trees else [])
 
 
 def with_test_results(trained: Trained, test: Dataset) -> Trained:
@@ -109,7 +121,7 @@ def with_test_results(trained: Trained, test: Dataset) -> Trained:
     return Trained(Model(card, model.weights), trained.fold_weights)
 
 
-def _margin(booster: xgboost.Booster, features: FeatureSet, hours: Hours) -> Floats:
+def _margin(booster: xgboost.Booster | Classifier, features: FeatureSet, hours: Hours) -> Floats:
     matrix = tabulate(features, hours).matrix
     return np.asarray(booster.inplace_predict(matrix, predict_type="margin"), np.float64)
 

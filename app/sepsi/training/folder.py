@@ -9,10 +9,10 @@ import msgspec
 from msgspec.structs import replace
 
 from sepsi.errors import InputError, ModelError
-from sepsi.risk.model import CARD_FILE, WEIGHTS_FILE, Card, Model, shipped_folders
+from sepsi.risk.model import CARD_FILE, CLASSIFIER_FILE, WEIGHTS_FILE, Card, Model, shipped_folders
 from sepsi.training.report import render
 
-README_FILE = "README.md"
+README_FILE, REPORT_FILE = "README.md", "report.html"
 _FOLD_FILES = "fold-?.ubj"
 
 
@@ -20,6 +20,7 @@ _FOLD_FILES = "fold-?.ubj"
 class Trained:
     model: Model
     fold_weights: list[bytes]
+    report: str | None = None  # of the study that chose its recipe
 
     def fold_models(self) -> list[Model]:
         """They share the model's calibration and threshold."""
@@ -63,7 +64,8 @@ def save(trained: Trained, folder: Path) -> None:
     files = {
         **{f"fold-{n}.ubj": weights for n, weights in enumerate(trained.fold_weights, 1)},
         README_FILE: render("card.md", card=card).encode(),
-        WEIGHTS_FILE: trained.model.weights,
+        **({REPORT_FILE: trained.report.encode()} if trained.report else {}),
+        card.weights_file: trained.model.weights,
         CARD_FILE: msgspec.json.format(msgspec.json.encode(card), indent=1) + b"\n",
     }
     try:
@@ -71,8 +73,9 @@ def save(trained: Trained, folder: Path) -> None:
         with TemporaryDirectory(prefix=".", dir=folder) as drafts:
             for name, content in files.items():
                 Path(drafts, name).write_bytes(content)
-            for stale in folder.glob(_FOLD_FILES):
-                stale.unlink()
+            optional = {WEIGHTS_FILE, CLASSIFIER_FILE, REPORT_FILE} - files.keys()
+            for stale in [*folder.glob(_FOLD_FILES), *(folder / name for name in optional)]:
+                stale.unlink(missing_ok=True)
             for name in files:
                 Path(drafts, name).replace(folder / name)
     except OSError as error:

@@ -24,7 +24,7 @@ class Score(NamedTuple):
 
 def served(data: Dataset, risk: Floats, threshold: float) -> Score:
     """A withheld score warns no one, so it ranks lowest."""
-    value = np.where(data.scored, risk, 0)
+    value = np.where(data.scored, np.nan_to_num(risk), 0)
     return Score(value, value.round(DECIMALS) >= threshold)
 
 

@@ -9,6 +9,8 @@ import xgboost
 from numpy.typing import NDArray
 
 from sepsi.clinical.arrays import Bools, Floats, Ints
+from sepsi.clinical.scores.rule import Population
+from sepsi.risk.classifier import Classifier
 from sepsi.risk.model import Calibration
 from sepsi.training.dataset import Dataset
 
@@ -36,8 +38,10 @@ class Recipe:
     method: str
     feature_set: str  # a key of FEATURE_SETS
     examples: Callable[[Dataset, np.random.Generator], Examples]  # sampling, copies and target
-    fit: Callable[[Examples], xgboost.Booster]
+    fit: Callable[[Examples], xgboost.Booster | Classifier]
     # From every hour's raw output, predicted out of fold, and its label.
     calibrate: Callable[[Floats, Bools], Calibration] = uncalibrated
     held_out: float = 0.1  # share of stays kept from all fitting; may be 0
+    population: Population = "adults"  # whom the model is served for
+    alerts: bool = True  # by default
     limits: tuple[str, ...] = ()

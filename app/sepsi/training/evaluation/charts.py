@@ -29,7 +29,7 @@ def charts(
             sensitivity,
         )
         drawn[f"{view}_precision"] = compare(
-            {name: _steps(c["sensitivity"], c["precision"]) for name, c in by_score.items()},
+            {name: stepped(c["sensitivity"], c["precision"]) for name, c in by_score.items()},
             sensitivity,
             Axis("Positive predictive value", "share", (0, None)),
         )
@@ -67,6 +67,6 @@ def charts(
     return drawn
 
 
-def _steps(sensitivity: Floats, precision: Floats) -> Line:
+def stepped(sensitivity: Floats, precision: Floats) -> Line:
     """A straight line between two cut-offs would promise precision that no cut-off has."""
     return sensitivity.repeat(2)[:-1], precision.repeat(2)[1:]

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from sepsi.clinical.arrays import Floats
 from sepsi.clinical.scores import RULES
+from sepsi.clinical.scores.rule import covers
 from sepsi.risk.scorer import Scorer
 from sepsi.site import Site
 from sepsi.training.dataset import Dataset, Progress, in_chunks
@@ -35,7 +36,7 @@ class Contest:
         results = Scorer([], replace(site, thresholds=of_rules)).score(data.hours).results
         rules, rises = {}, {}
         for name, result in results.items():
-            if RULES[name].population != "children":
+            if covers(RULES[name].population, data.hours).any():
                 rules[name] = Score(np.nan_to_num(result.value), result.crossed)
                 if result.baseline is not None:
                     rises[name] = np.nan_to_num(result.value - result.baseline)

@@ -1,4 +1,4 @@
-"""What a hospital would live with: every score, every hour, on every labelled adult."""
+"""What a hospital would live with: every score, every hour, on every labelled stay."""
 
 from itertools import pairwise
 from typing import Any
@@ -13,7 +13,7 @@ from sepsi.training.hourly import WARNING_HOURS, Hourly
 from sepsi.training.metrics import ratio, reliability
 from sepsi.training.utility import best_utility
 
-AGES = (18, 45, 65, 80)
+AGES = (0, 1, 5, 12, 18, 45, 65, 80)
 DAYS = (1, 2, 3, 4, 6, 11, 21)  # the first day of each band
 
 

@@ -51,7 +51,7 @@ def _table_3(contest: Contest, truth: Bools, rows: Ints) -> dict[str, dict[str, 
     data, trained = contest.data, contest.trained
     windows = data.hours[rows]
     risks = [
-        np.where(data.scored[rows], model.predict(windows), 0)
+        np.where(data.scored[rows], np.nan_to_num(model.predict(windows)), 0)
         for model in trained.fold_models() or [trained.model]
     ]
     runs = {

@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple
 
+from sepsi.clinical.scores.rule import Population
 from sepsi.errors import InputError
 from sepsi.site import Site
 from sepsi.training.bootstrap import RESAMPLES
-from sepsi.training.cohort import labelled_adults, labelled_mask, paper_cohort
+from sepsi.training.cohort import ONE_OF, labelled_mask, labelled_stays, paper_cohort
 from sepsi.training.dataset import HOURLY_EVENT, Dataset, Progress, silently
 from sepsi.training.evaluation.charts import charts
 from sepsi.training.evaluation.cohort_table import cohort_table
@@ -26,16 +27,23 @@ class Evaluation(NamedTuple):
 
 
 def evaluate(
-    trained: Trained, everyone: Dataset, site: Site, progress: Progress = silently
+    trained: Trained,
+    everyone: Dataset,
+    site: Site,
+    progress: Progress = silently,
+    population: Population | None = None,
 ) -> Evaluation:
-    data, card = labelled_adults(everyone), trained.model.card
+    """By default on the population that the model is served for."""
+    card = trained.model.card
+    population = population or card.population
+    data = labelled_stays(everyone, population)
     if data.septic.all() or not data.septic.any():
         raise InputError(
             f"Evaluation needs stays with and without sepsis; {data.septic.sum():,} of these "
             f"{len(data.stays):,} have it."
         )
-    eligible, flow = paper_cohort(everyone)
-    eligible = eligible[labelled_mask(everyone)]
+    eligible, flow = paper_cohort(everyone, population)
+    eligible = eligible[labelled_mask(everyone, population)]
     contest = Contest.of(trained, data, site, progress)
     curves = {
         "hourly": {n: Ranking(data.label, s.value).curves() for n, s in contest.scores.items()}
@@ -51,6 +59,7 @@ def evaluate(
         "model": {name: getattr(card, name) for name in _OF_CARD}
         | {"threshold": contest.threshold},
         "data": {
+            "patient": ONE_OF[population],
             **data.counts(),
             "withheld_hours": int((~data.scored).sum()),
             "sources": data.sources,

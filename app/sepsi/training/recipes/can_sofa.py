@@ -54,5 +54,7 @@ CAN_SOFA_MODEL = Recipe(
         "The paper prints only the scale for creatinine; the others are a reconstruction.",
         "The SIRS limits for breathing lie close to a well child's rate, and white cells are not "
         "scaled, so a model trained on adults may rate well children too high.",
+        "The rows for the paper's protocol follow the SEPSI paper, whose early non-septic windows "
+        "flatter any model. Judge it by the hourly figures.",
     ),
 )

@@ -47,8 +47,9 @@ def studied(data: Dataset, progress: Progress) -> tuple[Recipe, str]:
         limits=(
             f"It is withheld unless pulse, breathing and mean pressure fill {FILLED:.0%} of the "
             f"window's {cases.minutes}-minute slots, with {FEWEST_TEMPERATURES} temperatures. In "
-            "the results above a withheld hour ranks lowest, so they partly measure who was "
-            "monitored closely.",
+            "the results above a withheld hour ranks lowest. The rows for the paper's protocol "
+            "follow the SEPSI paper, whose non-septic windows come too early to be scored, so "
+            "they say nothing about this model.",
             "The features and the classifier were chosen on stays that the cross-validation "
             "also uses.",
         ),

@@ -1,0 +1,1 @@
+"""The study of the vital-sign variability paper, on any labelled cohort."""
