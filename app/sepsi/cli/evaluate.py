@@ -5,17 +5,16 @@ from typing import Annotated
 
 import typer
 
-from sepsi.cli.console import SiteOption, note, output_file, progress
+from sepsi.cli.console import SiteOption, progress
 from sepsi.cli.labelled import Ages, LabelsOption, ModelOption, PathsArgument, read_dataset
+from sepsi.cli.reports import ColumnsOption, OutcomeOption, ReportOption, check_report, write_report
 from sepsi.errors import InputError
 
 
 def evaluate(
     paths: PathsArgument,
     model: ModelOption,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", help="The .html report; a .json goes beside it.")
-    ],
+    output: ReportOption,
     population: Annotated[
         Ages | None, typer.Option(help="Whose stays; by default, those the model is served for.")
     ] = None,
@@ -31,22 +30,27 @@ def evaluate(
             min=1, metavar="HOURS", help="Keep vital signs only this often, as on a ward."
         ),
     ] = None,
+    columns: ColumnsOption = None,
+    outcome: OutcomeOption = None,
 ) -> None:
     """Report how a model does on labelled stays, beside the rule-based scores."""
     from msgspec.structs import replace
 
-    from sepsi.risk.model import CARD_FILE
+    from sepsi.cli import triage
     from sepsi.site import load_site
     from sepsi.training.evaluation import run
     from sepsi.training.folder import open_model
-    from sepsi.training.report import as_json
     from sepsi.training.thinning import at_rounds
 
-    if output.suffix.lower() != ".html":
-        raise InputError("--output must end in .html.")
-    figures = output.with_suffix(".json")
-    if figures.name == CARD_FILE or figures.resolve() in [path.resolve() for path in paths]:
-        raise InputError(f"The report would overwrite {figures}. Choose another name.")
+    check_report(output, paths)
+    if triage_model := triage.open_triage_model(model):
+        if population or threshold or vitals_every:
+            raise InputError("--population, --threshold and --vitals-every are for hourly scores.")
+        visits = triage.read_visits(paths, load_site(site), labels, columns, outcome)
+        write_report(output, *triage.evaluate(triage_model, visits))
+        return
+    if columns or outcome:
+        raise InputError("--columns and --outcome are for a triage model.")
     if threshold is not None and not 0 < threshold < 1:
         raise InputError("--threshold is a probability between 0 and 1.")
     trained, hospital = open_model(model), load_site(site)
@@ -59,9 +63,4 @@ def evaluate(
     )
     data = at_rounds(data, vitals_every) if vitals_every else data
     results, html = run.evaluate(trained, data, hospital, progress, ages)
-    for path, text in ((output, html), (figures, as_json(results))):
-        with output_file(path) as stream:
-            stream.write(text)
-    for warning in results["warnings"]:
-        note(f"Warning: {warning}")
-    note(f"Wrote {output} and {figures}.")
+    write_report(output, results, html)

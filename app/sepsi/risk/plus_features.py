@@ -183,7 +183,7 @@ def _testing(hours: Recent) -> Iterator[Feature]:
             hours.window(signal, span).count,
             f"measured in {{number}} of the last {span} h",
         )
-        yield Feature(f"{signal}_count_{span}h", signal, 1.0 * count, says=says, charting=True)
+        yield Feature(f"{signal}_count_{span}h", signal, count.astype(float), says=says, charting=True)
     for signal, beside in (("temperature", "heart_rate"), ("diastolic_bp", "systolic_bp")):
         share = hours.window(signal, 12).count / np.maximum(hours.window(beside, 12).count, 1)
         says = "how often it is measured counts"

@@ -45,6 +45,12 @@ def thinned(
     return replace(data, measurements=Measurements.join(parts))
 
 
+def at_rounds(data: Dataset, period: int) -> Dataset:
+    """For evaluation: the vital signs of each stay's first hour, and of every `period` after."""
+    note = f"Vital signs were thinned to one hour in {period}."
+    return replace(thinned(data, period), sources=(*data.sources, note))
+
+
 def without(data: Dataset, losses: Sequence[tuple[Sequence[str], Bools]]) -> Dataset:
     """Each loss names some signals, and the stays that go without them."""
     owner = assign(data.stays, data.measurements)

@@ -9,6 +9,7 @@ from sepsi.clinical.episodes import QUIET_HOURS
 from sepsi.errors import InputError
 from sepsi.risk.model import Calibration
 from sepsi.risk.scorer import DECIMALS
+from sepsi.training.utility import gain_from_alerting
 
 PAPER_SPECIFICITY = 0.987
 STEP = 10.0**-DECIMALS  # the service rounds scores before it compares them
@@ -54,6 +55,13 @@ def for_sensitivity(positives: Floats, sensitivity: float) -> float:
     """The highest threshold that at least this share of the scores reach."""
     negated = np.quantile(-positives.round(DECIMALS), sensitivity, method="inverted_cdf")
     return as_threshold(-float(negated))
+
+
+def for_utility(to_onset: Floats, risk: Floats) -> float:
+    """The threshold with the highest PhysioNet utility."""
+    negated, rank = np.unique(-risk.round(DECIMALS), return_inverse=True)
+    gained = np.bincount(rank, gain_from_alerting(to_onset)[0]).cumsum()
+    return as_threshold(-negated[gained.argmax()])
 
 
 def for_alerts(stay: Ints, risk: Floats, allowed: float) -> float:

@@ -68,7 +68,7 @@ def examples(data: Dataset, random: np.random.Generator) -> Examples:
             low, high = np.quantile(known, [0.25, 0.75])
             column += NOISE * (high - low) * random.standard_normal(len(column), np.float32)
     weight = np.abs(gain) / np.where(near, COPIES, share) * np.where(gain > 0, SEPTIC_WEIGHT, 1)
-    return Examples(matrix, 1.0 * (gain[rows] > 0), weight[rows], data.hours.stay[rows])
+    return Examples(matrix, (gain[rows] > 0).astype(float), weight[rows], data.hours.stay[rows])
 
 
 def _as_charted_and_on_wards(data: Dataset, random: np.random.Generator) -> Iterator[Dataset]:
