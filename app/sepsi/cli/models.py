@@ -11,6 +11,7 @@ from sepsi.errors import ConflictError, ModelError, NotFoundError
 
 if TYPE_CHECKING:
     from sepsi.risk.model import Model
+    from sepsi.risk.triage import TriageModel
     from sepsi.store.database import Connection
 
 app = typer.Typer(help="List, shadow, promote and roll back models.", no_args_is_help=True)
@@ -67,6 +68,8 @@ def shadow(
         else:
             card = _installed(connection, model).card
             name, version = card.name, card.version
+            if card.classes:
+                raise ModelError(f"{name} is not an hourly score, so it cannot run in shadow.")
         title = f"{name}@{version}"
         if not stop and (name, version, "active") in [
             m[:3] for m in models.installed_models(connection)
@@ -122,18 +125,19 @@ def rollback(name: Annotated[str, typer.Argument(help="The score, such as sepsi_
     note(f"{name}@{active[0].version} is in force." if active else f"{name} is as shipped again.")
 
 
-def _installed(connection: "Connection", given: str) -> "Model":
+def _installed(connection: "Connection", given: str) -> "Model | TriageModel":
     """Loading checks the checksum and the feature list, so a bad model never gets this far."""
     import msgspec
 
     from sepsi.clinical.scores import RULES
     from sepsi.monitor.lineup import stored_model
-    from sepsi.risk.model import Model, shipped_models
+    from sepsi.risk.model import read_folder, shipped_models
+    from sepsi.risk.triage import any_model
     from sepsi.store.models import install
 
     shipped = {f"{each.card.name}@{each.card.version}": each for each in shipped_models()}
     if Path(given).is_dir():
-        model = Model.load(Path(given))
+        model = any_model(*read_folder(Path(given)))
     elif given in shipped:
         model = shipped[given]
     elif "@" in given:

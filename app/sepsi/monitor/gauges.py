@@ -48,9 +48,14 @@ def population_gauges(
 
 
 def stability_index(values: NDArray[Any], usual: InputRange) -> float:
-    """The population stability index against the training data, over its deciles."""
+    """The population stability index against the training data, over its deciles.
+
+    What chance alone adds to the index of a small population is taken off, so that a ward of 30
+    does not seem to drift for being small.
+    """
     expected = np.array(usual.shares)
     counts = np.bincount(usual.bin_of(values.astype(float).round(4)), minlength=len(expected))
     used = expected > 0
     actual = (counts[used] + 0.5) / (counts[used] + 0.5).sum()  # no bin may be empty
-    return float(((actual - expected[used]) * np.log(actual / expected[used])).sum())
+    index = ((actual - expected[used]) * np.log(actual / expected[used])).sum()
+    return max(float(index - (used.sum() - 1) / len(values)), 0.0)
