@@ -63,6 +63,7 @@ class Census:
         if complete and lists_all:
             self._confirm_absent(due, sees_changes=source == "search" and follows_changes)
         self._pass_over_abandoned()
+        self._read_former_owners()
         self._introduce(due, has_encounters=source != "search")
         self._locate(due)
         return self._merged(), complete
@@ -145,6 +146,15 @@ class Census:
         for visit in strangers:
             if visit.patient in suspects and key_of(visit.patient) not in measured:
                 del self._seen.visits[visit.id]
+
+    def _read_former_owners(self) -> None:
+        """When an Encounter changes hands, only its old Patient says whether that was a merge."""
+        former = {
+            before.patient
+            for name, visit in self._seen.visits.items()
+            if (before := self.known.visits.get(name)) and before.patient != visit.patient
+        }
+        self.fetcher.by_id(self._reader, "Patient", former)
 
     def _introduce(self, due: set[str], has_encounters: bool) -> None:
         """Read the history of new patients, and of those that they were merged with."""

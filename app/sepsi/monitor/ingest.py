@@ -31,6 +31,7 @@ class Pulled:
     # For some patients, the clinical time from which this pull holds all that the server has.
     complete_since: Mapping[int, int]
     unread_signals: list[int]  # those that the pull cannot speak for
+    unsure: Ints | None = None  # records that must not replace what is stored of them
 
 
 def days_to_load(pulled: Pulled, patients: list[int], now: float) -> dict[int, int]:
@@ -56,6 +57,10 @@ def ingest(connection: Connection, source: str, pulled: Pulled, since: Mapping[i
     stored = load_days(connection, source, since)
     incoming = pulled.measurements[np.isin(pulled.measurements.patient, list(since))]
     replaced = _among(stored.record, pulled.delivered.record)
+    if pulled.unsure is not None:
+        spared = np.isin(stored.record, pulled.unsure)
+        incoming = incoming[~np.isin(incoming.record, stored.record[spared])]
+        replaced &= ~spared
     unlisted = np.zeros(len(stored), dtype=bool)
     if pulled.complete_since:
         unlisted = (

@@ -8,13 +8,14 @@ from typing import TypeVar
 
 import numpy as np
 
+from sepsi.clinical.arrays import Ints
 from sepsi.clinical.hours import LONGEST_STAY
 from sepsi.clinical.measurements import DAY, HOUR, Measurements, hour_of, key_of
 from sepsi.clinical.signals import INFUSIONS, SIGNALS
 from sepsi.clinical.stays import BEFORE_ADMISSION, assign
 from sepsi.clock import to_iso
-from sepsi.fhir.deliveries import WITHDRAWN, Delivered
-from sepsi.fhir.reader import Reader
+from sepsi.fhir.deliveries import WITHDRAWN
+from sepsi.fhir.reader import Reader, Readings
 from sepsi.monitor.fetcher import Fetcher
 from sepsi.monitor.ingest import Change, Pulled, days_to_load, ingest
 from sepsi.monitor.roster import Roster
@@ -188,16 +189,12 @@ class Pull:
     ) -> None:
         readings = self._reader.readings(self.roster.directory)
         self.rejected += readings.rejected
-        delivered = readings.delivered
-        if self._lacks_references:  # what could not be read must not replace what is stored
-            sure = np.isin(delivered.record, readings.measurements.record)
-            sure |= delivered.state == WITHDRAWN
-            delivered = Delivered(*(column[sure] for column in vars(delivered).values()))
         pulled = Pulled(
             readings.measurements,
-            delivered,
+            readings.delivered,
             {key_of(name): since for name, since in complete_since.items()},
             [SIGNALS[name].id for name in unread],
+            _perhaps_misread(readings) if self._lacks_references else None,
         )
         since = days_to_load(pulled, list(map(key_of, patients)), self.now)
         for some in batches(since.items(), _PATIENTS_PER_MERGE):
@@ -222,3 +219,12 @@ class Pull:
             watches[index].touch(int(first[index]), index in corrected)
             touched.append(watches[index])
         stored_roster.save_touches(self.connection, touched)
+
+
+def _perhaps_misread(readings: Readings) -> Ints:
+    """The records that a missing Medication or Specimen may have left unread or misread."""
+    values, delivered = readings.measurements, readings.delivered
+    gases = [signal.id for signal in SIGNALS.values() if signal.if_arterial]
+    understood = np.isin(delivered.record, values.record[~np.isin(values.signal, gases)])
+    records: Ints = delivered.record[~understood & (delivered.state != WITHDRAWN)]
+    return records

@@ -160,10 +160,11 @@ def _given(
     components: tuple[str, ...],
     points: tuple[float, ...],
 ) -> Score:
-    value = change = round(value, SCORE_DECIMALS)
+    decimals = SCORE_DECIMALS if abs(value) < 16 else DECIMALS  # float32's precision
+    value = change = round(value, decimals)
     score: Score = {"value": value, "status": status, "threshold": definition.threshold}
     if definition.on_rise:
-        score["rise"] = change = round(value - baseline, SCORE_DECIMALS)
+        score["rise"] = change = round(value - baseline, decimals)
     score["above_threshold"] = definition.threshold is not None and change >= definition.threshold
     if definition.version:
         score["version"] = definition.version

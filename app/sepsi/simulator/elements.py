@@ -20,7 +20,8 @@ def time_range(text: str) -> tuple[float, float]:
     elif len(text) == 7:
         end = (start + timedelta(days=31)).replace(day=1)
     else:
-        end = start + timedelta(seconds=DAY if len(text) == 10 else 0.001 if "." in text else 1)
+        length = DAY if len(text) == 10 else 0.001 if "." in text else 1
+        return start.timestamp(), round(start.timestamp() + length, 6)
     return start.timestamp(), end.timestamp()
 
 

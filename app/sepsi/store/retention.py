@@ -34,7 +34,9 @@ def purge_removed_sources(
         if last_pull < before:
             query = "UPDATE stays SET closed_at = %s WHERE source = %s"
             connection.execute(query, [last_pull, source])
-        if _purge_stays(connection, source, before) < _STAYS_AT_A_TIME and last_pull < before:
+        _purge_stays(connection, source, before)
+        kept = connection.execute("SELECT FROM stays WHERE source = %s LIMIT 1", [source]).rowcount
+        if last_pull < before and not kept:
             for table in ("records", "patients", "measurements", "census"):
                 connection.execute(f"DELETE FROM {table} WHERE source = %s", [source])
             connection.execute("DELETE FROM metrics WHERE owner = %s", [source])
@@ -47,8 +49,10 @@ def _purge_stays(connection: Connection, source: str, before: float) -> int:
     gone = connection.execute(
         """DELETE FROM stays WHERE pk IN (
                SELECT pk FROM stays WHERE source = %(source)s AND closed_at < %(before)s
+               AND NOT EXISTS (SELECT FROM reviews WHERE stay = pk AND sepsis IS NULL)
                UNION ALL
                SELECT pk FROM stays AS own WHERE source = %(source)s AND state = 'dormant'
+               AND NOT EXISTS (SELECT FROM reviews WHERE stay = pk AND sepsis IS NULL)
                AND scored_hour < %(hour)s AND NOT EXISTS (
                    SELECT FROM stays WHERE source = own.source AND patients && own.patients
                    AND (state != 'dormant' OR scored_hour >= %(hour)s)
