@@ -25,10 +25,12 @@ def checked_settings(**options: object) -> "Settings":
     os.environ.update({f"SEPSI_{k.upper()}": str(v) for k, v in options.items() if v is not None})
     settings = load_settings()
     configure_logs(settings.log_level)
+    if settings.oidc:
+        settings.secret("oidc.client_secret")
     for connection in settings.connections().values():
         FhirClient(connection).close()
     for webhook in settings.webhooks().values():
-        WebhookSender(webhook).transport.close()
+        WebhookSender(webhook).close()
     if settings.cds_clients():
         from sepsi.api.cds.callers import Callers
 

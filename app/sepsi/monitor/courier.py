@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import structlog
 
@@ -59,12 +60,20 @@ def count(connection: Connection, target: str, outcome: str) -> None:
     )
 
 
+class Sender(Protocol):
+    def send(self, connection: Connection, delivery: Delivery) -> None: ...
+    def close(self) -> None: ...
+
+
 @dataclass(frozen=True)
 class Courier:
     target: str
-    send: Callable[[Connection, Delivery], None]
+    sender: Sender
     gap: float = 0  # seconds between messages
     now: Callable[[], float] = time.time
+
+    def close(self) -> None:
+        self.sender.close()
 
     def run(self, connection: Connection) -> None:
         """Sends all that is due. A message is struck off only after the target has taken it."""
@@ -78,7 +87,7 @@ class Courier:
                 time.sleep(self.gap)
 
     def _deliver(self, connection: Connection, delivery: Delivery) -> None:
-        failure = attempt(self.target, lambda: self.send(connection, delivery))
+        failure = attempt(self.target, lambda: self.sender.send(connection, delivery))
         now, outcome = self.now(), "sent"
         with connection.transaction():
             if failure:

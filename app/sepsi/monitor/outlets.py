@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from contextlib import closing
 
 from sepsi.monitor.chores import Chore
 from sepsi.monitor.courier import GIVE_UP_AFTER, Courier
@@ -46,7 +46,7 @@ def risk_writers(settings: Settings) -> list[RiskWriter]:
 
 
 def start_outlets(settings: Settings, address: str, stop: threading.Event) -> None:
-    """Returns once the targets are enrolled, so that a new one misses nothing of the first cycle."""
+    """Returns once the targets are enrolled, so that a new one hears of the first cycle."""
     targets, enrolled = alert_targets(settings), threading.Event()
 
     def enrol(connection: Connection) -> None:
@@ -54,15 +54,15 @@ def start_outlets(settings: Settings, address: str, stop: threading.Event) -> No
         outbox.forget_targets(connection, time.time() - GIVE_UP_AFTER)
         enrolled.set()
 
-    def start(name: str, work: Callable[[Connection], None], pause: float) -> None:
-        threading.Thread(
-            target=Chore(address, work, stop, pause).run, name=name, daemon=True
-        ).start()
+    def serve(outlet: Courier | RiskWriter) -> None:
+        pause = _ALERT_POLL if isinstance(outlet, Courier) else _RISK_POLL
+        with closing(outlet):
+            Chore(address, outlet.run, stop, pause).run()
 
-    start("targets", enrol, _ENROLMENT)
+    enrolment = Chore(address, enrol, stop, _ENROLMENT)
+    threading.Thread(target=enrolment.run, name="targets", daemon=True).start()
     while targets and not enrolled.wait(0.05) and not stop.is_set():
         pass
-    for courier in couriers(settings):
-        start(courier.target, courier.run, _ALERT_POLL)
-    for writer in risk_writers(settings):
-        start(writer.target, writer.run, _RISK_POLL)
+    outlets: list[Courier | RiskWriter] = [*couriers(settings), *risk_writers(settings)]
+    for outlet in outlets:
+        threading.Thread(target=serve, args=[outlet], name=outlet.target, daemon=True).start()

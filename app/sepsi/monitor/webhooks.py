@@ -29,9 +29,12 @@ class WebhookSender:
         self._webhook, url = webhook, webhook.url
         origin = f"{url.scheme}://{url.host}:{url.port}"
         server = Server(url=origin, ca_file=webhook.ca_file, timeout=_TIMEOUT)
-        self.transport = Transport(server, None, ONE_ATTEMPT)  # which never redirects a POST
+        self._transport = Transport(server, None, ONE_ATTEMPT)  # which never redirects a POST
 
-    def __call__(self, connection: Connection, delivery: Delivery) -> None:
+    def close(self) -> None:
+        self._transport.close()
+
+    def send(self, connection: Connection, delivery: Delivery) -> None:
         events, _ = alerts.read_feed(connection, delivery.event - 1, "high", 1)
         if not events or events[0]["cursor"] != str(delivery.event):
             return  # purged a moment ago
@@ -48,4 +51,4 @@ class WebhookSender:
             "webhook-signature": signature(self._webhook.keys(), id, timestamp, body),
         }
         url = str(self._webhook.url)
-        self.transport.send(Request("webhook", url, lambda *_: None, "POST", headers, body))
+        self._transport.send(Request("webhook", url, lambda *_: None, "POST", headers, body))

@@ -30,7 +30,10 @@ def writing_client(server: Server, resource_type: str) -> FhirClient:
 class FlagSender:
     client: FhirClient
 
-    def __call__(self, connection: Connection, delivery: Delivery) -> None:
+    def close(self) -> None:
+        self.client.close()
+
+    def send(self, connection: Connection, delivery: Delivery) -> None:
         """As the alert now stands: after an outage, one that is over must not show as active."""
         if not delivery.followed:
             for found in resources.flags(connection, "id", [delivery.alert]):
@@ -47,6 +50,9 @@ class RiskWriter:
     site: Site
     clock: Clock
     gap: float = WRITE_GAP
+
+    def close(self) -> None:
+        self.client.close()
 
     def run(self, connection: Connection) -> None:
         with outbox.turn_to_send(connection, self.target) as ours:

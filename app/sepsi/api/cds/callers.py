@@ -18,6 +18,7 @@ from sepsi.partners import CdsClient
 from sepsi.settings import Settings
 from sepsi.store.cards import spend_token
 from sepsi.store.keys import Role
+from sepsi.store.sessions import Identity
 
 PREFIX = "/cds-services"
 LONGEST_LIFE = 24 * 3600  # of a token, whose id has to be remembered for as long
@@ -74,7 +75,7 @@ class Callers:
         with gate.service.database() as db:
             if not spend_token(db, issuer, jti, int(claims["exp"]) + 2 * tokens.LEEWAY, now):
                 raise UnauthenticatedError("The token has been used before.")
-            yield Caller(f"cds:{name}", "clinician", db), client.source
+            yield Caller(Identity(f"cds:{name}", "clinician", f"cds:{name}"), db), client.source
 
 
 class CrossOrigin:
