@@ -10,6 +10,7 @@ from sepsi.clinical.scores.phoenix import VASOACTIVES
 from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.stays import Stay
 from sepsi.risk.scorer import Scorer
+from sepsi.risk.snapshots import Layout, pack
 from sepsi.site import Site
 from tests.support.charts import (
     START,
@@ -256,3 +257,13 @@ def test_each_patient_gets_the_scores_for_their_age():
     assert given[0] == given[2] == {"sofa", "qsofa", "sirs", "mews", "news2", "can_sofa"}
     assert given[1] == {"psofa", "phoenix", "sirs", "can_sofa"}
     assert results["can_sofa"].definition.threshold is None
+
+
+def test_a_high_can_sofa_reads_the_same_from_a_stored_row():
+    """Above 16, a stored float no longer holds six decimals."""
+    levels = {hour: 5 + hour / 10 for hour in range(30)}
+    hours = chart(heart_rate=80, gcs=3, platelets=0, bilirubin=14, creatinine=levels, until=29)
+    scores = Scorer([], Site()).score(hours)
+    views = [Layout.of(scores).view(row, 0, 0, inputs=False) for row in pack(scores)]
+    served = [view["scores"]["can_sofa"]["value"] for view in views]
+    assert served == [(1900 + hour) / 100 for hour in range(30)]

@@ -1,4 +1,4 @@
-"""Vital-sign variability (Bloch 2019): the swings between a signal's turning points.
+"""Vital-sign variability: the swings between a signal's turning points.
 
 The number of swings grows with the sampling rate, so there is a feature set for each rate, and a
 model thins denser data to the rate that it was trained on.
