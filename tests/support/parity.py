@@ -27,13 +27,13 @@ def file_scores(paths, folder, *options):
     return rows
 
 
-def server_file_scores(store, folder):
+def server_file_scores(store, folder, *options):
     """The same for everything that a simulated server now holds."""
     export = folder / "export.ndjson"
     export.write_text(
         "".join(json.dumps(r) + "\n" for kind in KINDS + REFERENCED for r in store.all(kind))
     )
-    return file_scores([export], folder)
+    return file_scores([export], folder, *options)
 
 
 def assert_same_hours(served, written):
@@ -49,7 +49,8 @@ def assert_same_hours(served, written):
             row["status"],
         ), place
         scores = {name: score["value"] for name, score in hour["scores"].items()}
-        assert scores == {name: float(row[name]) if row[name] else None for name in scores}, place
+        wanted = {name: float(row[name]) if row[name] else None for name in scores}
+        assert scores == wanted, (place, scores, wanted)
         inputs = {name: each["value"] for name, each in hour["inputs"].items()}
         expected = {name: float(row[name]) for name in INPUTS if row[name]}
         assert inputs == expected or inputs == pytest.approx(expected, rel=2e-5), place

@@ -36,12 +36,16 @@ class Census:
         self._ignored = {kind.upper() for kind in self.site.encounters.ignored_classes}
         self._reviewed: set[str] = set()  # patients whose Conditions were all read again
         self._unsearched: set[str] = set()  # listed patients whose Encounters could not be read
-        self.unfinished: set[str] = set()  # patients whose history could not be read
+        self.unfinished: set[str] = set()  # patients whose Patient or Conditions could not be read
+        self.without_history: set[str] = set()  # and those whose earlier Encounters could not
 
-    def take(self, pushed: list[str], due: set[str], thorough: bool) -> tuple[Records, bool]:
+    def take(
+        self, pushed: list[str], due: set[str], unread: set[str], thorough: bool
+    ) -> tuple[Records, bool]:
         """The records as they now stand, and whether the listing of stays was complete.
 
-        `due` are the patients whose records are to be read again in full.
+        `due` are the patients whose records are to be read again. The `unread` have not yet
+        been read to the end, and are treated as new.
         """
         source = self.fetcher.client.connection.census
         follows_changes = self.last_census is not None and self.fetcher.sees_all_changes(
@@ -64,7 +68,8 @@ class Census:
             self._confirm_absent(due, sees_changes=source == "search" and follows_changes)
         self._pass_over_abandoned()
         self._read_former_owners()
-        self._introduce(due, has_encounters=source != "search")
+        introduced = self.known.people.keys() - unread if follows_changes else set()
+        self._introduce(due | unread, introduced, has_encounters=source != "search")
         self._locate(due)
         return self._merged(), complete
 
@@ -156,7 +161,7 @@ class Census:
         }
         self.fetcher.by_id(self._reader, "Patient", former)
 
-    def _introduce(self, due: set[str], has_encounters: bool) -> None:
+    def _introduce(self, due: set[str], introduced: set[str], has_encounters: bool) -> None:
         """Read the history of new patients, and of those that they were merged with."""
         done: set[str] = set()
         for round_ in range(_LONGEST_CHAIN):
@@ -178,9 +183,9 @@ class Census:
             self._reviewed |= self.fetcher.by_patient(self._reader, "Condition", wanted)
             self.unfinished |= set(wanted) - (self._reviewed & self._seen.people.keys())
             if round_ or not has_encounters:
-                self.unfinished |= set(wanted) - self.fetcher.by_patient(
-                    self._reader, "Encounter", wanted
-                )
+                new = [name for name in wanted if name not in introduced]
+                found = self.fetcher.by_patient(self._reader, "Encounter", new)
+                self.without_history |= set(new) - found
 
     def _locate(self, due: set[str]) -> None:
         current = list(filter(self._is_current, self._seen.visits.values()))
@@ -188,7 +193,7 @@ class Census:
             name
             for visit in current
             for name, _ in visit.places
-            if name not in self.known.places or visit.patient in due
+            if "|" not in name and (name not in self.known.places or visit.patient in due)
         }
         for _ in range(_LONGEST_CHAIN):
             wanted = {name for name in wanted if name and name not in self._seen.places}
