@@ -5,14 +5,22 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import Field, FilePath, HttpUrl, SecretStr, ValidationError, field_validator
+from pydantic import (
+    Field,
+    FilePath,
+    HttpUrl,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from sepsi.clock import Clock
 from sepsi.errors import ConfigurationError
 from sepsi.fhir.connection import Connection
 from sepsi.partners import CdsClient, Webhook
-from sepsi.identity_provider import IdentityProvider
+from sepsi.identity_provider import IdentityProvider, is_protected
 from sepsi.site import load_site
 
 T = TypeVar("T")
@@ -87,6 +95,13 @@ class Settings(BaseSettings):
         if not all(re.fullmatch(r"https?://[\w.:\[\]-]+", each) for each in origins):
             raise ValueError("must be origins such as https://ehr.example.org")
         return " ".join(origins)
+
+    @field_validator("oidc")
+    @classmethod
+    def _has_way_back(cls, oidc: IdentityProvider | None, info: ValidationInfo) -> Any:
+        if oidc and oidc.client_id and not is_protected(str(info.data.get("public_url"))):
+            raise ValueError("set SEPSI_PUBLIC_URL to the board's https:// address")
+        return oidc
 
     def secret(self, name: str) -> str | None:
         """A setting that may instead be in the file named by its `_FILE` twin."""

@@ -12,16 +12,26 @@ from sepsi.api.service import Service
 from sepsi.errors import ForbiddenError, UnauthenticatedError
 from sepsi.store import audit
 from sepsi.store.database import Connection
-from sepsi.store.keys import ROLES, Role, find_key
+from sepsi.store.keys import KEY_PREFIX, ROLES, Role, find_key
+from sepsi.store.sessions import Identity, find_session
 
-_bearer = HTTPBearer(auto_error=False, description="A key from `sepsi keys create`.")
+_ANONYMOUS = Identity("anonymous", "admin", "anonymous")
+_bearer = HTTPBearer(
+    auto_error=False, description="A key from `sepsi keys create`, or an OIDC access token."
+)
 
 
 @dataclass(frozen=True)
 class Caller:
-    name: str
-    role: Role
+    who: Identity
     db: Connection
+
+    @property
+    def name(self) -> str:
+        return self.who.name
+
+    def has(self, role: Role) -> bool:
+        return ROLES.index(self.who.role) >= ROLES.index(role)
 
     def audit(
         self, action: str, patients: Iterable[tuple[str, str]] = (), detail: str = ""
@@ -31,24 +41,41 @@ class Caller:
 
 
 @dataclass(frozen=True)
-class _Gate:
+class Gatekeeper:
+    """The token is a key or an OIDC token on the API, and a session's on the board."""
+
     service: Service
-    token: str | None
+    token: str
+    is_session: bool = False
 
     @contextmanager
     def admit(self, role: Role) -> Iterator[Caller]:
+        known = self._identify_without_database()
         with self.service.database() as db:
-            caller = Caller(*self._identify(db), db)
-            if ROLES.index(caller.role) < ROLES.index(role):
-                raise ForbiddenError(f"This needs the role {role}, and you have {caller.role}.")
+            caller = Caller(known or self._look_up(db), db)
+            if not caller.has(role):
+                raise ForbiddenError(f"This needs the role {role}, and you have {caller.who.role}.")
             yield caller
 
-    def _identify(self, db: Connection) -> tuple[str, Role]:
+    def _identify_without_database(self) -> Identity | None:
         if self.service.settings.auth == "none":
-            return "anonymous", "admin"
-        if key := find_key(db, self.token or ""):
-            return f"key:{key[0]}", key[1]
-        raise UnauthenticatedError("The key is not known, or has been revoked.")
+            return _ANONYMOUS
+        if self.service.provider and not (self.is_session or self.token.startswith(KEY_PREFIX)):
+            return self.service.provider.bearer(self.token)
+        return None
+
+    def _look_up(self, db: Connection) -> Identity:
+        if not self.is_session:
+            return key_holder(db, self.token)
+        if who := find_session(db, self.token):
+            return who
+        raise UnauthenticatedError("You are not signed in.")
+
+
+def key_holder(db: Connection, key: str) -> Identity:
+    if found := find_key(db, key):
+        return Identity.of_key(*found)
+    raise UnauthenticatedError("The key is not known, or has been revoked.")
 
 
 async def _service(request: Request) -> Service:
@@ -58,16 +85,16 @@ async def _service(request: Request) -> Service:
 
 async def _gate(
     request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
-) -> _Gate:
+) -> Gatekeeper:
     service: Service = request.app.state.service
     token = bearer.credentials if bearer else request.headers.get("x-api-key")
     if not token and service.settings.auth != "none":
         raise UnauthenticatedError(
             "Send a key as `Authorization: Bearer KEY`. `sepsi keys create NAME` makes one."
         )
-    return _Gate(service, token)
+    return Gatekeeper(service, token or "")
 
 
 # Both are async and do no I/O, so that a request crosses to a worker thread only once.
-Gate = Annotated[_Gate, Depends(_gate)]
+Gate = Annotated[Gatekeeper, Depends(_gate)]
 OpenService = Annotated[Service, Depends(_service)]

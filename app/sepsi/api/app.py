@@ -15,8 +15,11 @@ from sepsi.api import (
     notifications,
     operations,
     resources,
+    reviews,
     scores,
+    triage,
 )
+from sepsi.api.board import add_board
 from sepsi.api.cds import routes as cds
 from sepsi.api.cds.callers import Callers, CrossOrigin
 from sepsi.api.middleware import Guard
@@ -47,11 +50,13 @@ def create_app(settings: Settings, address: str) -> FastAPI:
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    for module in (alerts, scores, bundles, models, administration, operations):
+    for module in (alerts, scores, bundles, triage, models, administration, operations):
         app.include_router(module.router)
     for module in (cds, resources, notifications):
         app.include_router(module.router)
     app.state.cds_callers = Callers(settings)
+    app.include_router(reviews.router)
+    add_board(app)
     handle_errors(app)
     show_examples(app)
     if settings.cors_origins:

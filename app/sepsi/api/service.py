@@ -27,7 +27,7 @@ class Service:
         self.alert_targets = list(alert_targets(settings))
         self.lineup = Lineup(self.site)
         self.provider = settings.oidc and Provider(
-            settings.oidc, settings.secret("oidc.client_secret")
+            settings.oidc, settings.secret("oidc.client_secret"), str(settings.public_url)
         )
         self._pool = open_pool(address)
         self._states: tuple[float, list[SourceState]] = (0, [])

@@ -12,6 +12,7 @@ import typer
 from sepsi.cli.console import SiteOption, note
 
 DEFAULT_PORT = 8000
+_LINK_LASTS = 365 * 24 * 3600  # in effect, as long as the demo's database
 
 
 def demo(
@@ -37,6 +38,7 @@ def demo(
     from sepsi.site import load_site
     from sepsi.store.database import connect, embedded_database, migrate
     from sepsi.store.keys import create_key
+    from sepsi.store.sessions import Identity, open_session
 
     # Nothing meant for a real deployment may reach the demo, least of all its database.
     for name in [name for name in os.environ if name.upper().startswith("SEPSI_")]:
@@ -57,6 +59,9 @@ def demo(
         migrate(address)
         with connect(address) as connection:
             key = create_key(connection, "demo", "admin")
+            link = open_session(
+                connection, Identity.of_key("demo", "admin"), _LINK_LASTS, link=True
+            )
         settings = checked_settings(
             fhir_url=hospital.url,
             clock=msgspec.json.encode(hospital.clock).decode(),
@@ -68,12 +73,12 @@ def demo(
         shown_host = "127.0.0.1" if host in ("0.0.0.0", "::") else host
         url = f"http://{shown_host}:{listener.getsockname()[1]}"
         threading.Thread(
-            target=_announce, args=(url, key, hospital.url, speed, bool(replay)), daemon=True
+            target=_announce, args=(url, key, link, hospital.url, speed, bool(replay)), daemon=True
         ).start()
         serving.serve(settings, address, listener)
 
 
-def _announce(url: str, key: str, fhir_url: str, speed: float, replayed: bool) -> None:
+def _announce(url: str, key: str, link: str, fhir_url: str, speed: float, replayed: bool) -> None:
     """Once the first scores exist, so that the lines printed work at once."""
     import time
 
@@ -90,6 +95,7 @@ def _announce(url: str, key: str, fhir_url: str, speed: float, replayed: bool) -
         f"""
 Sepsi is running. {patients} patients; an hour passes in {3600 / speed:g} seconds.
 
+  Ward board   {url}/sign-in/demo?link={link}
   API docs     {url}/docs
   Metrics      {url}/metrics
   FHIR server  {fhir_url}

@@ -13,7 +13,7 @@ from sepsi.views import StayState
 
 _layouts: dict[int, Layout] = {}  # an id is a hash of the content, so this never goes stale
 
-_SCORED = """s.pk, s.source, s.id, s.patient, s.ward, s.bed, s.name, s.number, s.state, s.failed,
+SCORED = """s.pk, s.source, s.id, s.patient, s.ward, s.bed, s.name, s.number, s.state, s.failed,
              s.admission_hour, s.heard_hour, s.heard_at, s.last_vital, r.hour, r.layout, r.data"""
 
 
@@ -134,7 +134,7 @@ def latest_scores(
     }
     given = {name: value for name, value in vars(selection).items() if value is not None}
     rows = connection.execute(
-        f"""SELECT {_SCORED} FROM stays AS s
+        f"""SELECT {SCORED} FROM stays AS s
             LEFT JOIN scores AS r ON r.stay = s.pk AND r.hour = s.scored_hour
             WHERE s.pk > %(after)s AND {" AND ".join(conditions[name] for name in given)}
             ORDER BY s.pk LIMIT %(limit)s""",
@@ -159,7 +159,7 @@ def history(
     """
     match = {"encounter": "s.id = %(name)s", "patient": "s.patients @> ARRAY[%(name)s]"}[by]
     rows = connection.execute(
-        f"""SELECT {_SCORED} FROM stays AS s LEFT JOIN LATERAL (
+        f"""SELECT {SCORED} FROM stays AS s LEFT JOIN LATERAL (
                 SELECT hour, layout, data FROM scores WHERE stay = s.pk
                 AND hour BETWEEN %(first)s AND %(last)s AND (hour, stay) < (%(hour)s, %(stay)s)
                 ORDER BY hour DESC LIMIT %(limit)s

@@ -1,0 +1,75 @@
+"""Cookies, and the checks that a form was sent from one of our own pages."""
+
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from fastapi import Depends, Request, Response
+
+from sepsi.api.access import Gatekeeper
+from sepsi.api.oidc import derive, is_derived
+from sepsi.errors import ForbiddenError
+from sepsi.identity_provider import LOOPBACK, is_protected
+
+SESSION, SIGN_IN = "sepsi", "sepsi-sign-in"
+_HOST_ONLY = "__Host-"  # browsers let neither plain HTTP nor a sibling host set such a cookie
+
+
+def _is_local(request: Request) -> bool:
+    """Plain HTTP to this very machine, where some browsers would drop a `Secure` cookie."""
+    proxied = any(name.startswith(("x-forwarded-", "forwarded")) for name in request.headers)
+    encrypted = request.url.scheme == "https" or request.headers.get("origin", "")[:6] == "https:"
+    return request.url.hostname in LOOPBACK and not (proxied or encrypted)
+
+
+def read_cookie(request: Request, name: str) -> str:
+    plain = request.cookies.get(name, "") if _is_local(request) else ""
+    return request.cookies.get(_HOST_ONLY + name, plain)
+
+
+def set_cookie(
+    request: Request, response: Response, name: str, value: str, seconds: int | None
+) -> None:
+    """Without `seconds` it ends when the browser closes; with 0, at once."""
+    secure = not _is_local(request)
+    name = _HOST_ONLY + name if secure else name
+    response.set_cookie(name, value, seconds, secure=secure, httponly=True, samesite="lax")
+
+
+def csrf_token(request: Request) -> str:
+    return derive(read_cookie(request, SESSION), "csrf")
+
+
+def check_origin(request: Request) -> None:
+    origin, site = request.headers.get("origin"), request.headers.get("sec-fetch-site")
+    if site:
+        ours = site in ("same-origin", "none")
+    else:
+        ours = origin is None or origin.partition("://")[2] == request.headers.get("host")
+    if not ours:
+        raise ForbiddenError("This form was sent from another site.")
+
+
+def check_encrypted(request: Request) -> None:
+    """Call it after `check_origin`. Otherwise the browser would drop the cookie without a word."""
+    origin = request.headers.get("origin")
+    if origin and not is_protected(origin):
+        raise ForbiddenError("Signing in needs HTTPS. Open the board at its https:// address.")
+
+
+def local_path(path: str) -> str:
+    """Where to go after signing in, which must not be another site."""
+    is_ours = path.startswith("/") and path[1:2] != "/" and "\\" not in path
+    return path if is_ours and path.isprintable() and not urlsplit(path).netloc else "/"
+
+
+async def _visitor(request: Request) -> Gatekeeper:
+    session = read_cookie(request, SESSION)
+    if request.method == "POST":
+        check_origin(request)
+        # Without a session, the gate sends the visitor to sign in.
+        if session and not is_derived(str((await request.form()).get("csrf")), session, "csrf"):
+            raise ForbiddenError("This form is out of date. Go back, reload and try again.")
+    return Gatekeeper(request.app.state.service, session, is_session=True)
+
+
+Visitor = Annotated[Gatekeeper, Depends(_visitor)]

@@ -1,0 +1,104 @@
+"""One patient's page, and the answers to their alerts."""
+
+from typing import Annotated
+
+from fastapi import Form, Path, Query, Request, Response
+
+from sepsi.api.board.browser import Visitor
+from sepsi.api.board.charts import Axis
+from sepsi.api.board.pages import page_router, render, see
+from sepsi.api.board.standing import standing_of
+from sepsi.api.responses import Id, Source
+from sepsi.clinical.measurements import HOUR, hour_of
+from sepsi.clinical.signals import VITAL_SIGNS
+from sepsi.errors import NotFoundError
+from sepsi.monitor import workflow
+from sepsi.monitor.recall import explain_stored, stored_samples
+from sepsi.store import alerts, board
+from sepsi.store.roster import stay_with_siblings
+from sepsi.views import Action
+
+router = page_router()
+
+SPANS = {24: "24 hours", 72: "3 days", 168: "7 days", 720: "30 days"}
+_SHORTEST_AXIS = 6 * HOUR
+_EXPECTED_INPUTS = (*VITAL_SIGNS, "lactate", "wbc", "creatinine", "platelets", "bilirubin")
+
+Key = Annotated[int, Path(ge=1, le=10**18)]
+
+
+@router.get("/stays/{id:path}")
+def link_from_outside(visitor: Visitor, id: Id, source: Source = None) -> Response:
+    """For an EHR, which knows a stay by its Encounter's id."""
+    with visitor.admit("reader") as caller:
+        found = board.stays_named(caller.db, id, source)
+    if len(found) != 1:
+        raise NotFoundError("No single stored stay has this Encounter id and source.")
+    return see(f"/chart/{found[0]}")
+
+
+@router.get("/chart/{pk}")
+def patient_page(
+    request: Request,
+    visitor: Visitor,
+    pk: Key,
+    hours: Annotated[int, Query(ge=6, le=max(SPANS))] = 72,
+) -> Response:
+    service = visitor.service
+    with visitor.admit("reader") as caller:
+        db = caller.db
+        rows = board.recent_hours(db, [pk], hours).get(pk)
+        if not rows:
+            raise NotFoundError("This stay is no longer stored.")
+        standing, row = standing_of(service, db, rows), rows[-1]
+        request.app.state.looks.record(caller, "view_patient", [(row.source, row.patient)])
+        stay = stay_with_siblings(db, pk)[0]
+        end = hour_of(stay.end or int(service.settings.clock.now())) * HOUR
+        start = min(max(end - hours * HOUR, stay.start - HOUR), end - _SHORTEST_AXIS)
+        samples = stored_samples(db, row.source, pk, hour_of(start), hour_of(end))
+        explained = {}
+        if row.hour is not None:
+            explained = explain_stored(db, service.lineup.scorer(db), row.source, pk, row.hour)
+        found = alerts.alerts_of(db, [pk], ended_too=True)
+        changes = board.alert_changes(db, [alert["id"] for alert in found])
+        feed = service.feed(db)
+    axis, lead = Axis(start, end), standing.lead
+    leading = [alert for alert in found if alert["priority"] == "high" or alert["silent"]]
+    in_force = [alert for alert in leading if alert["state"] not in ("resolved", "retracted")]
+    reasons = explained[lead.name].get("contributors") if lead and lead.name in explained else None
+    return render(
+        request,
+        "patient",
+        caller,
+        stay=standing,
+        details=stay,
+        axis=axis,
+        risk=axis.risk(standing.times, standing.values, lead and lead.threshold),
+        strips=axis.strips(samples),
+        reasons=reasons,
+        leading=leading,
+        in_force=[(alert, alerts.evidence_of(alert)) for alert in in_force],
+        others=[alert for alert in found if alert not in in_force],
+        changes=changes,
+        missing=[name for name in _EXPECTED_INPUTS if name not in standing.view.get("inputs", {})],
+        workflow=workflow,
+        spans=SPANS,
+        hours=hours,
+        feed=feed,
+        silent=service.site.alerts.is_silent(row.ward),
+    )
+
+
+@router.post("/chart/{pk}/alerts/{alert}/{action}")
+def answer_alert(
+    visitor: Visitor,
+    pk: Key,
+    alert: Key,
+    action: Action,
+    minutes: Annotated[int | None, Form()] = None,
+    reason: Annotated[str | None, Form()] = None,
+) -> Response:
+    now = visitor.service.settings.clock.now()
+    with visitor.admit("clinician") as caller:
+        workflow.answer(caller.db, alert, action, caller.name, now, minutes=minutes, reason=reason)
+    return see(f"/chart/{pk}")

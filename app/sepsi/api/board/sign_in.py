@@ -1,0 +1,114 @@
+"""Signing in to the board with a key or through OIDC, and out again."""
+
+import secrets
+from typing import Annotated
+from urllib.parse import quote, unquote
+
+from fastapi import Form, Query, Request, Response
+
+from sepsi.api.access import OpenService, key_holder
+from sepsi.api.board import browser
+from sepsi.api.board.browser import SESSION, SIGN_IN, Visitor
+from sepsi.api.board.pages import page_router, render, see
+from sepsi.api.oidc import CALLBACK_PATH, Provider
+from sepsi.api.service import Service
+from sepsi.clinical.measurements import DAY, HOUR
+from sepsi.errors import NotFoundError, UnauthenticatedError
+from sepsi.store import audit, sessions
+from sepsi.store.sessions import Identity
+
+router = page_router()
+
+WALL_SCREEN_SESSION = 30 * DAY  # for a reader's key, since nobody stands by to sign in again
+_TIME_TO_SIGN_IN = 600
+
+Text = Annotated[str, Query(max_length=4096)]
+
+
+@router.get("/sign-in")
+def sign_in_page(
+    request: Request, service: OpenService, next: Text = "/", ended: Text = ""
+) -> Response:
+    note = "You have been signed out. This screen no longer shows alerts." if ended else None
+    return _form(request, service, next, note)
+
+
+@router.post("/sign-in")
+def sign_in_with_key(
+    request: Request,
+    service: OpenService,
+    key: Annotated[str, Form()] = "",
+    next: Annotated[str, Form()] = "/",
+) -> Response:
+    browser.check_origin(request)
+    browser.check_encrypted(request)
+    try:
+        with service.database() as db:
+            who = key_holder(db, key.strip())
+    except UnauthenticatedError as error:
+        return _form(request, service, next, str(error), 401)
+    return _welcome(request, service, who, next)
+
+
+@router.get("/sign-in/oidc")
+def go_to_provider(request: Request, service: OpenService, next: Text = "/") -> Response:
+    secret = secrets.token_urlsafe(32)
+    response = see(_provider(service).sign_in_url(secret))
+    kept = f"{secret}.{quote(next[:1000], safe='')}"
+    browser.set_cookie(request, response, SIGN_IN, kept, _TIME_TO_SIGN_IN)
+    return response
+
+
+@router.get(CALLBACK_PATH)
+def return_from_provider(
+    request: Request, service: OpenService, state: Text = "", code: Text = ""
+) -> Response:
+    secret, _, next = browser.read_cookie(request, SIGN_IN).partition(".")
+    who = _provider(service).finish_sign_in(secret, state, code)
+    response = _welcome(request, service, who, unquote(next))
+    browser.set_cookie(request, response, SIGN_IN, "", 0)
+    return response
+
+
+@router.get("/sign-in/demo")
+def follow_demo_link(request: Request, service: OpenService, link: Text = "") -> Response:
+    """Only `sepsi demo` makes such a link, in its own database. A key does not work here."""
+    with service.database() as db:
+        who = sessions.find_session(db, link, link=True)
+    if who is None:
+        raise UnauthenticatedError("This is not the link of the demo that is running.")
+    return _welcome(request, service, who, "/")
+
+
+@router.post("/sign-out")
+def sign_out(request: Request, visitor: Visitor) -> Response:
+    with visitor.admit("reader") as caller:
+        sessions.close_session(caller.db, visitor.token)
+        caller.audit("sign_out")
+    response = see("/sign-in")
+    browser.set_cookie(request, response, SESSION, "", 0)
+    return response
+
+
+def _form(
+    request: Request, service: Service, next: str, note: str | None, code: int = 200
+) -> Response:
+    oidc = service.provider and service.provider.settings.client_id
+    return render(request, "sign_in", code=code, next=next, note=note, oidc=oidc)
+
+
+def _provider(service: Service) -> Provider:
+    if not service.provider or not service.provider.settings.client_id:
+        raise NotFoundError("No identity provider is set up for the board.")
+    return service.provider
+
+
+def _welcome(request: Request, service: Service, who: Identity, next: str) -> Response:
+    screen = WALL_SCREEN_SESSION if who.key and who.role == "reader" else None
+    with service.database() as db:
+        sessions.close_session(db, browser.read_cookie(request, SESSION))
+        token = sessions.open_session(db, who, screen or service.settings.session_hours * HOUR)
+        audit.record(db, who.name, "sign_in", detail=f"{who.subject} as {who.role}")
+    response = see(browser.local_path(next))
+    browser.set_cookie(request, response, SESSION, token, screen)
+    return response

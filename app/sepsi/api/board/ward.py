@@ -1,0 +1,141 @@
+"""The list of patients."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Annotated, get_args
+
+import numpy as np
+from fastapi import Query, Request, Response
+
+from sepsi.api.board.browser import Visitor
+from sepsi.api.board.charts import Axis, Plot
+from sepsi.api.board.pages import page_router, render
+from sepsi.api.board.standing import Standing, stale_before, standing_of
+from sepsi.api.responses import PRINTABLE
+from sepsi.clinical.measurements import HOUR, hour_of
+from sepsi.clinical.status import STALE_AFTER_HOURS
+from sepsi.monitor.health import overdue_before
+from sepsi.risk.scorer import Definition
+from sepsi.store import alerts, board
+from sepsi.store.board import Group, Placing
+from sepsi.store.database import Connection
+from sepsi.store.scores import load_layout
+from sepsi.views import Alert
+
+router = page_router()
+
+PAGE_SIZE = 50
+PREVIEW = 4
+TREND_HOURS = 24
+
+
+@dataclass(frozen=True)
+class Line:
+    stay: Standing
+    trend: Plot
+    alert: Alert | None  # the lead score's
+
+
+@dataclass(frozen=True)
+class Section:
+    group: Group
+    total: int
+    lines: list[Line]
+
+    @property
+    def lead(self) -> Definition | None:
+        """None if the lines differ in it, as when children and adults both have alerts."""
+        leads = {line.stay.lead for line in self.lines if line.stay.lead}
+        return leads.pop() if len(leads) == 1 else None
+
+    @property
+    def columns(self) -> list[Definition]:
+        """The rule-based scores that any of these patients has."""
+        found = {
+            name: definition
+            for line in self.lines
+            for name, definition in line.stay.definitions.items()
+            if not (definition.version or definition.leads)
+            and line.stay.view["scores"][name]["value"] is not None
+        }
+        return list(found.values())
+
+
+@router.get("/")
+def ward_board(
+    request: Request,
+    visitor: Visitor,
+    ward: Annotated[str, Query(max_length=1000, pattern=PRINTABLE)] = "",
+    group: Group | None = None,
+    page: Annotated[int, Query(ge=1, le=10**6)] = 1,
+) -> Response:
+    service = visitor.service
+    end = hour_of(int(service.settings.clock.now())) * HOUR
+    axis = Axis(end - TREND_HOURS * HOUR, end)
+    with visitor.admit("reader") as caller:
+        db, limits = caller.db, (stale_before(service), overdue_before(service.settings))
+        groups = _grouped(db, board.placings(db, ward or None, *limits))
+        pages = max(-(-len(groups[group]) // PAGE_SIZE), 1) if group else 1
+        page = min(page, pages)
+        shown = _page(groups, group, page)
+        stays = [pk for pks in shown.values() for pk in pks]
+        hours = board.recent_hours(db, stays, TREND_HOURS)
+        leading = {
+            (alert["source"], alert["encounter"]): alert
+            for alert in sorted(alerts.alerts_of(db, stays), key=_urgency)
+            if alert["priority"] == "high" or alert["silent"]
+        }
+        lines = {}
+        for pk, rows in hours.items():
+            stay = standing_of(service, db, rows)
+            trend = axis.risk(stay.times, stay.values, stay.lead and stay.lead.threshold)
+            lines[pk] = Line(stay, trend, leading.get((stay.row.source, stay.row.encounter)))
+        patients = ((rows[0].source, rows[0].patient) for rows in hours.values())
+        request.app.state.looks.record(caller, "view_board", patients)
+        feed, wards = service.feed(db), board.wards(db)
+    sections = [
+        Section(name, len(groups[name]), [lines[pk] for pk in pks if pk in lines])
+        for name, pks in shown.items()
+    ]
+    return render(
+        request,
+        "ward",
+        caller,
+        sections=sections,
+        counts={name: len(pks) for name, pks in groups.items()},
+        choice={"ward": ward, "group": group, "page": page, "pages": pages},
+        wards=wards,
+        stale_after_hours=STALE_AFTER_HOURS,
+        feed=feed,
+        alerting=service.site.alerts,
+    )
+
+
+def _urgency(alert: Alert) -> tuple[bool, bool, bool]:
+    return alert["priority"] == "high", alert["state"] == "open", alert["state"] != "dismissed"
+
+
+def _grouped(db: Connection, placings: list[Placing]) -> dict[Group, list[int]]:
+    groups: dict[Group, list[int]] = {name: [] for name in get_args(Group)}
+    children: dict[int, dict[int, bytes]] = defaultdict(dict)
+    for pk, group, layout, data in placings:
+        groups[group].append(pk)
+        if group == "children" and layout is not None and data is not None:
+            children[layout][pk] = data
+    points: dict[int, float] = {}
+    for id, by_stay in children.items():
+        scheme, rows = load_layout(db, id), list(by_stay.values())
+        if lead := scheme.view(rows[0], 0, 0, inputs=False)["lead"]:
+            values = np.nan_to_num(scheme.columns(rows)[0][lead], nan=np.inf)
+            points.update(zip(by_stay, values.tolist(), strict=True))
+    groups["children"].sort(key=lambda pk: -points.get(pk, np.inf))
+    return groups
+
+
+def _page(groups: dict[Group, list[int]], only: Group | None, page: int) -> dict[Group, list[int]]:
+    """The first page shows the head of every group, so that no group can hide another."""
+    if only:
+        return {only: groups[only][(page - 1) * PAGE_SIZE : page * PAGE_SIZE]}
+    room = max(PAGE_SIZE - len(groups["ranked"]), PREVIEW)
+    sizes = {"unscored": room, "children": room, "dormant": 0}
+    return {name: pks[: sizes.get(name, PAGE_SIZE)] for name, pks in groups.items() if pks}

@@ -1,0 +1,54 @@
+"""The `SEPSI_OIDC_*` settings."""
+
+from typing import Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FilePath,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
+
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def is_protected(url: str) -> bool:
+    """What is sent there is encrypted, or never leaves the machine."""
+    parts = urlsplit(url)
+    return parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in LOOPBACK)
+
+
+class IdentityProvider(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", hide_input_in_errors=True, str_strip_whitespace=True
+    )
+
+    issuer: str = Field(description="The provider's issuer address.")
+    client_id: str | None = Field(None, description="Turns on sign-in to the board.")
+    client_secret: SecretStr | None = Field(None, description="Leave out for a public client.")
+    client_secret_file: FilePath | None = Field(None, description="File with the client secret.")
+    audience: str | None = Field(None, description="Turns on bearer tokens with this `aud`.")
+    scopes: str = Field("openid profile", description="Scopes asked for at sign-in.")
+    name_claim: str = Field("preferred_username", description="Names the person in the records.")
+    roles_claim: str = Field("roles", description="Holds the roles. Dots reach into objects.")
+    # A bare `admin` would let in whoever administers anything else at the hospital.
+    reader_roles: str = Field("sepsi-reader", description="Values that make a reader.")
+    clinician_roles: str = Field("sepsi-clinician", description="Values that make a clinician.")
+    admin_roles: str = Field("sepsi-admin", description="Values that make an admin.")
+
+    @field_validator("issuer")
+    @classmethod
+    def _encrypted(cls, url: str) -> str:
+        if not is_protected(url):
+            raise ValueError("must be an https:// address")
+        return url
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not (self.client_id or self.audience):
+            raise ValueError("set SEPSI_OIDC_CLIENT_ID for the board, or _AUDIENCE for the API")
+        return self
