@@ -36,6 +36,13 @@ groups:
         annotations:
           summary: Over 5% of API requests end in a server error.
 
+      - alert: SepsiDeliveryStuck
+        expr: max by (target) (sepsi_delivery_lag_seconds) > 10 * 60
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "High-priority alerts are not reaching {{ $labels.target }}."
+
   - name: sepsi-feed
     rules:
       # The timestamp is 0 before the first success, and absent while Sepsi or PostgreSQL is down.
