@@ -40,10 +40,17 @@ class Alerts(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         )
 
 
+class Triage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    skin_codes: tuple[str, ...] = ()
+    blood_culture_codes: tuple[str, ...] = ()
+    intensive_care_wards: tuple[str, ...] = ()
+
+
 class Site(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     timezone: str = "UTC"
     encounters: Encounters = Encounters()
     alerts: Alerts = Alerts()
+    triage: Triage = Triage()
     thresholds: dict[str, Positive] = {}
     codes: dict[str, dict[str, str | LocalCode]] = {}  # by system, then code
     units: dict[str, dict[str, Positive]] = {}  # by signal, then spelling: the factor to its unit

@@ -1,6 +1,5 @@
 """`sepsi evaluate`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer

@@ -17,6 +17,7 @@ from sepsi.cli.labelled import (
     run_export,
     save_model,
 )
+from sepsi.cli.reports import ColumnsOption, OutcomeOption
 from sepsi.errors import InputError
 
 
@@ -40,17 +41,28 @@ def train(
     ] = None,
     group: Annotated[str | None, typer.Option(metavar="ID", help="Export only this Group.")] = None,
     folds: Annotated[bool, typer.Option(help="Keep the fold models, for `evaluate`.")] = True,
+    columns: ColumnsOption = None,
+    outcome: OutcomeOption = None,
+    search: Annotated[
+        int | None, typer.Option(min=1, max=320, help="For triage: settings to try (default 8).")
+    ] = None,
     replace: ReplaceOption = False,
 ) -> None:
-    """Train a model on the stays that meet the SEPSI paper's criteria."""
+    """Train a model on the stays that meet the SEPSI paper's criteria, or on triage visits."""
+    from sepsi.cli import triage
+    from sepsi.risk.triage import TRIAGE
     from sepsi.site import load_site
     from sepsi.training import fitting
     from sepsi.training.cohort import labelled_stays, paper_cohort
     from sepsi.training.folder import check_destination
     from sepsi.training.recipes import RECIPES, STUDIES
 
-    if recipe not in (offered := [*RECIPES, *STUDIES]):
+    if recipe not in (offered := [*RECIPES, *STUDIES, TRIAGE]):
         raise InputError(f"There is no recipe {recipe}. Choose from {', '.join(offered)}.")
+    if recipe == TRIAGE and test:
+        raise InputError("Triage keeps its own test part. For other visits, use `sepsi evaluate`.")
+    if recipe != TRIAGE and (columns or outcome or search):
+        raise InputError("--columns, --outcome and --search need --recipe triage.")
     check_destination(output, replace)
     hospital = load_site(site)
     if export:
@@ -59,6 +71,9 @@ def train(
         run_export(export, group, site, paths[0])
     elif group:
         raise InputError("--group needs --export.")
+    if recipe == TRIAGE:
+        triage.train(triage.read_visits(paths, hospital, labels, columns, outcome), search, output)
+        return
     data = read_dataset(paths, hospital, labels)
     test_data = (
         labelled_stays(read_dataset(test, hospital), population.population) if test else None

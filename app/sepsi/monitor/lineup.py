@@ -52,7 +52,8 @@ class Lineup:
             if (name, role) == (TRIAGE, "active"):
                 model = self._triage
                 if model is None or model.card.version != version:
-                    model = self._triage = cast(TriageModel, stored_model(connection, name, version))
+                    model = cast(TriageModel, stored_model(connection, name, version))
+                    self._triage = model
                 return model
         return None
 

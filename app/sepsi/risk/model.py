@@ -99,6 +99,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     results: dict[str, Any] = {}
     limits: list[str] = []
     inputs: dict[str, InputRange] = {}  # by signal
+    classes: dict[str, float | None] = {}  # triage only: in order, with any threshold
 
     @property
     def weights_file(self) -> str:
@@ -111,10 +112,24 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
         return self.threshold if of_site is None and self.alerting == "on" else of_site
 
 
+def read_folder(folder: Path) -> tuple[Card, bytes]:
+    try:
+        card = msgspec.json.decode((folder / CARD_FILE).read_bytes(), type=Card)
+        return card, (folder / card.weights_file).read_bytes()
+    except (OSError, msgspec.DecodeError) as error:
+        raise ModelError(f"{folder} is not a model folder: {error}") from None
+
+
+def check_weights(card: Card, weights: bytes) -> None:
+    if hashlib.sha256(weights).hexdigest() != card.checksum:
+        raise ModelError(f"The weights of model {card.name} do not match its card's checksum.")
+
+
 class Model:
     def __init__(self, card: Card, weights: bytes) -> None:
-        if hashlib.sha256(weights).hexdigest() != card.checksum:
-            raise ModelError(f"The weights of model {card.name} do not match its card's checksum.")
+        check_weights(card, weights)
+        if card.classes:
+            raise ModelError(f"Model {card.name} is not an hourly score, which this needs.")
         if card.feature_set not in FEATURE_SETS:
             raise ModelError(f"Model {card.name} needs unknown features, {card.feature_set}.")
         self.card, self.weights = card, weights
@@ -139,11 +154,7 @@ class Model:
 
     @classmethod
     def load(cls, folder: Path) -> "Model":
-        try:
-            card = msgspec.json.decode((folder / CARD_FILE).read_bytes(), type=Card)
-            return cls(card, (folder / card.weights_file).read_bytes())
-        except (OSError, msgspec.DecodeError) as error:
-            raise ModelError(f"{folder} is not a model folder: {error}") from None
+        return cls(*read_folder(folder))
 
     def predict(self, hours: Hours) -> Floats:
         return self.card.calibration.probability(self.margin(hours))

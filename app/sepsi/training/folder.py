@@ -66,8 +66,12 @@ def save(trained: Trained, folder: Path) -> None:
         README_FILE: render("card.md", card=card).encode(),
         **({REPORT_FILE: trained.report.encode()} if trained.report else {}),
         card.weights_file: trained.model.weights,
-        CARD_FILE: msgspec.json.format(msgspec.json.encode(card), indent=1) + b"\n",
     }
+    write_folder(folder, card, files)
+
+
+def write_folder(folder: Path, card: Card, files: dict[str, bytes]) -> None:
+    files = files | {CARD_FILE: msgspec.json.format(msgspec.json.encode(card), indent=1) + b"\n"}
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".", dir=folder) as drafts:

@@ -1,12 +1,11 @@
 """Reviewed labels: a CSV of `encounter,sepsis,onset` that overrides what the data say."""
 
-import csv
-import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, tzinfo
+from io import BufferedIOBase
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,12 +17,11 @@ from sepsi.clinical.stays import BEFORE_ADMISSION, Stay
 from sepsi.errors import InputError
 from sepsi.files.loading import opened
 from sepsi.files.score_table import as_text_cell
+from sepsi.files.tables import BLANK, NO, YES, Table, read_table, spelling
 from sepsi.training.coding import NO_ONSET, first_sofa_rise
 from sepsi.training.dataset import NEVER, Dataset
 
 _COLUMNS = ("encounter", "sepsis", "onset")
-_YES, _NO = ("1", "1.0", "yes", "y", "true"), ("0", "0.0", "no", "n", "false")
-_BLANK = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "-")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)[/.-]")
 
 
@@ -34,64 +32,49 @@ class Label(NamedTuple):
     onset: str  # as typed; may be empty
 
 
-def read_labels(text: str) -> list[Label]:
+def read_labels(table: Table) -> list[Label]:
     """Rows with neither a verdict nor an onset are not reviewed yet, and are skipped."""
     labels = []
-    for line, (encounter, sepsis, onset) in _rows(text):
-        sepsis, onset = ("" if cell.lower() in _BLANK else cell for cell in (sepsis, onset))
+    columns = (table.columns[name] for name in _COLUMNS)
+    for line, encounter, sepsis, onset in zip(table.lines, *columns, strict=True):
+        sepsis, onset = ("" if cell.lower() in BLANK else cell for cell in (sepsis, onset))
         if not sepsis and not onset:
             continue
-        if sepsis.lower() not in (*_YES, *_NO):
+        if sepsis.lower() not in (*YES, *NO):
             raise InputError(f"line {line}: sepsis must be 1 or 0, yes or no, true or false")
         if not encounter:
             raise InputError(f"line {line} names no encounter")
-        if onset and sepsis.lower() in _NO:
+        if onset and sepsis.lower() in NO:
             raise InputError(f"line {line} gives an onset for a stay without sepsis")
-        labels.append(Label(line, encounter, sepsis.lower() in _YES, onset))
+        labels.append(Label(line, encounter, sepsis.lower() in YES, onset))
     return labels
 
 
-def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
-    for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-        try:
-            header = next(filter(_is_header, map(_names, reader)), None)
-            if header is None:
-                continue
-            if repeated := [name for name in _COLUMNS if header.count(name) > 1]:
-                raise InputError(f"the column {repeated[0]} appears twice")
-            for cells in reader:
-                if any(cell.strip() for cell in cells[len(header) :]):
-                    raise InputError(f"line {reader.line_num} has more columns than the header")
-                if _names(cells) != header:
-                    row = dict(zip(header, cells, strict=False))
-                    yield reader.line_num, [row.get(name, "").strip() for name in _COLUMNS]
-            return
-        except csv.Error as error:
-            raise InputError(f"not a table ({error})") from None
-    raise InputError(f"no header with the columns {', '.join(_COLUMNS)}; save it as UTF-8 CSV")
+def read_label_table(stream: BufferedIOBase, columns: Sequence[str]) -> Table:
+    return read_table(stream, columns, _name)
 
 
-def _names(cells: list[str]) -> list[str]:
+def stay_index(stays: Sequence[Stay]) -> dict[str, int]:
+    """Each stay's position, by every way that a labels file may name it."""
+    return {
+        spelt: at
+        for at, stay in enumerate(stays)
+        for name in (stay.id, *stay.parts)
+        for spelt in (as_text_cell(name), f"Encounter/{name}", f"{name}.psv", name)
+    }
+
+
+def _name(title: str) -> str:
     """`Encounter ID` and `onset_time` mean what they seem to."""
-    return [re.sub(r"[ _-]?(id|time|hour)$", "", c.strip(' "\ufeff\xa0').lower()) for c in cells]
-
-
-def _is_header(names: list[str]) -> bool:
-    return set(_COLUMNS) <= set(names)
+    return re.sub(r"_?(id|time|hour)$", "", spelling(title)) or spelling(title)
 
 
 def apply_labels(data: Dataset, path: Path, zone: tzinfo) -> tuple[Dataset, int]:
     """With the number of labels whose encounter is not in the data."""
-    index = {
-        spelling: at
-        for at, stay in enumerate(data.stays)
-        for name in (stay.id, *stay.parts)
-        for spelling in (as_text_cell(name), f"Encounter/{name}", f"{name}.psv", name)
-    }
+    index = stay_index(data.stays)
     reviewed: dict[int, tuple[float | None, int]] = {}
     with opened(path) as stream:
-        labels = read_labels(stream.read().decode("utf-8-sig", errors="replace"))
+        labels = read_labels(read_label_table(stream, _COLUMNS))
         matched = [label for label in labels if label.encounter in index]
         if not matched:
             raise InputError("none of its labels names an encounter in the data")

@@ -3,6 +3,7 @@
 import io
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from itertools import cycle
 from typing import Literal, NamedTuple
 
@@ -43,7 +44,7 @@ def line_chart(
     lines: Mapping[str, Line], x: Axis, y: Axis, references: Mapping[str, Line] | None = None
 ) -> str:
     """The first line is the subject, and stands out. References are grey and dashed."""
-    with rc_context(_STYLE):  # type: ignore[arg-type]
+    with styled():
         figure = Figure(figsize=(4.8, 3.8), layout="constrained")
         plot = figure.subplots()
         sparse = all(np.size(line[0]) <= 10 for line in lines.values())
@@ -69,8 +70,16 @@ def line_chart(
             elif axis.kind == "whole":
                 scale.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 3, 6]))
         figure.legend(loc="outside lower center", ncols=3)
-        svg = io.BytesIO()
-        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+        return as_address(figure)
+
+
+def styled() -> AbstractContextManager[None]:
+    return rc_context(_STYLE)  # type: ignore[arg-type]
+
+
+def as_address(figure: Figure) -> str:
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"
 
 

@@ -1,0 +1,60 @@
+"""`sepsi discover`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sepsi.cli.console import SiteOption, note, print_table, progress
+from sepsi.cli.labelled import LabelsOption, read_dataset
+from sepsi.cli.reports import ColumnsOption, OutcomeOption, ReportOption, check_report, write_report
+from sepsi.errors import InputError
+
+
+def discover(
+    paths: Annotated[
+        list[Path], typer.Argument(help="One CSV table, or stays as `sepsi evaluate` takes them.")
+    ],
+    output: ReportOption,
+    outcome: OutcomeOption = None,
+    columns: ColumnsOption = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VARIABLE", help="Keep it in the models despite the filters."),
+    ] = None,
+    folds: Annotated[int, typer.Option(min=2, max=50, help="Outer folds.")] = 10,
+    hours: Annotated[
+        int, typer.Option(min=0, max=10_000, help="How far into each stay to take its values.")
+    ] = 6,
+    labels: LabelsOption = None,
+    site: SiteOption = None,
+) -> None:
+    """Report which variables, and which groups of them, tell cases from the rest."""
+    from sepsi.site import load_site
+    from sepsi.training.columns import load_column_map, only_table
+    from sepsi.training.discovery import run
+    from sepsi.training.discovery.nested import LEARNERS
+    from sepsi.training.discovery.study import from_stays, from_table
+
+    check_report(output, paths)
+    if table := only_table(paths):
+        if labels:
+            raise InputError("A table holds its own outcome, so it takes no --labels.")
+        study = from_table(table, load_column_map(columns, outcome))
+    elif outcome or columns:
+        raise InputError("--outcome and --columns apply to a table, which ends in .csv or .tsv.")
+    else:
+        study = from_stays(read_dataset(paths, load_site(site), labels), hours)
+    note(
+        f"{len(study.case):,} rows, {study.case.sum():,} with the outcome; "
+        f"{len(study.variables)} variables."
+    )
+    results, html = run.discover(study, keep or (), folds, progress)
+    print_table(
+        ["AUROC", *(learner.label for learner in LEARNERS.values())],
+        [
+            [group, *(f"{row[name]['auroc']['value']:.3f}" for name in LEARNERS)]
+            for group, row in results["models"].items()
+        ],
+    )
+    write_report(output, results, html)

@@ -1,0 +1,1 @@
+"""Which variables tell cases apart: the analysis of the adjudicated-labels paper."""

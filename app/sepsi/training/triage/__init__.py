@@ -1,0 +1,1 @@
+"""Paediatric triage: labelled visits, the search and fit, and the report."""
