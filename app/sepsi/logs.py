@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 import traceback
 from pathlib import Path
 
@@ -24,6 +25,16 @@ def _without_exception_text(logger: object, method: str, event: EventDict) -> Ev
     return event
 
 
+def _first_line_only(logger: object, method: str, event: EventDict) -> EventDict:
+    """Libraries go on to quote objects, queries and rows."""
+    event["event"] = str(event["event"]).strip().partition("\n")[0]
+    return event
+
+
+def _log_crash(error: BaseException | None) -> None:
+    structlog.get_logger("sepsi").critical("crashed", exc_info=error)
+
+
 def configure_logs(level: str) -> None:
     shared: list[structlog.typing.Processor] = [
         structlog.stdlib.add_log_level,
@@ -37,10 +48,15 @@ def configure_logs(level: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
-            processor=structlog.processors.JSONRenderer(), foreign_pre_chain=shared
+            processor=structlog.processors.JSONRenderer(),
+            foreign_pre_chain=[*shared, _first_line_only],
         )
     )
     # Libraries log addresses and queries below this level, and those can name patients.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("sepsi").setLevel(level.upper())
     logging.captureWarnings(True)
+    # Python's own hooks would print the message of an exception that nothing caught.
+    sys.excepthook = lambda kind, error, trace: _log_crash(error)
+    if threading.excepthook is threading.__excepthook__:
+        threading.excepthook = lambda details: _log_crash(details.exc_value)

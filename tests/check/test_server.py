@@ -1,3 +1,4 @@
+import json
 import time
 
 import pytest
@@ -11,6 +12,7 @@ from sepsi.simulator.profiles import Profile
 from sepsi.simulator.server import FhirServer
 from sepsi.simulator.store import ResourceStore
 from tests.support.deployment import HOUR
+from tests.support.medplum import medplum_server
 
 VITALS = [
     ("8867-4", 83, "/min"),
@@ -170,3 +172,28 @@ def test_every_source_is_checked_even_after_one_fails(check, server, tmp_path):
 
     assert (result.code, len(result.failures)) == (1, 1)
     assert "heart_rate" in result.text.partition("Source north")[2]
+
+
+def test_credentials_are_not_sent_to_another_host(check, server):
+    with FhirServer(hospital()) as other:
+        result = check("--url", other.url, url=server.url, token="s3cret")
+    assert (result.code, other.requests) == (1, [])
+    assert "--url names another" in result.text
+
+
+def test_against_medplum(check):
+    store = hospital()
+    with medplum_server() as medplum:
+        for kind in (
+            "Patient",
+            "Encounter",
+            "Condition",
+            "Observation",
+            "MedicationAdministration",
+        ):
+            medplum.put(*(json.loads(record.json) for record in store.select(kind)))
+        result = check(url=medplum.url, profile="medplum")
+
+    assert result.code == 0, result.text
+    assert ["heart_rate", "100%", "8", "/min"] in result.rows
+    assert "Observation by _lastUpdated: Works" in result.text

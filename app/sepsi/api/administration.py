@@ -1,10 +1,13 @@
 """The pushed census and the audit trail."""
 
+from codecs import BOM_UTF8
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Response
-from pydantic import BaseModel, ConfigDict, Field
+from fastapi import APIRouter, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.concurrency import run_in_threadpool
 from typing_extensions import TypedDict
 
 from sepsi.api.access import Gate
@@ -18,12 +21,14 @@ from sepsi.views import documented
 
 router = APIRouter(prefix="/v1", tags=["Administration"], responses=GUARDED)
 
+Body = TypeVar("Body", bound=BaseModel)
+
 LARGEST_CENSUS = 200_000
 _Reference = Annotated[
     str, Field(pattern=rf"^(Patient|Encounter)/[A-Za-z0-9._-]{{1,{LONGEST_ID}}}$")
 ]
 _References = Annotated[list[_Reference], Field(max_length=LARGEST_CENSUS, fail_fast=True)]
-_CENSUS = problems(400, 404, 409, 413) | example({"members": ["Encounter/456", "Patient/123"]})
+_CENSUS = problems(404, 409) | example({"members": ["Encounter/456", "Patient/123"]})
 
 
 class Census(BaseModel):
@@ -62,16 +67,27 @@ def read_census(gate: Gate, source: Source = None) -> Response:
         return json_response({"members": sources.pushed_census(caller.db, name)})
 
 
-@router.put("/census", status_code=204, responses=problems(400, 404, 409, 413))
-def replace_census(gate: Gate, census: Census, source: Source = None) -> None:
+def _takes(model: type[BaseModel]) -> dict[str, Any]:
+    content = {"application/json": {"schema": model.model_json_schema()}}
+    return {
+        "status_code": 204,
+        "responses": problems(404, 409, 413),
+        "openapi_extra": {"requestBody": {"required": True, "content": content}},
+    }
+
+
+@router.put("/census", **_takes(Census))
+async def replace_census(request: Request, gate: Gate, source: Source = None) -> None:
     """Replace the list. A patient who leaves it stays watched until their Encounter ends."""
-    _change(gate, source, census.members, None)
+    census = await _body(request, gate, Census)
+    await run_in_threadpool(_change, gate, source, census.members, None)
 
 
-@router.patch("/census", status_code=204, responses=problems(400, 404, 409, 413))
-def change_census(gate: Gate, change: CensusChange, source: Source = None) -> None:
+@router.patch("/census", **_takes(CensusChange))
+async def change_census(request: Request, gate: Gate, source: Source = None) -> None:
     """Add and remove ids, as admissions and discharges arrive."""
-    _change(gate, source, change.add, change.remove)
+    change = await _body(request, gate, CensusChange)
+    await run_in_threadpool(_change, gate, source, change.add, change.remove)
 
 
 @router.get("/audit", response_model=AuditPage)
@@ -84,10 +100,26 @@ def audit_trail(
 ) -> Response:
     """Reads of patient data and changes, oldest first. Give `patient` as source/id."""
     with gate.admit("admin") as caller:
-        entries = audit.read_audit(caller.db, int(cursor or 0), actor, patient, limit)
+        entries = audit.read_audit(caller.db, int(cursor or 0), actor, patient, limit + 1)
         caller.audit("read_audit")
-    following = str(entries[-1].id) if len(entries) == limit else None
-    return json_response({"items": [entry._asdict() for entry in entries], "next": following})
+    following = str(entries[limit - 1].id) if len(entries) > limit else None
+    return json_response({"items": [e._asdict() for e in entries[:limit]], "next": following})
+
+
+async def _body(request: Request, gate: Gate, model: type[Body]) -> Body:
+    """A census may be large, so it is read only once the caller is known."""
+
+    def admit() -> None:
+        with gate.admit("admin"):
+            pass
+
+    await run_in_threadpool(admit)
+    body = (await request.body()).removeprefix(BOM_UTF8)
+    try:
+        return await run_in_threadpool(model.model_validate_json, body)
+    except ValidationError as error:
+        found = error.errors(include_url=False, include_input=False)[:5]
+        raise RequestValidationError([e | {"loc": ("body", *e["loc"])} for e in found]) from None
 
 
 def _change(gate: Gate, source: str | None, add: list[str], remove: list[str] | None) -> None:

@@ -1,9 +1,11 @@
 """Stored scores: the latest of every stay, and the history of one."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, cast
 
 from fastapi import APIRouter, Query, Request, Response
+from pydantic import BeforeValidator
 from typing_extensions import TypedDict
 
 from sepsi.api import examples
@@ -43,8 +45,11 @@ _NOT_SCORED: dict[str, Any] = {
 }
 
 Inputs = Annotated[bool, Query(description="Add the inputs behind each score, with their ages.")]
-Since = Annotated[datetime | None, Query(description="Leave out hours that end before this.")]
-Until = Annotated[datetime | None, Query(description="Leave out hours that end after this.")]
+# A "+" typed into an address arrives as a space.
+_PLUS_RESTORED = BeforeValidator(lambda text: re.sub(r"(:[\d.]+) (\d\d:?\d\d)$", r"\1+\2", text))
+Moment = Annotated[datetime, _PLUS_RESTORED] | None
+Since = Annotated[Moment, Query(description="Leave out hours that end before this.")]
+Until = Annotated[Moment, Query(description="Leave out hours that end after this.")]
 HistoryCursor = Annotated[
     str | None,
     Query(pattern=r"^(-?[0-9]{1,9}\.[0-9]{1,18})?$", description="`next` from the previous page."),
@@ -91,10 +96,12 @@ def latest_scores(
     with gate.admit("reader") as caller:
         rows = scores.latest_scores(caller.db, selection, stale_before, int(cursor or 0), limit + 1)
         following = str(rows[limit - 1].pk) if len(rows) > limit else None
-        caller.audit("list_scores", ((row.source, row.patient) for row in rows[:limit]))
         items = stay_scores(gate.service, caller.db, rows[:limit], inputs, stale_before)
         page: ScorePage = {"items": items, "next": following, "feed": gate.service.feed(caller.db)}
-    return tagged_response(request, page)
+        response = tagged_response(request, page)
+        if response.body:  # a poll that finds nothing new has shown nothing
+            caller.audit("list_scores", ((row.source, row.patient) for row in rows[:limit]))
+    return response
 
 
 def _history_route(by: str) -> None:
@@ -146,7 +153,7 @@ def explanation(
     gate: Gate,
     id: Id,
     source: Source = None,
-    time: Annotated[datetime | None, Query(description="By default, the latest hour.")] = None,
+    time: Annotated[Moment, Query(description="By default, the latest hour.")] = None,
 ) -> Response:
     """What raises each model's risk in one hour of a stay."""
     hours = (hour_of(_seconds(time)),) * 2 if time else _ANY_HOUR

@@ -16,7 +16,8 @@ from sepsi.fhir.client import FhirClient
 from sepsi.fhir.decoding import decode_json, decode_part
 from sepsi.fhir.directory import Directory
 from sepsi.fhir.references import target
-from sepsi.monitor.fetcher import Fetcher, Parameters
+from sepsi.monitor.fetcher import Fetcher
+from sepsi.monitor.searches import Parameters, escaped
 
 TIME_PARAMETERS = {"Observation": "date", "MedicationAdministration": "effective-time"}
 WINDOW = 72 * HOUR
@@ -86,6 +87,7 @@ def recent(kind: str, now: float) -> Parameters:
 
 
 def _ended(resource: wire.Known) -> str | None:
+    """When a measurement or an infusion was over."""
     period = getattr(resource, "effective_period", None)
     return getattr(period, "end", None) or getattr(resource, "effective_date_time", None)
 
@@ -108,7 +110,8 @@ class Searches:
             yield self._try(kind, "by patient", self._by_patient)
             if kind not in self.working:
                 continue
-            if kind in TIME_PARAMETERS:
+            listed = kind == "Encounter" and self._client.connection.census != "search"
+            if kind in TIME_PARAMETERS or listed:
                 yield self._try(kind, "by time", self._by_time)
             if kind in self._profile.last_updated and (
                 kind in TIME_PARAMETERS or not self._profile.per_patient
@@ -135,7 +138,9 @@ class Searches:
     def _find(
         self, kind: str, patients: list[str], query: Parameters, fix: str, pages: int
     ) -> Found:
-        return find(self._client, kind, {"patient": ",".join(patients)} | query, fix, pages)
+        return find(
+            self._client, kind, {"patient": ",".join(map(escaped, patients))} | query, fix, pages
+        )
 
     def _by_patient(self, kind: str) -> str | None:
         for patient in self._patients:
@@ -171,7 +176,7 @@ class Searches:
 
     def _by_time(self, kind: str) -> str | None:
         patient, known = self._fullest(kind)
-        name, tomorrow = TIME_PARAMETERS[kind], self._now + DAY
+        name, tomorrow = TIME_PARAMETERS.get(kind, "date"), self._now + DAY
         found = self._find(kind, patient, {name: "ge" + to_iso(tomorrow)}, _OTHER_PROFILE, 1)
         stated = map(_ended, found.resources)
         if any((times.moment(text, self._zone) or math.inf) < self._now for text in stated):
@@ -183,7 +188,7 @@ class Searches:
 
     def _by_change(self, kind: str) -> str | None:
         patient, known = self._fullest(kind)
-        who = {"patient": patient[0]} if self._profile.per_patient else {}
+        who = {"patient": escaped(patient[0])} if self._profile.per_patient else {}
         future = self._since(self._now + DAY)
         if find(self._client, kind, who | future, _NO_LAST_UPDATED, 1).resources:
             raise Unfit(

@@ -1,6 +1,7 @@
 """Goes through what a cycle does, for a few patients and with no database."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 from sepsi.check.findings import Finding
 from sepsi.check.searches import SamplingClient, Searches, Unfit, find, recent
@@ -9,9 +10,11 @@ from sepsi.check.text import plain
 from sepsi.clock import Clock
 from sepsi.errors import FhirError, InputError
 from sepsi.fhir import wire
+from sepsi.fhir.directory import Directory
 from sepsi.fhir.members import members
 from sepsi.fhir.records import OPEN_STATUSES
-from sepsi.monitor.fetcher import Fetcher, Parameters
+from sepsi.monitor.fetcher import Fetcher
+from sepsi.monitor.searches import Parameters
 
 _NOTICEABLE_SKEW, _HARMFUL_SKEW = 60, 300  # seconds
 _CENSUS_PAGES = 5
@@ -35,7 +38,7 @@ class ServerCheck:
     ) -> None:
         self._client, self._survey, self._clock = client, survey, clock
         self._size, self._chosen = size, list(chosen)
-        self._fetcher = Fetcher(client, survey.site, set())
+        self._fetcher = Fetcher(client, survey.site)
         self.patients: list[str] = []  # those whose measurements were read
 
     def run(self) -> Iterator[Finding]:
@@ -54,12 +57,13 @@ class ServerCheck:
         yield Finding("ok", "authentication", f"Admitted with {method}.")
         # Spread over the list, whose start may be one ward or the oldest stays.
         sample = self._chosen or listed[:: max(len(listed) // self._size, 1)][: self._size]
-        yield Finding("ok", "census", f"Found {len(listed):,} patients; trying {len(sample):,}.")
+        yield Finding("ok", "census", f"{len(listed):,} patients read; {len(sample):,} sampled.")
         gone = self._fetcher.by_id(self._survey, "Patient", sample)
-        if len(gone) == len(sample):
+        ids = map(Directory(self._survey.records).patient, sample)  # some are known by identifier
+        sample = [name for name in ids if name not in gone and "|" not in name]
+        if not sample:
             yield Finding("failed", "Patient", "None of the ids exists. Check census and url.")
             return
-        sample = [name for name in sample if name not in gone]
         searches = Searches(self._fetcher, self._survey, sample, now)
         yield from searches.run()
         self._pull(sample, searches.working, now)
@@ -128,9 +132,7 @@ class ServerCheck:
                 "The status filter is ignored, so every past Encounter would be read. Set census "
                 "(SEPSI_FHIR_CENSUS) to Group/ID, List/ID or pushed."
             )
-        for _, page in zip(
-            range(_CENSUS_PAGES), self._client.search("Encounter", query), strict=False
-        ):
+        for page in islice(self._client.search("Encounter", query), _CENSUS_PAGES):
             self._survey.add_json(page)
 
     def _pull(self, sample: list[str], kinds: set[str], now: float) -> None:

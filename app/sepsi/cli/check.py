@@ -76,10 +76,17 @@ def _check_servers(
     from sepsi.check.summary import summarise
     from sepsi.check.survey import Survey
     from sepsi.cli.service import checked_settings
-    from sepsi.fhir.client import Limits
+    from sepsi.fhir.transport import Limits
     from sepsi.settings import DEFAULT_SOURCE
 
+    usual = os.environ.get("SEPSI_FHIR_URL", "").strip()
     settings = checked_settings(site=site_name, fhir_url=url)
+    fhir = settings.fhir
+    if usual and fhir and fhir.auth_method and usual.split("/")[:3] != fhir.url.split("/")[:3]:
+        raise ConfigurationError(
+            "The credentials are for the host in SEPSI_FHIR_URL, and --url names another. "
+            "Unset them, or unset SEPSI_FHIR_URL to use them there."
+        )
     sources = {n: c for n, c in settings.connections().items() if not url or n == DEFAULT_SOURCE}
     if not sources:
         raise ConfigurationError("Give FHIR files or --url, or set SEPSI_FHIR_URL.")
