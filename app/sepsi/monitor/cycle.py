@@ -29,7 +29,7 @@ from sepsi.store import metrics, sources
 from sepsi.store.database import Connection, Unreachable
 from sepsi.store.metrics import Sample
 from sepsi.store.retention import purge, purge_removed_sources
-from sepsi.store.roster import load_cursors, mark_heard
+from sepsi.store.roster import forget_cursors, load_cursors, mark_heard
 from sepsi.store.scores import present_rows
 from sepsi.store.sources import SourceState
 
@@ -149,7 +149,7 @@ class Cycle:
         )
         unread = roster.records.people.keys() - cursors.keys()
         records, listed = census.take(
-            sources.pushed_census(connection, source), due | unread, thorough
+            sources.pushed_census(connection, source), due, unread, thorough
         )
         for name in roster.update(
             connection, records, self._site, now, closed_since, state.listed_at
@@ -166,7 +166,7 @@ class Cycle:
         pull.changes()
         scoring.run(pull.heard)
         refused = {*state.unavailable, *fetcher.unavailable}
-        if (refused & fetcher.offered) - offered - {"Location"}:
+        if (refused & fetcher.offered) - {*state.offered, "Location"}:
             pull.start_over()
             scoring.run(pull.heard)
         if due:  # after the alerts, which should not wait for it
@@ -174,6 +174,8 @@ class Cycle:
             scoring.run(pull.heard)
         heard = [watch for watch in roster.live if watch.stay.patient in pull.heard]
         mark_heard(connection, heard, hour_of(now), now)
+        if census.without_history:
+            forget_cursors(connection, source, census.without_history)
         if thorough:
             rows = present_rows(connection, source, scoring.layout_id)
             with connection.transaction():
@@ -191,7 +193,7 @@ class Cycle:
         self._state = state._replace(
             newest_data=max(pull.newest_data, state.newest_data or 0) or None,
             unavailable=sorted(refused.union(fetcher.unavailable) - fetcher.offered),
-            offered=sorted(fetcher.offered),
+            offered=sorted(fetcher.offered | (set(state.offered) - fetcher.unavailable.keys())),
             active_stays=report.active_stays,
         )
 

@@ -31,6 +31,7 @@ REREAD_WINDOW = 72 * HOUR
 LONG_REREAD_WINDOW = 14 * DAY  # without _lastUpdated, nothing else finds a result that is days late
 LATE_RESULTS = DAY  # how far back a server without _lastUpdated is searched on every cycle
 _TIME_PARAMETERS = {"Observation": "date", "MedicationAdministration": "effective-time"}
+_FAR_BEHIND = 2 * HOUR
 _PATIENTS_PER_PULL = 200
 _PATIENTS_PER_MERGE = 2500
 _RESOURCES_PER_MERGE = 250_000
@@ -78,7 +79,7 @@ class Pull:
         known = sorted(needed.keys() - new.keys(), key=lambda n: (self.cursors[n].pulled_at, n))
         if known and self.fetcher.sees_all_changes("Observation"):
             # A few who are behind must not widen the search for everyone.
-            usual = self.cursors[known[len(known) // 2]].pulled_at
+            usual = self.cursors[known[len(known) // 2]].pulled_at - _FAR_BEHIND
             together = [name for name in known if self.cursors[name].pulled_at >= usual]
             complete = self._advance(self._read(together, {}, everyone_at_once=True))
             # One patient's record can break a search for all, so the others get their own.
