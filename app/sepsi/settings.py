@@ -19,8 +19,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 from sepsi.clock import Clock
 from sepsi.errors import ConfigurationError
 from sepsi.fhir.connection import Connection
-from sepsi.partners import CdsClient, Webhook
 from sepsi.identity_provider import IdentityProvider, is_protected
+from sepsi.partners import CdsClient, Webhook
 from sepsi.site import load_site
 
 T = TypeVar("T")
@@ -64,7 +64,7 @@ class Settings(BaseSettings):
     workers: int = Field(1, ge=1, le=64, description="API processes.")
     interval_minutes: float = Field(60, ge=1, le=1440, description="Time between cycles.")
     reread_hours: float = Field(
-        24, ge=0, le=72, description="How often each patient's last 72 hours are read again."
+        24, ge=0, le=72, description="How often each patient's recent records are read again."
     )
     retention_days: float = Field(
         30, ge=2, le=36500, description="How long a stay is kept after its discharge."
