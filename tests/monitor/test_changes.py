@@ -314,3 +314,35 @@ def test_two_sources_may_use_the_same_ids(deploy, tmp_path):
     assert (qsofa("default"), qsofa("north")) == ([None, 0], [None, 2, 2])
     assert [event["alert"]["source"] for event in sepsi.events("qsofa")] == ["north"]
     assert sepsi.api.get("/v1/encounters/a/scores").status_code == 409
+
+
+def test_absurd_records_do_not_stop_the_others(ward):
+    first, last = -62_135_596_800 + DAY * HOUR, 253_402_200_000  # the years 1 and 9999
+    ward.store.put(resources.location("loop", "Ward\x00", part_of="loop"))
+    periods = {"x": (last, None), "y": (START, first), "z": (first, START), "w": (last, last)}
+    for name, (start, end) in periods.items():
+        merged = [{"type": "replaced-by", "other": reference(f"Patient/p-{name}")}]
+        ward.store.put(
+            resources.patient(f"p-{name}", birth_date="9999-12-31") | {"link": merged},
+            resources.encounter(
+                name, f"p-{name}", start, end, part_of=name, locations=[("loop", start, None)]
+            ),
+        )
+    ward.store.put(resources.group("inpatients", [f"p-{name}" for name in ("a", *periods)]))
+    ward.admit("a")
+    ward.cycle(0)
+
+    for name in ("a", *periods):
+        for time, other in ((first, last), (last, first), (START, last)):
+            ward.store.put(
+                resources.observation("8867-4", 1e300, "/min", time, patient=f"p-{name}"),
+                resources.observation("9187-6", 100, "mL", time, patient=f"p-{name}"),
+                resources.infusion(1e-300, "ug/min", time, other, patient=f"p-{name}"),
+                resources.condition("E11.9", time, patient=f"p-{name}"),
+            )
+    ward.chart("a", 0.5, SEPTIC)
+    ward.cycle(1)
+    settle(ward, 1)
+
+    assert ward.changes("qsofa") == [("a", "raised")]
+    assert "a" in active(ward)

@@ -171,6 +171,15 @@ def test_infusions_are_read_from_the_start_once_they_are_offered(sepsi):
     assert feed(sepsi)["sources"][0]["unavailable"] == []
 
 
+def test_a_refusal_that_lasts_a_day_is_taken_as_meant(ward):
+    ward.server.faults.add("outage", resource_type="MedicationAdministration", status=403)
+    ward.cycle(20, expect="incomplete")
+
+    ward.cycle(25)
+
+    assert feed(ward)["sources"][0]["unavailable"] == ["MedicationAdministration"]
+
+
 @pytest.mark.parametrize("kind", ["Patient", "Condition", "Encounter"])
 def test_a_history_that_could_not_be_read_is_read_on_the_next_cycle(sepsi, kind):
     sepsi.store.put(resources.condition("E11.9", START - 999 * HOUR, patient="p-a"))

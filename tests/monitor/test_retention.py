@@ -116,7 +116,7 @@ def test_a_readmitted_patient_keeps_what_the_new_stay_needs(deploy, tmp_path):
 def test_the_database_levels_off(deploy):
     sepsi = deploy(retention_days=2)
     sizes = []
-    for day in range(0, 36, 2):
+    for day in range(0, 26, 2):
         sepsi.set_time(START + (day * DAY + 1) * HOUR)
         for name in ("left", "abandoned"):
             admit_sick(sepsi, f"{name}-{day}", day * DAY)

@@ -50,8 +50,8 @@ def credentials(kind, folder):
         ("google", {"census": "pushed"}, "bearer"),
         ("blaze", GROUP, None),
         ("medplum", {}, "secret"),
-        ("firely", {}, "ES384"),
-        ("epic", {"census": "List/inpatients"}, "RS384"),
+        ("firely", {}, "RS384"),
+        ("epic", {"census": "List/inpatients"}, "ES384"),
         ("oracle", GROUP, "secret"),
     ],
 )
