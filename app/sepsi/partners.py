@@ -1,7 +1,6 @@
 """The settings of a webhook's receiver and of an EHR that calls CDS Hooks."""
 
 import base64
-from ipaddress import ip_address
 from typing import Annotated, Self
 
 from pydantic import (
@@ -16,6 +15,7 @@ from pydantic import (
 )
 
 from sepsi.errors import ConfigurationError
+from sepsi.identity_provider import is_protected
 
 _SHORTEST_KEY = 24  # bytes, as Standard Webhooks asks
 _STRICT = ConfigDict(
@@ -24,11 +24,7 @@ _STRICT = ConfigDict(
 
 
 def _private(url: HttpUrl) -> HttpUrl:
-    try:
-        local = url.host == "localhost" or ip_address((url.host or "").strip("[]")).is_loopback
-    except ValueError:
-        local = False
-    if url.scheme != "https" and not local:
+    if not is_protected(str(url)):
         raise ValueError("must be https, unless it is on this machine")
     if url.username or url.password:
         raise ValueError("must not hold a user name or password")

@@ -84,6 +84,11 @@ def test_a_card_is_given_only_for_an_open_high_alert(hospital):
     assert all(reason["display"] for reason in card["overrideReasons"])
     assert sepsi.get("/v1/audit", patient="default/p-s")["items"][-1]["action"] == "cds_card"
 
+    browser, key = sepsi.client(), sepsi.api.headers["Authorization"].split()[1]
+    browser.post("/sign-in", data={"key": key}, headers={"Origin": sepsi.url})
+    page = browser.get(card["links"][0]["url"], follow_redirects=True)
+    assert (page.status_code, page.url.path.split("/")[1]) == (200, "chart")
+
     keep_watch(sepsi.db, Site(), START + 2 * HOUR)
     assert cards(sepsi, "Patient/p-s")[0]["indicator"] == "critical"
 

@@ -12,7 +12,6 @@ from sepsi.clock import Clock
 from sepsi.fhir.outgoing import risk_assessment
 from sepsi.fhir.references import reference_to
 from sepsi.monitor import courier, outlets
-from sepsi.risk.scorer import Definition
 from sepsi.simulator import resources
 from sepsi.simulator.auth import ClientSecret
 from sepsi.simulator.store import ResourceStore
@@ -159,9 +158,10 @@ def test_nothing_is_written_by_default_or_from_a_silent_ward(hospital, site, fhi
 
 
 def test_a_model_on_trial_is_not_written():
-    definitions = {"next": Definition("next", "Next", "adults", 0.1, version="2", shadow=True)}
-    hour = {"lead": None, "status": "ok", "scores": {"next": {"value": 0.5, "version": "2"}}}
-    assert "Next" not in str(valid(risk_assessment("r", "p", "s", "final", 0, hour, definitions)))
+    scores = {"next": {"value": 0.5, "version": "2", "shadow": True}, "sirs": {"value": 1}}
+    hour, labels = {"lead": None, "status": "ok", "scores": scores}, {"next": "N", "sirs": "SIRS"}
+    risk = valid(risk_assessment("r", "p", "s", "final", 0, hour, labels))
+    assert (risk["note"], risk.get("prediction")) == ([{"text": "SIRS 1"}], None)
 
 
 def test_scores_are_written_only_when_changed_and_an_outage_is_not_replayed(hospital, monkeypatch):

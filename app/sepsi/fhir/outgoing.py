@@ -5,7 +5,6 @@ from typing import Any
 
 from sepsi.clock import to_iso
 from sepsi.fhir.references import reference_to
-from sepsi.risk.scorer import Definition
 from sepsi.views import Alert, Evidence, HourScores, Score
 
 Resource = dict[str, Any]
@@ -86,14 +85,14 @@ def risk_assessment(
     status: str,
     time: int,
     hour: HourScores,
-    definitions: Mapping[str, Definition],
+    labels: Mapping[str, str],
 ) -> Resource:
     """The lead score is the prediction, and the others are notes. Models on trial are left out."""
     lead, scores = hour["lead"], hour["scores"]
     notes = caveats(hour["status"]) + [
-        in_words(definitions[name].label, score)
+        in_words(labels[name], score)
         for name, score in scores.items()
-        if not definitions[name].shadow and (score["value"] is not None or name == lead)
+        if not score.get("shadow") and (score["value"] is not None or name == lead)
     ]
     resource: Resource = {
         "resourceType": "RiskAssessment",
@@ -106,20 +105,19 @@ def risk_assessment(
         "performer": {"display": "Sepsi"},
     }
     if lead and scores[lead]["value"] is not None:
-        definition = definitions[lead]
-        coding = {"system": "urn:sepsi:scores", "code": lead, "display": definition.label}
-        version = {"version": definition.version} if definition.version else {}
+        coding = {"system": "urn:sepsi:scores", "code": lead, "display": labels[lead]}
+        version = {"version": scores[lead]["version"]} if "version" in scores[lead] else {}
         resource["method"] = {"coding": [coding | version]}
-        resource["prediction"] = [_prediction(definition, scores[lead])]
+        resource["prediction"] = [_prediction(labels[lead], scores[lead])]
     return resource | ({"note": [{"text": note} for note in notes]} if notes else {})
 
 
-def _prediction(definition: Definition, score: Score) -> dict[str, Any]:
+def _prediction(label: str, score: Score) -> dict[str, Any]:
     prediction: dict[str, Any] = {
         "outcome": {"coding": [_SEPSIS]},
-        "rationale": in_words(definition.label, score),
+        "rationale": in_words(label, score),
     }
-    if definition.version:  # R4 defines this element as a percentage
+    if "version" in score:  # a model; R4 defines this element as a percentage
         prediction["probabilityDecimal"] = round(100 * (score["value"] or 0), 4)
     if score["above_threshold"]:  # below it the risk is not known to be low
         prediction["qualitativeRisk"] = {

@@ -9,7 +9,7 @@ import structlog
 
 from sepsi.clinical.measurements import DAY
 from sepsi.errors import FhirError, SepsiError
-from sepsi.fhir.client import Limits
+from sepsi.fhir.transport import Limits
 from sepsi.store import metrics, outbox
 from sepsi.store.database import Connection, Unreachable
 from sepsi.store.outbox import Delivery

@@ -14,7 +14,7 @@ from sepsi.store import outbox
 from sepsi.store.database import Connection
 
 _ALERT_POLL = 0.25  # seconds
-_RISK_POLL = 5
+_RISK_POLL = 15
 _ENROLMENT = 600
 
 

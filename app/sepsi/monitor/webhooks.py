@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 import msgspec
 
-from sepsi.fhir.client import Request, Transport
 from sepsi.fhir.connection import Connection as Server
+from sepsi.fhir.transport import Request, Transport
 from sepsi.monitor.courier import ONE_ATTEMPT
 from sepsi.partners import Webhook
 from sepsi.store import alerts

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from sepsi.clinical.measurements import DAY, HOUR
-from sepsi.clinical.scores import RULES
 from sepsi.fhir import outgoing
 from sepsi.fhir.outgoing import Resource
 from sepsi.store import alerts
@@ -39,10 +38,12 @@ def matching_stays(
     ).fetchall()
 
 
+def _labels(connection: Connection, layout: int) -> dict[str, str]:
+    return {each.name: each.label for each, _ in load_layout(connection, layout).scores}
+
+
 def label_of(connection: Connection, score: str, layout: int | None) -> str:
-    definitions = [each for each, _ in load_layout(connection, layout).scores] if layout else []
-    labels = {each.name: each.label for each in [*RULES.values(), *definitions]}
-    return labels.get(score, score)
+    return _labels(connection, layout).get(score, score) if layout else score
 
 
 def flags(connection: Connection, by: Literal["stay", "id", "uid"], keys: object) -> list[Found]:
@@ -74,13 +75,12 @@ def risks(
     )
     found = []
     for uid, source, patient, encounter, state, heard_at, stale, hour, id, data in rows.fetchall():
-        layout = load_layout(connection, id)
         status = {"cancelled": "entered-in-error", "discharged": "final"}.get(state, "preliminary")
         # The end of the hour in progress is still to come.
         time = min(max(heard_at or 0, (hour - 1) * HOUR), hour * HOUR)
-        view = layout.view(data, hour, 0, inputs=False, stale=bool(stale))
-        definitions = {each.name: each for each, _ in layout.scores}
-        risk = outgoing.risk_assessment(uid, patient, encounter, status, time, view, definitions)
+        view = load_layout(connection, id).view(data, hour, 0, inputs=False, stale=bool(stale))
+        labels = _labels(connection, id)
+        risk = outgoing.risk_assessment(uid, patient, encounter, status, time, view, labels)
         found.append(Found(source, patient, risk))
     return found
 

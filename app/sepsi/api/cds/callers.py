@@ -59,14 +59,12 @@ class Callers:
     @contextmanager
     def admit(self, gate: Gate, role: Role, *paths: str) -> Iterator[tuple[Caller, str | None]]:
         """The caller, and the source that it is limited to. `paths` may be a token's audience."""
-        token = gate.token or ""
-        issuer = tokens.peek(token)[1].get("iss") if token.count(".") == 2 else None
-        if issuer is None or not self._clients:
+        token = gate.token
+        issuer = str(tokens.peek(token)[1].get("iss")) if token.count(".") == 2 else ""
+        if issuer not in self._clients:
             with gate.admit(role) as caller:
                 yield caller, None
             return
-        if not isinstance(issuer, str) or issuer not in self._clients:
-            raise UnauthenticatedError("The token's issuer is not a configured CDS client.")
         name, client, keys = self._clients[issuer]
         claims = tokens.verify(token, keys, issuer, [self._base + path for path in paths])
         jti, now = claims.get("jti"), time.time()

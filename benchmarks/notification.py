@@ -1,0 +1,146 @@
+"""Seconds from a Subscription's notification to the alert in the feed.
+
+`sepsi serve` runs as its own processes, on PostgreSQL, against the simulated FHIR server in this
+one. Every stay has a day of hourly vital signs, charted evenly through each hour. In each trial one
+patient turns septic, the server notifies once per Observation, and a client polls the feed.
+
+    python -m benchmarks.notification [STAYS]
+"""
+
+import json
+import os
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import httpx
+import psutil
+
+from sepsi.clinical.measurements import HOUR
+from sepsi.clock import Clock
+from sepsi.simulator import resources
+from sepsi.simulator.server import FhirServer
+from sepsi.simulator.store import ResourceStore
+from sepsi.store import sources
+from sepsi.store.database import connect, embedded_database, migrate, one
+from sepsi.store.keys import create_key
+from tests.support.deployment import SEPTIC, START, WELL
+from tests.support.processes import serving, wait_until
+
+HOURS = 24
+NOW = START + HOURS * HOUR + 600
+_CODES = {
+    "pulse": ("8867-4", "/min"),
+    "breathing": ("9279-1", "/min"),
+    "spo2": ("59408-5", "%"),
+    "celsius": ("8310-5", "Cel"),
+}
+
+
+def measure(stays: int = 1000, trials: int = 20) -> dict[str, Any]:
+    """For a server that lists everyone's changes, and one that is searched by patient."""
+    store = _hospital(stays)
+    with (
+        tempfile.TemporaryDirectory(prefix="sepsi-bench-") as folder,
+        embedded_database(Path(folder)) as address,
+    ):
+        migrate(address)
+        return {
+            "stays": stays,
+            "trials": trials,
+            "cores": os.cpu_count(),
+            "generic": _run(store, address, "generic", stays, range(trials)),
+            "epic": _run(store, address, "epic", stays, range(trials, 2 * trials)),
+            "load_average": round(os.getloadavg()[0], 1),
+        }
+
+
+def _hospital(stays: int) -> ResourceStore:
+    store = ResourceStore(Clock(NOW, speed=0))
+    for number in range(stays):
+        patient = resources.patient(f"p{number}", birth_date="1960-01-01")
+        store.put(
+            patient, resources.encounter(f"s{number}", f"p{number}", START), backdate=NOW - START
+        )
+    for step in range(stays * HOURS + stays // 6):
+        at = START + step * HOUR // stays
+        store.put(*_vital_signs(step % stays, at, WELL), backdate=NOW - at)
+    return store
+
+
+def _vital_signs(number: int, at: float, values: dict[str, float]) -> Iterator[dict[str, Any]]:
+    where: dict[str, Any] = {"patient": f"p{number}", "encounter": f"s{number}"}
+    yield resources.blood_pressure(values["systolic"], values["diastolic"], at, **where)
+    for name, (code, unit) in _CODES.items():
+        yield resources.observation(code, values[name], unit, at, **where)
+
+
+def _run(
+    store: ResourceStore, address: str, profile: str, stays: int, patients: range
+) -> dict[str, float]:
+    with FhirServer(store, profile) as server, connect(address) as db:
+        sources.change_census(db, "default", [f"Patient/p{n}" for n in range(stays)], None)
+        cycles = "SELECT sum(value) FROM metrics WHERE name = 'sepsi_cycles_total'"
+        before = one(db, cycles)
+        with serving(
+            key=create_key(db, profile, "reader"),
+            database_url=address,
+            clock=store.clock,
+            fhir_url=server.url,
+            fhir_profile=profile,
+            fhir_census="pushed" if profile == "epic" else "search",
+        ) as service:
+            wait_until(lambda: one(db, cycles) != before, 900, lambda: service.output)
+            state = sources.load_sources(db)["default"]
+            assert (state.outcome, state.active_stays) == ("ok", stays), state
+            postgres = psutil.Process(db.info.backend_pid).parent()
+            processes = [
+                each
+                for root in (psutil.Process(service.popen.pid), postgres)
+                for each in (root, *root.children(recursive=True))
+            ]
+            server.requests.clear()
+            cpu = _cpu_seconds(processes)
+            seconds = [_trial(store, service.api, number) for number in patients]
+            return {
+                "median_seconds": round(statistics.median(seconds), 3),
+                "worst_seconds": round(max(seconds), 3),
+                # Of Sepsi and PostgreSQL, with the polls and any second pull of the same burst.
+                "cpu_seconds": round((_cpu_seconds(processes) - cpu) / len(seconds), 3),
+                "fhir_requests": len(server.requests) / len(seconds),
+            }
+
+
+def _trial(store: ResourceStore, api: httpx.Client, number: int) -> float:
+    cursor = api.get("/v1/alerts", params={"cursor": "now"}).json()["cursor"]
+    observations = list(_vital_signs(number, NOW - 1, SEPTIC))
+    store.put(*observations)
+
+    def alerted() -> bool:
+        events = api.get("/v1/alerts", params={"cursor": cursor}).json()["items"]
+        return any(event["alert"]["encounter"] == f"s{number}" for event in events)
+
+    started = time.perf_counter()
+    for each in observations:
+        api.put(f"/v1/notifications/default/Observation/{each['id']}", json=each).raise_for_status()
+    wait_until(alerted)
+    seconds = time.perf_counter() - started
+    time.sleep(0.15 * (number % 10))  # so that trials meet the service both busy and at rest
+    return seconds
+
+
+def _cpu_seconds(processes: list[psutil.Process]) -> float:
+    total = 0.0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])  # with that of children that have ended
+    return total
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(*map(int, sys.argv[1:])), indent=2))
