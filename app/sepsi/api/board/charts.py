@@ -17,7 +17,7 @@ from sepsi.clinical.status import STALE_AFTER_HOURS
 
 _MOST_DOTS = 200
 _MOST_TICKS = 8
-_LABEL_ROOM = 6  # percent of the width
+_LABEL_ROOM = 5  # percent of the width
 # The least that each axis spans, so that noise does not look like a trend. Not normal ranges.
 _VITAL_AXES = {
     "heart_rate": (60, 120),
@@ -75,15 +75,12 @@ class Axis:
         run = np.cumsum(np.diff(time, prepend=-np.inf) > gap)
         kept = _extremes(value)
         plot = Plot("", [], float(value.min(initial=low)), float(value.max(initial=high)))
-        path, dots, labelled_at = [], [], np.inf
+        path, dots = [], []
         for at, before in zip(kept, [-1, *kept], strict=False):
             x, y = self.x(min(float(time[at]), self.end)), plot.y(float(value[at]))
             path.append(f"{'L' if before >= 0 and run[at] == run[before] else 'M'}{x} {y}")
             dots.append(Dot(x, y, float(time[at]), float(value[at]), False))
-        for at, dot in reversed(list(enumerate(dots))):
-            if labelled_at - dot.x >= _LABEL_ROOM:
-                dots[at], labelled_at = dot._replace(labelled=True), dot.x
-        return Plot("".join(path), dots, plot.low, plot.high)
+        return Plot("".join(path), _with_labels(dots), plot.low, plot.high)
 
     def risk(self, time: Floats, value: Floats, threshold: float | None) -> Plot:
         """The threshold is always in view, so that heights compare between patients."""
@@ -100,11 +97,22 @@ class Axis:
             middle = float(np.median(each.value))
             room = 0.1 if name == "ph" else abs(middle) / 4 or 1
             low, high = _VITAL_AXES.get(name, (middle - room, middle + room))
-            joined = STALE_AFTER_HOURS * HOUR if name in _VITAL_AXES else np.inf
+            joined = STALE_AFTER_HOURS * HOUR if name in _VITAL_AXES else self.end - self.start
             gap = joined if SIGNALS[name].kind != "infusion" else HOUR
-            plot = self.plot(each.time.astype(float), each.value, low, high, min(gap, 1e12))
+            plot = self.plot(each.time.astype(float), each.value, low, high, gap)
             (vital if name in _VITAL_AXES else other)[name] = plot
         return vital, other
+
+
+def _with_labels(dots: list[Dot]) -> list[Dot]:
+    """As many as have room: first the latest, the highest and the lowest."""
+    newest_first = dots[::-1]
+    by_value = sorted(newest_first, key=lambda dot: dot.value)
+    chosen: list[Dot] = []
+    for dot in (*dots[-1:], *by_value[-1:], *by_value[:1], *newest_first):
+        if all(abs(dot.x - other.x) >= _LABEL_ROOM for other in chosen):
+            chosen.append(dot)
+    return [dot._replace(labelled=True) if dot in chosen else dot for dot in dots]
 
 
 def _extremes(value: Floats) -> list[int]:

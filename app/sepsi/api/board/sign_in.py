@@ -13,7 +13,7 @@ from sepsi.api.board.pages import page_router, render, see
 from sepsi.api.oidc import CALLBACK_PATH, Provider
 from sepsi.api.service import Service
 from sepsi.clinical.measurements import DAY, HOUR
-from sepsi.errors import NotFoundError, UnauthenticatedError
+from sepsi.errors import ForbiddenError, NotFoundError, UnauthenticatedError
 from sepsi.store import audit, sessions
 from sepsi.store.sessions import Identity
 
@@ -104,6 +104,8 @@ def _provider(service: Service) -> Provider:
 
 
 def _welcome(request: Request, service: Service, who: Identity, next: str) -> Response:
+    if who.role == "notifier":
+        raise ForbiddenError("A notifier's key cannot open the board.")
     screen = WALL_SCREEN_SESSION if who.key and who.role == "reader" else None
     with service.database() as db:
         sessions.close_session(db, browser.read_cookie(request, SESSION))

@@ -64,8 +64,10 @@ async function refresh() {
   try {
     const response = await fetch(location.href, { signal: AbortSignal.timeout(TIMEOUT_MS) });
     if (response.redirected) return location.assign(response.url); // the session has ended
-    if (!response.ok) throw new Error(`status ${response.status}`);
-    show(new DOMParser().parseFromString(await response.text(), "text/html"));
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    // A proxy's error page is a loss of service. Our own 404 says that the stay has gone.
+    if (response.status >= 500 || !page.getElementById("lost")) throw new Error("no answer");
+    show(page);
     updatedAt = Date.now();
     setLost(false);
   } catch {
