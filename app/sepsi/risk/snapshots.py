@@ -4,8 +4,10 @@ A layout names a row's fields, with the thresholds and model versions then in fo
 stored row stays readable when scores, signals or models change. The bytes are a stored format.
 """
 
-from functools import cached_property, lru_cache
+from collections.abc import Callable
+from functools import cached_property, lru_cache, partial
 from struct import Struct as Packing
+from struct import unpack
 from typing import Any, cast
 
 import msgspec
@@ -14,7 +16,7 @@ from numpy.typing import NDArray
 
 from sepsi.clinical.measurements import DECIMALS, HOUR, Flag
 from sepsi.clinical.signals import INPUTS, SIGNALS
-from sepsi.clinical.status import STATUSES, WITHHELD
+from sepsi.clinical.status import STALE, STATUSES, WITHHELD
 from sepsi.clock import to_iso
 from sepsi.risk.scorer import DECIMALS as SCORE_DECIMALS
 from sepsi.risk.scorer import Definition, Scores
@@ -29,7 +31,7 @@ _FLAG_NAMES = {
     UNUSUAL: "unusual",
 }
 _FLAG_LISTS = [[name for bit, name in _FLAG_NAMES.items() if bit & bits] for bits in range(256)]
-_iso = lru_cache(maxsize=100_000)(to_iso)
+_SCALE = 10**DECIMALS
 
 
 class Layout(msgspec.Struct, frozen=True, dict=True):
@@ -82,43 +84,43 @@ class Layout(msgspec.Struct, frozen=True, dict=True):
         self, row: bytes, hour: int, admission_hour: int, inputs: bool, stale: bool = False
     ) -> HourScores:
         """`stale` says that the vital signs have grown too old since the row was scored."""
-        floats, status = self._floats.unpack_from(row), cast(Status, STATUSES[row[-2]])
-        status = "stale" if stale else status
-        scores: dict[str, Score] = {}
-        at = 0
-        for definition, components in self.scores:
-            value = floats[at]
-            if value != value:
-                scores[definition.name] = _withheld(definition, row[-2], bool(row[-1]))
-            else:
-                parts = floats[at + 2 : at + 2 + len(components)]
-                scores[definition.name] = _given(
-                    definition, status, value, floats[at + 1], components, parts
-                )
-            at += 2 + len(components)
+        status = STALE if stale else row[-2]
+        scores = {name: read(row[part], status, row[-1]) for name, part, read in self._readers}
         view: HourScores = {
-            "time": _iso(hour * HOUR),
+            "time": to_iso(hour * HOUR),
             "hour": hour - admission_hour,
-            "status": status,
+            "status": cast(Status, STATUSES[status]),
             "lead": self._leads.get("children" if row[-1] else "adults"),
             "scores": scores,
         }
         if inputs:
-            view["inputs"] = self._inputs(floats, row[self._floats.size :], hour * HOUR)
+            view["inputs"] = self._inputs(row, hour * HOUR)
         return view
 
-    def _inputs(self, floats: tuple[float, ...], flags: bytes, time: int) -> dict[str, Input]:
+    @cached_property
+    def _readers(self) -> list[tuple[str, slice, Callable[[bytes, int, int], Score]]]:
+        """Points repeat from row to row, so a rule's views are shared and must not be changed."""
+        readers, start = [], 0
+        for definition, components in self.scores:
+            read: Callable[[bytes, int, int], Score] = partial(_score, definition, components)
+            part = slice(start, start := start + 4 * (2 + len(components)))
+            readers.append((definition.name, part, lru_cache(4096)(read) if components else read))
+        return readers
+
+    def _inputs(self, row: bytes, time: int) -> dict[str, Input]:
+        floats, flags = self._floats.unpack_from(row), row[self._floats.size :]
         values, ages = floats[self._first_input :], floats[-len(self.inputs) :]
         inputs: dict[str, Input] = {}
         for (name, unit), value, age, bits in zip(self.inputs, values, ages, flags, strict=False):
             if value == value:
+                scale = _SCALE if value < 256 else 100  # float32's precision
                 inputs[name] = {
-                    "value": round(value, DECIMALS if value < 256 else 2),  # float32's precision
+                    "value": round(value * scale) / scale,
                     "unit": unit,
-                    "measured_at": _iso(time - int(age)),
+                    "measured_at": to_iso(time - age),
                     "age_hours": (age + 18) // 36 / 100,
                 }
-                if _FLAG_LISTS[bits]:
+                if bits and _FLAG_LISTS[bits]:
                     inputs[name]["flags"] = _FLAG_LISTS[bits]
         return inputs
 
@@ -143,6 +145,15 @@ def pack(scores: Scores) -> list[bytes]:
     return [data[start : start + size] for start in range(0, len(data), size)]
 
 
+def _score(
+    definition: Definition, components: tuple[str, ...], data: bytes, status: int, child: int
+) -> Score:
+    value, baseline, *points = unpack(f"<{len(data) // 4}f", data)
+    if value != value:
+        return _withheld(definition, status, bool(child))
+    return _given(definition, cast(Status, STATUSES[status]), value, baseline, components, points)
+
+
 def _withheld(definition: Definition, status: int, child: bool) -> Score:
     score: Score = {"value": None, "status": "withheld", "reason": "too_little_data"}
     if definition.population == ("adults" if child else "children"):
@@ -158,7 +169,7 @@ def _given(
     value: float,
     baseline: float,
     components: tuple[str, ...],
-    points: tuple[float, ...],
+    points: list[float],
 ) -> Score:
     decimals = SCORE_DECIMALS if abs(value) < 16 else DECIMALS  # float32's precision
     value = change = round(value, decimals)
@@ -172,7 +183,7 @@ def _given(
         score["shadow"] = True
     if components:
         score["components"] = known = {
-            name: part if part.is_integer() else round(part, DECIMALS)
+            name: part if part.is_integer() else round(part * _SCALE) / _SCALE
             for name, part in zip(components, points, strict=True)
             if part == part
         }
