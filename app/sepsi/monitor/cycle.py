@@ -97,7 +97,7 @@ class Cycle:
             return self._report
 
     def run_for(self, connection: Connection, patients: set[str]) -> set[str]:
-        """Pull and score only these patients, if they are watched. Returns those that were read.
+        """Pull and score only these patients, if watched. Returns the inpatients that were read.
 
         It says nothing of the others, so it leaves the source's health as it is.
         """
@@ -128,7 +128,8 @@ class Cycle:
                 sources.save_source(connection, state._replace(newest_data=newest))
                 metrics.add_to_counters(connection, self._counts)
             self._counts.clear()
-            return pull.heard
+            # New values for someone discharged may belong to a stay that is not yet listed.
+            return {name for w in heard if w.stay.end is None for name in w.stay.patients}
 
     def _pull_and_score(self, connection: Connection, now: int, thorough: bool) -> None:
         source, report, state = self.source, self._report, self._state
