@@ -134,6 +134,16 @@ def test_unusable_tables_are_refused(change, message, tmp_path):
         fitting.train(load(tmp_path / "visits.csv"))
 
 
+def test_a_sampled_search_estimates_the_same_loss(model, table, monkeypatch):
+    monkeypatch.setattr(fitting, "MOST_UNEVENTFUL", 300)
+    visits = load(table)
+    for values in visits.variables.values():
+        values[:] = np.arange(len(values)) % 2  # so that the best loss is the classes' entropy
+    shares = np.unique(visits.outcome, return_counts=True)[1] / len(visits.outcome)
+    (tried,) = fitting.train(visits, 1).card.trained_on["search"]
+    assert tried["log_loss"] == pytest.approx(-shares @ np.log(shares), abs=0.06)
+
+
 def test_changed_weights_are_refused(model):
     with pytest.raises(ModelError, match="checksum"):
         TriageModel(model.card, model.weights + b" ")

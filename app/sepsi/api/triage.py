@@ -17,7 +17,7 @@ from sepsi.clinical.hours import ADULT_AGE
 from sepsi.clinical.signals import VITAL_SIGNS
 from sepsi.clinical.triage import NONE, VARIABLES, label_of
 from sepsi.clock import to_iso
-from sepsi.errors import ConflictError, InputError, TooLargeError
+from sepsi.errors import ConflictError, InputError
 from sepsi.fhir.decoding import decode_part
 from sepsi.fhir.triage import TriageReader
 from sepsi.risk.model import MOST_CONTRIBUTORS
@@ -27,7 +27,7 @@ from sepsi.views import Contributor, documented
 
 router = APIRouter(prefix="/v1", tags=["Scores"], responses=GUARDED)
 
-MOST_VISITS = 200
+MOST_PATIENTS = 200
 LARGEST_VALUE = 1e30  # the trees work in single precision
 
 
@@ -145,14 +145,12 @@ def _of_bundle(body: bytes, site: Site, model: TriageModel) -> tuple[list[Triage
         reader.add_json(body)
     except InputError as error:
         raise InputError(f"The body is unusable: {error}.") from None
-    visits, rejected = reader.visits(last_only=True)
+    visits, rejected = reader.visits(last_only=True, most_patients=MOST_PATIENTS)
     if not visits:
         raise InputError(
             "The Bundle holds no emergency visit: it needs an Encounter of class EMER with a "
             "subject and a start."
         )
-    if len(visits) > MOST_VISITS:
-        raise TooLargeError(f"At most {MOST_VISITS} patients are triaged at a time.")
     answers = []
     for visit in visits:
         answer = _classified(visit.values, model, visit.latest)

@@ -29,7 +29,7 @@ EARLIEST, LATEST = 30 * MINUTE, 2 * HOUR  # the first vital sign, before and aft
 TRIAGE_LASTS = 15 * MINUTE  # from that sign
 ADMITTED_WITHIN = 6 * HOUR  # a stay that starts this soon after the visit continues it
 HISTORY = 183 * DAY
-MOST_STAYS = 2000  # of one patient
+NEARBY = 10  # stays on each side, among which an admission is looked for
 _OXYGEN_ABOVE = {"oxygen_flow": 0, "fio2": 0.215, "ventilated": 0}
 _NAMES = {SIGNALS[name].id: name for name in (*VITAL_SIGNS, *_OXYGEN_ABOVE)}
 
@@ -58,13 +58,17 @@ class TriageReader:
         self._reader.add_lines(lines)
         self._background.add_lines(lines)
 
-    def visits(self, last_only: bool = False) -> tuple[list[TriageVisit], dict[str, int]]:
+    def visits(
+        self, last_only: bool = False, most_patients: float = np.inf
+    ) -> tuple[list[TriageVisit], dict[str, int]]:
         """With the count, by reason, of what could not be used."""
         cohort = self._reader.cohort()
         charts = _Charts(cohort, self._background)
         by_patient = defaultdict(list)
         for stay in cohort.stays:
             by_patient[stay.patient].append(stay)
+        if len(by_patient) > most_patients:
+            raise TooLargeError(f"At most {most_patients} patients are triaged at a time.")
         visits = [
             visit for stays in by_patient.values() for visit in charts.visits(stays, last_only)
         ]
@@ -93,8 +97,6 @@ class _Charts:
 
     def visits(self, stays: list[Stay], last_only: bool) -> Iterable[TriageVisit]:
         """`stays` are one patient's, in order."""
-        if len(stays) > MOST_STAYS:
-            raise TooLargeError(f"A patient has more than {MOST_STAYS:,} stays.")
         continued: set[str] = set()
         found = []
         for at, stay in enumerate(stays):
@@ -106,13 +108,13 @@ class _Charts:
             arrival = min(arrivals, default=stay.start)
             admissions = [
                 later
-                for later in stays[at + 1 :]
+                for later in stays[at + 1 : at + 1 + NEARBY]
                 if later.start <= (stay.end or arrival + DAY) + ADMITTED_WITHIN
                 and self._visits[later.id].kind != "EMER"
             ]
             admissions += [  # one that was opened first, and still runs
                 other
-                for other in stays[:at]
+                for other in stays[max(at - NEARBY, 0) : at]
                 if self._visits[other.id].kind != "EMER"
                 and other.start >= arrival - ADMITTED_WITHIN
                 and (other.end is None or other.end > arrival)

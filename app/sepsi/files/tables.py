@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from sys import intern
+from unicodedata import normalize
 
 from sepsi.errors import InputError
 
@@ -24,9 +25,13 @@ _NUMBER = {
 }
 
 
+def folded(text: str) -> str:
+    return normalize("NFKC", text).strip().casefold()
+
+
 def spelling(name: str) -> str:
     """`Heart rate`, `heart-rate` and `HEART_RATE` are one name."""
-    return re.sub(r"[\s_-]+", "_", name.strip().strip('"\ufeff').casefold())
+    return re.sub(r"[\s_-]+", "_", folded(name).strip('"\ufeff'))
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from sepsi.clinical.arrays import Floats
 from sepsi.clinical.signals import SIGNALS
 from sepsi.errors import ConfigurationError, InputError
 from sepsi.files.loading import opened
-from sepsi.files.tables import BLANK, NO, TABLE_SUFFIXES, YES, Table, read_table, spelling
+from sepsi.files.tables import BLANK, NO, TABLE_SUFFIXES, YES, Table, folded, read_table, spelling
 from sepsi.training.dataset import Texts
 
 MOST_LEVELS = 12  # text with more is an identifier, a date or a note
@@ -110,7 +110,7 @@ def read_cases(
             if not found:
                 left_out[name] = f"Text with over {MOST_LEVELS} values"
         outcome = read_outcomes(table, mapping, as_class)
-    source = mapping.credit or f"A table, with the outcome in its column {mapping.outcome}."
+    source = f"{mapping.credit} The outcome is the table's column {mapping.outcome}.".strip()
     return Cases(variables, outcome, _patients(table, mapping), (source,), left_out)
 
 
@@ -137,7 +137,7 @@ def _code(value: float | str) -> str:
     try:
         return f"{float(value):.15g}"
     except ValueError:
-        return str(value).strip().casefold()
+        return folded(str(value)).removesuffix(".")
 
 
 def _codes(table: Table, name: str) -> dict[str, str]:

@@ -82,7 +82,9 @@ def dependence_chart(
 
 
 def _by_decile(values: Floats, shap: Floats) -> tuple[list[float], list[float]]:
-    edges = np.quantile(values, np.arange(1, BINS) / BINS) if len(values) else values
+    edges = np.unique(values)
+    if len(edges) > BINS:
+        edges = np.quantile(values, np.arange(1, BINS) / BINS)
     place = np.searchsorted(edges, values)
     bins = [place == each for each in np.unique(place)]
     return [np.median(values[rows]) for rows in bins], [shap[rows].mean() for rows in bins]

@@ -13,7 +13,7 @@ from sepsi.clinical.triage import BACTERAEMIA, CLASSES, NONE, OTHER_SEPSIS, labe
 from sepsi.errors import InputError
 from sepsi.risk.model import Card
 from sepsi.risk.triage import TRIAGE, TriageModel
-from sepsi.training.dataset import Progress, silently
+from sepsi.training.dataset import Progress, Texts, silently
 from sepsi.training.folder import versioned
 from sepsi.training.partition import folds, places
 from sepsi.training.thresholds import for_specificity
@@ -22,6 +22,7 @@ from sepsi.training.triage.visits import Visits
 
 SPECIFICITY = 0.995
 FOLDS, CANDIDATES = 10, 8
+MOST_UNEVENTFUL = 15_000  # in the search, a weighted sample stands for the visits with no outcome
 MOST_ROUNDS, PATIENCE = 300, 10
 FEWEST_PATIENTS, RELIABLE_PATIENTS = 10, 100  # of each class
 PAPER_SETTINGS = {"max_depth": 8, "eta": 0.3, "max_delta_step": 8}
@@ -58,7 +59,7 @@ def train(
     fit = xgboost.DMatrix(matrix[training], label[training])
     base = {"objective": "multi:softprob", "num_class": len(classes), "eval_metric": "mlogloss"}
     search = _search(
-        base, fit, folds(label[training], visits.patient[training], FOLDS), candidates, progress
+        base, matrix[training], label[training], visits.patient[training], candidates, progress
     )
     booster = xgboost.train(
         base | search[0]["settings"],
@@ -143,12 +144,18 @@ def _varies(values: Floats) -> bool:
 
 def _search(
     base: dict[str, Any],
-    data: xgboost.DMatrix,
-    parts: list[tuple[Ints, Ints]],
+    matrix: Floats,
+    label: Ints,
+    patient: Texts,
     candidates: int,
     progress: Progress,
 ) -> list[dict[str, Any]]:
     """The paper's final settings and a draw from the grid, with the lowest log loss first."""
+    uneventful = label == label.max()
+    share = np.where(uneventful, min(MOST_UNEVENTFUL / uneventful.sum(), 1), 1)
+    rows = np.random.default_rng(0).random(len(label)) < share
+    data = xgboost.DMatrix(matrix[rows], label[rows], weight=1 / share[rows])
+    parts = folds(label[rows], patient[rows], FOLDS)
     drawn = ParameterSampler(GRID, candidates - 1, random_state=0) if candidates > 1 else []
     tried = []
     for settings in progress([PAPER_SETTINGS, *drawn], "Searching"):
