@@ -59,7 +59,7 @@ def flag(id: str, alert: Alert, label: str, evidence: Evidence, ended_at: int | 
     if status != "active" and ended_at is not None:
         period["end"] = max(to_iso(ended_at), period["start"])
     headline = "Sepsis confirmed" if alert["state"] == "confirmed" else "Possible sepsis"
-    sentences = [f"{headline}: {in_words(label, evidence['score'])}", "; ".join(reasons(evidence))]
+    sentences = [f"{headline}: {in_words(label, evidence['score'])}", *reasons(evidence)]
     return {
         "resourceType": "Flag",
         "id": id,
@@ -69,7 +69,7 @@ def flag(id: str, alert: Alert, label: str, evidence: Evidence, ended_at: int | 
         # Not SNOMED's code for sepsis, which an EHR could take for a diagnosis.
         "code": {
             "coding": [{"system": SYSTEM, "code": "sepsis-alert", "display": "Sepsis alert"}],
-            "text": ". ".join(filter(None, sentences)) + ".",
+            "text": ". ".join(sentences) + ".",
         },
         "subject": reference_to("Patient", alert["patient"]),
         "encounter": reference_to("Encounter", alert["encounter"]),
