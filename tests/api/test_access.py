@@ -69,7 +69,13 @@ def test_a_reader_changes_nothing_and_only_an_admin_administers(ward):
             ("/v1/score", "/v1/triage", "/v1/notifications")
         ):
             assert reader.request(method, path, json=body).status_code == 403, path
-    for path in ("scores", "alerts", "alerts/1", "models", "patients/p-a/scores"):
+    for path in (
+        "scores",
+        "alerts",
+        f"alerts/{sepsi.events()[0]['alert']['id']}",
+        "models",
+        "patients/p-a/scores",
+    ):
         assert reader.get(f"/v1/{path}").status_code == 200
 
 

@@ -180,7 +180,7 @@ def test_an_id_in_two_sources_must_be_told_apart(deploy, ward, tmp_path):
         ("GET", "/v1/census", 404),
         ("GET", "/v2/scores", 404),
         ("DELETE", "/v1/scores", 405),
-        ("GET", "/v1/alerts?cursor=99999", 409),
+        ("GET", "/v1/alerts?cursor=999999999999999", 409),
         ("GET", "/v1/scores?status=fine", 422),
         ("GET", "/v1/scores?min_risk=nan", 422),
         ("GET", "/v1/scores?cursor=-1", 422),

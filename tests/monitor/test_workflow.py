@@ -169,3 +169,20 @@ def test_a_silenced_alert_is_voiced_when_the_patient_moves_to_a_live_ward(ward):
 
     [event] = sepsi.get("/v1/alerts", priority="high")["items"]
     assert (event["change"], event["alert"]["ward"]) == ("unsilenced", "Ward B")
+
+
+def test_a_cursor_still_finds_new_alerts_after_the_database_is_restored(deploy):
+    lost, restored = deploy(), deploy()  # the second stands for a backup from before any alert
+    for name in "abc":
+        lost.admit(name)
+        lost.chart(name, 0.5, SEPTIC)
+    lost.cycle(1)
+    before = lost.get("/v1/alerts")
+    restored.admit("d")
+    restored.chart("d", 0.5, SEPTIC)
+    restored.cycle(1)
+
+    after = restored.get("/v1/alerts", cursor=before["cursor"])["items"]
+
+    assert after == restored.events() != []
+    assert not {e["alert"]["id"] for e in after} & {e["alert"]["id"] for e in before["items"]}

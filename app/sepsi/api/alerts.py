@@ -53,10 +53,8 @@ def alert_feed(
     with gate.admit("reader") as caller:
         after = alerts.latest_cursor(caller.db) if cursor == "now" else int(cursor or 0)
         events, reached = alerts.read_feed(caller.db, after, priority, limit)
-        if reached < after and alerts.highest_cursor_issued(caller.db) < after:
-            raise ConflictError(
-                "The cursor is ahead of the feed, as after a restore. Start again without one."
-            )
+        if reached < after and alerts.highest_possible_cursor(caller.db) < after:
+            raise ConflictError("This feed has not issued that cursor. Start again without one.")
         if events:
             caller.audit(
                 "read_alerts", ((e["alert"]["source"], e["alert"]["patient"]) for e in events)

@@ -36,7 +36,7 @@ FAMILIES = {
     "sepsi_hours_scored": ("counter", "Stay-hours scored, or scored again."),
     "sepsi_stays": ("gauge", "Open stays, by status."),
     "sepsi_score_distribution": ("gauge", "Active stays whose latest score is at most `le`."),
-    "sepsi_signal_coverage_ratio": ("gauge", "Share of active stays with the signal in 24 hours."),
+    "sepsi_signal_coverage_ratio": ("gauge", "Share of active stays with a recent value."),
     "sepsi_input_drift": ("gauge", "Population stability index against the training data."),
     "sepsi_input_missing_ratio": ("gauge", "Share of scored stays without the input."),
     "sepsi_input_training_missing_ratio": ("gauge", "The same share in the training data."),

@@ -65,6 +65,7 @@ def serve(
     if pull:
         _require_sources(settings)
     with serving.listen(settings.host, settings.port) as listener:
+        serving.defer_termination()
         address = open_database(settings)
         with connect(address) as connection:
             Lineup(load_site(settings.site)).scorer(connection)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sepsi.clinical.signals import VITAL_SIGNS
 from sepsi.risk.model import InputRange
 from sepsi.risk.scorer import Scorer
 from sepsi.risk.snapshots import Layout
@@ -13,6 +14,7 @@ from sepsi.store.metrics import Sample
 _PROBABILITIES = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 0.8, 0.95, 0.99)
 _POINTS = (0, 1, 2, 3, 4, 6, 8, 12)
 _COVERED_WITHIN_HOURS = 24
+_VITAL_SIGN_WITHIN_HOURS = 6  # so that losing one is noticed within a shift
 _FEWEST_FOR_DRIFT = 30  # with fewer stays the index is noise
 
 
@@ -33,7 +35,8 @@ def population_gauges(
             at_most = "+Inf" if edge == np.inf else str(edge)
             put("sepsi_score_distribution", (values <= edge).sum(), score=name, le=at_most)
     for name, age in ages.items():
-        put("sepsi_signal_coverage_ratio", (age <= _COVERED_WITHIN_HOURS).mean(), signal=name)
+        within = _VITAL_SIGN_WITHIN_HOURS if name in VITAL_SIGNS else _COVERED_WITHIN_HOURS
+        put("sepsi_signal_coverage_ratio", (age <= within).mean(), signal=name)
     for name, model in scorer.models.items():
         scored = ~np.isnan(scores[name])
         for signal, usual in model.card.inputs.items():

@@ -13,6 +13,7 @@ from sepsi.views import Alert, AlertEvent, AlertState, Answer, Evidence, Priorit
 
 _FIXED = """s.source, s.id, s.patient, s.ward, s.bed, a.id, a.score, a.first_hour, a.raised_at,
             a.value, a.threshold, a.evidence"""
+_CAUGHT_UP = "greatest(last_value, (extract(epoch FROM clock_timestamp()) * 1000)::int8)"
 _CHANGEABLE = "priority silent escalated snoozed_until answer answered_by answered_at reason"
 
 
@@ -82,6 +83,7 @@ def insert_alerts(connection: Connection, alerts: Sequence[NewAlert], now: float
     if not alerts:
         return []
     rows = [(*alert[:-1], msgspec.json.encode(alert.evidence).decode()) for alert in alerts]
+    _catch_up(connection, "alerts_id_seq")
     inserted = connection.execute(
         """INSERT INTO alerts (stay, score, priority, silent, first_hour, last_hour, baseline,
                                value, threshold, version, evidence, reference, raised_at, opened_at)
@@ -135,6 +137,7 @@ def announce(connection: Connection, events: Sequence[Event], now: float) -> Non
         {"now": int(now), "ids": list(states), "states": list(states.values())}
         | {"reopened": [alert in reopened for alert in states]},
     )
+    _catch_up(connection, "alert_events_seq_seq")
     counts = connection.execute(
         f"""WITH inserted AS (
                 INSERT INTO alert_events (at, alert, change, state, detail,
@@ -168,9 +171,13 @@ def latest_cursor(connection: Connection) -> int:
     return int(one(connection, "SELECT coalesce(max(seq), 0) FROM alert_events"))
 
 
-def highest_cursor_issued(connection: Connection) -> int:
-    """Also when that event has since been purged."""
-    return int(one(connection, "SELECT last_value * is_called::int FROM alert_events_seq_seq"))
+def highest_possible_cursor(connection: Connection) -> int:
+    return int(one(connection, f"SELECT {_CAUGHT_UP} FROM alert_events_seq_seq"))
+
+
+def _catch_up(connection: Connection, sequence: str) -> None:
+    """Numbers follow the clock, so that none is used twice after a restore or a lossy failover."""
+    connection.execute(f"SELECT setval('{sequence}', {_CAUGHT_UP}) FROM {sequence}")
 
 
 def read_feed(

@@ -163,7 +163,10 @@ def embedded_database(data_dir: Path) -> Iterator[str]:
     folder = data_dir.expanduser().resolve() / "postgres"
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        server = get_server(folder, postgres_version=EMBEDDED_VERSION)
+        server = get_server(folder, start=False, postgres_version=EMBEDDED_VERSION)
+        # Its own lock is one file for the whole machine, which only the first user can open.
+        server._lock = type(server._lock)(folder.with_suffix(".lock"))
+        server.start()
     except (OSError, subprocess.SubprocessError) as error:
         reason = getattr(error, "strerror", None) or "see the file `log` there"
         raise DatabaseError(f"Cannot start PostgreSQL in {folder}: {reason}.") from None
