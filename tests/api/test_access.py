@@ -72,7 +72,7 @@ def test_a_reader_changes_nothing_and_only_an_admin_administers(ward):
     for path in (
         "scores",
         "alerts",
-        f"alerts/{sepsi.events()[0]['alert']['id']}",
+        f"alerts/{ward.events()[0]['alert']['id']}",
         "models",
         "patients/p-a/scores",
     ):
