@@ -115,7 +115,8 @@ def train(
         },
         never_saw=[name for name in visits.variables if name not in features],
         limits=[
-            *[f"Under {RELIABLE_PATIENTS} patients had {', '.join(scarce)}."] * bool(scarce),
+            *[f"Not reliable: under {RELIABLE_PATIENTS} patients had {', '.join(scarce)}."]
+            * bool(scarce),
             "Most flagged children will not have the outcome, and an unflagged one may.",
             "It learns one hospital's triage and coding, and does not carry over to another.",
         ],
