@@ -48,10 +48,12 @@ CREATE TABLE measurements (
     source text,
     patient bigint,
     day integer,
+    encounter bigint,
     data bytea NOT NULL,
-    PRIMARY KEY (source, patient, day)
+    records bytea NOT NULL,
+    PRIMARY KEY (source, patient, day, encounter)
 ) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.02);
-ALTER TABLE measurements ALTER data SET STORAGE EXTERNAL;
+ALTER TABLE measurements ALTER data SET STORAGE EXTERNAL, ALTER records SET STORAGE EXTERNAL;
 
 -- Every cycle updates every open stay. The spare room keeps those updates within their pages.
 CREATE TABLE stays (
@@ -89,7 +91,7 @@ CREATE INDEX ON stays (closed_at);
 CREATE INDEX ON stays (state, pk);
 
 -- These two have no foreign key, whose check on each row would slow the cycle. Purging clears them.
-CREATE TABLE windows (stay bigint PRIMARY KEY, carried bytea NOT NULL);
+CREATE TABLE windows (stay bigint PRIMARY KEY, day integer NOT NULL, carried bytea NOT NULL);
 ALTER TABLE windows ALTER carried SET STORAGE EXTERNAL;
 CREATE TABLE scores (
     stay bigint,

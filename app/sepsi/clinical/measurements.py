@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from enum import IntFlag
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -92,9 +93,13 @@ class Measurements:
         return [getattr(self, field.name) for field in fields(self)]
 
     @property
+    def lasts(self) -> Ints:
+        """Seconds past its time that each measurement speaks of: only an infusion has any."""
+        return self.span * _IS_INFUSION.take(self.signal)
+
+    @cached_property
     def end(self) -> Ints:
-        """The last moment that each measurement speaks of."""
-        return self.time + self.span * _IS_INFUSION[self.signal]
+        return self.time + self.lasts if self.span.any() else self.time
 
     def __len__(self) -> int:
         return len(self.time)

@@ -12,8 +12,8 @@ from sepsi.fhir.members import members
 from sepsi.fhir.reader import Reader
 from sepsi.fhir.records import OPEN_STATUSES, Person, Place, Records, Visit
 from sepsi.monitor.fetcher import Fetcher
-from sepsi.monitor.scoring import DORMANT_AFTER
 from sepsi.monitor.searches import Parameters
+from sepsi.monitor.windows import DORMANT_AFTER
 from sepsi.site import Site
 
 _LONGEST_CHAIN = 4  # of merges, of parent Encounters and of parent Locations

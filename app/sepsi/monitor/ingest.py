@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sepsi.clinical.arrays import Bools, Ints, look_up
+from sepsi.clinical.arrays import Bools, Ints, look_up, run_starts
 from sepsi.clinical.hours import LOOK_BACK
 from sepsi.clinical.measurements import HOUR, Flag, Measurements
 from sepsi.fhir.deliveries import MAYBE_SEEN, REVISED, Delivered
 from sepsi.store.database import Connection
-from sepsi.store.measurements import EVERY_DAY, day_of, load_days, save_days
+from sepsi.store.measurements import EVERY_DAY, day_of, load_days, row_keys, save_days
 
 _NEVER = 2**62
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -55,7 +55,7 @@ def days_to_load(pulled: Pulled, patients: list[int], now: float) -> dict[int, i
 def ingest(connection: Connection, source: str, pulled: Pulled, since: Mapping[int, int]) -> Change:
     """Apply a pull to the patients in `since`, from `days_to_load`. It can be repeated."""
     stored = load_days(connection, source, since)
-    incoming = pulled.measurements[np.isin(pulled.measurements.patient, list(since))]
+    incoming = pulled.measurements[_among(pulled.measurements.patient, np.array(list(since)))]
     replaced = _among(stored.record, pulled.delivered.record)
     if pulled.unsure is not None:
         spared = np.isin(stored.record, pulled.unsure)
@@ -74,37 +74,32 @@ def ingest(connection: Connection, source: str, pulled: Pulled, since: Mapping[i
     outgoing = replaced | (unlisted & was_doubted)
     old = stored[outgoing]
     old_prints, new_prints = _fingerprints(old), _fingerprints(incoming)
-    added = incoming[~np.isin(new_prints, old_prints)]
-    removed = old[~np.isin(old_prints, new_prints)]
+    added = incoming[~_among(new_prints, old_prints)]
+    removed = old[~_among(old_prints, new_prints)]
 
     reflagged = stored[unlisted | (replaced & was_doubted)]
     touched = Measurements.join([added, removed, reflagged])
     if len(touched):
-        dirty = np.unique(_day_keys(touched))
+        dirty = row_keys(touched)
         flags = stored.flags | unlisted * np.uint8(Flag.UNCONFIRMED)
-        staying = replace(stored, flags=flags)[~outgoing & _among(_day_keys(stored), dirty)]
-        content = Measurements.join([staying, incoming[_among(_day_keys(incoming), dirty)]])
-        days = set(zip(touched.patient.tolist(), day_of(touched.end).tolist(), strict=True))
-        save_days(connection, source, days, content)
+        staying = replace(stored, flags=flags)[~outgoing & _among(row_keys(stored), dirty)]
+        content = Measurements.join([staying, incoming[_among(row_keys(incoming), dirty)]])
+        save_days(connection, source, touched, content)
     return Change(added, removed, set(stored.patient[unlisted & ~was_doubted].tolist()))
-
-
-def _day_keys(measurements: Measurements) -> Ints:
-    keys: Ints = measurements.patient ^ day_of(measurements.end)  # patient keys are random
-    return keys
 
 
 def _among(keys: Ints, wanted: Ints) -> Bools:
     """`np.isin` for random keys of which few match: a sieve spares most of the sorting."""
-    mask = (1 << _SIEVE_BITS) - 1
+    runs = run_starts(keys)
+    distinct, mask = keys[runs], (1 << _SIEVE_BITS) - 1
     sieve = np.zeros(mask + 1, dtype=bool)
     sieve[wanted & mask] = True
-    found: Bools = sieve[keys & mask]
+    found: Bools = sieve[distinct & mask]
     if found.any():
-        wanted, candidates = np.sort(wanted), keys[found]
+        wanted, candidates = np.sort(wanted), distinct[found]
         at = np.minimum(np.searchsorted(wanted, candidates), len(wanted) - 1)
         found[found] = wanted[at] == candidates
-    return found
+    return np.repeat(found, np.diff(runs, append=len(keys)))
 
 
 def _fingerprints(measurements: Measurements) -> Ints:

@@ -1,0 +1,123 @@
+"""Which hours of a stay are due, and the timeline of its rolling window."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sepsi.clinical.arrays import run_starts
+from sepsi.clinical.hours import LONGEST_STAY, LOOK_BACK
+from sepsi.clinical.measurements import DAY, Flag, hour_of, key_of
+from sepsi.clinical.stays import BEFORE_ADMISSION, Stay, assign
+from sepsi.clinical.timeline import Timeline
+from sepsi.store import measurements as stored
+from sepsi.store.database import Connection
+from sepsi.store.roster import Watch
+
+DORMANT_AFTER = 7 * 24  # hours without any data, after which an open stay gets no more rows
+_SPARE_HOURS = 4  # results this late never need more than the window
+_ROWS_PER_BATCH = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    watch: Watch
+    first_hour: int  # of the stay
+    last_hour: int
+    score_from: int
+    window_day: int | None  # None: the window cannot be used, so the whole stay is read
+
+    @property
+    def timeline_from(self) -> int:
+        return self.first_hour if self.window_day is None else self.window_day * 24 + 1
+
+    def next_window_day(self, last_hour: int) -> int | None:
+        """None while the stay is too young to have left anything behind."""
+        day = (last_hour - LOOK_BACK - _SPARE_HOURS) // 24
+        return day if day * 24 >= max(self.first_hour, self.timeline_from - 1) else None
+
+
+def plan_for(watch: Watch, now: int, layout: int) -> Plan | None:
+    """None when nothing is due."""
+    stay, present = watch.stay, hour_of(now)
+    last = present if stay.end is None else min(hour_of(stay.end), present)
+    first = max(hour_of(stay.start), last - LONGEST_STAY + 1)
+    due = [] if watch.rescore_from is None else [watch.rescore_from]
+    if watch.scored_hour is None:
+        due.append(first)
+    elif watch.scored_hour < last and (watch.state != "dormant" or due):
+        due.append(watch.scored_hour + 1)
+    elif watch.layout != layout and watch.state == "active":
+        due.append(last)  # a model or a threshold has changed
+    if not due or first > last:
+        return None
+    since, day = min(*due, last), watch.window_day
+    usable = day is not None and first <= day * 24 < since - LOOK_BACK
+    return Plan(watch, first, last, max(since, first), day if usable else None)
+
+
+def in_batches(plans: Sequence[Plan]) -> Iterator[list[Plan]]:
+    batch, rows = [], 0
+    for plan in plans:
+        batch.append(plan)
+        rows += plan.last_hour - plan.timeline_from + 1
+        if rows >= _ROWS_PER_BATCH:
+            yield batch
+            batch, rows = [], 0
+    if batch:
+        yield batch
+
+
+@dataclass(frozen=True)
+class Windows:
+    """What was read for a batch. Making a timeline of it needs no database."""
+
+    plans: list[Plan]
+    others: list[Stay]  # the same patients' other stays, to which a measurement may belong
+    rows: stored.Rows
+
+    @classmethod
+    def load(
+        cls,
+        connection: Connection,
+        source: str,
+        plans: list[Plan],
+        siblings: Mapping[str, list[Watch]],
+    ) -> "Windows":
+        own = {plan.watch.pk for plan in plans}
+        since: dict[int, int] = {}
+        others: dict[int, Stay] = {}
+        carried = []
+        for plan in plans:
+            stay = plan.watch.stay
+            day = plan.window_day or stored.day_of(stay.start - BEFORE_ADMISSION)
+            keys = list(map(key_of, stay.patients))
+            for key in keys:
+                since[key] = min(day, since.get(key, day))
+            if plan.window_day is not None:
+                carried.append((plan.watch.pk, keys[0], key_of(stay.id)))
+            others |= {w.pk: w.stay for w in siblings[stay.patient] if w.pk not in own}
+        rows = stored.load_windows(connection, source, since, carried)
+        return cls(plans, list(others.values()), rows)
+
+    def timeline(self, now: int) -> tuple[Timeline, list[bool]]:
+        """And which stays have been without data for too long."""
+        plans, values = self.plans, stored.unpack(self.rows)
+        stays = [plan.watch.stay for plan in plans]
+        owner = assign([*stays, *self.others], values)
+        if self.others:
+            owner[owner >= len(stays)] = -1
+        values = replace(values, flags=values.flags & ~np.uint8(Flag.UNCONFIRMED))
+
+        last_data = np.array([stay.start for stay in stays] + [0])
+        if len(runs := run_starts(owner)):
+            latest = np.maximum.reduceat(values.time * (values.time <= now + DAY), runs)
+            np.maximum.at(last_data, owner[runs], latest)
+        first = np.array([plan.timeline_from for plan in plans])
+        last = np.array([plan.last_hour for plan in plans])
+        fades = np.maximum(hour_of(last_data[:-1]) + DORMANT_AFTER, first)
+        fades = np.maximum(fades, [plan.watch.scored_hour or 0 for plan in plans])
+        dormant = (last > fades) & np.array([stay.end is None for stay in stays])
+        return Timeline(
+            stays, values, owner, first, np.where(dormant, fades, last)
+        ), dormant.tolist()
