@@ -191,3 +191,13 @@ def test_retention_spares_stays_under_review_and_finished_labels(sepsi):
     assert exported(sepsi) == ["sick-1,1,2027-01-01T03:00:00Z,1"]
     assert [sepsi.api.delete(f"/v1/reviews/{id}").status_code for id in ids.values()] == [204, 204]
     assert (purge(sepsi.db, "default", later, 365), exported(sepsi)) == (1, [])
+
+
+def test_a_withdrawn_stay_is_not_mistaken_for_the_patients_next(sepsi):
+    id = sample(sepsi)["sick-1"]
+    sepsi.admit("next", 13, patient="p-sick-1")
+    sepsi.store.put(sepsi.store.get("Encounter", "sick-1") | {"status": "entered-in-error"})
+    sepsi.cycle(14)
+
+    assert "withdrawn" in sepsi.api.get(f"/v1/reviews/{id}").json()["detail"]
+    assert label(sepsi.api, id) == 409

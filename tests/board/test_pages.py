@@ -179,3 +179,17 @@ def test_ticks_follow_the_local_clock_when_it_changes():
     ticks = Axis(start, start + 40 * HOUR).ticks(Times(ZoneInfo("Europe/Paris"), start))
 
     assert ticks[:4] == [(12.5, "06:00"), (27.5, "12:00"), (42.5, "18:00"), (57.5, "29 Mar")]
+
+
+def test_without_the_database_the_page_says_so_and_keeps_trying(sepsi):
+    client = signed_in(sepsi)
+    sepsi.db.execute(
+        """SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
+           WHERE datname = current_database() AND pid != pg_backend_pid()"""
+    )
+
+    page = client.get("/")
+
+    assert page.status_code == 503
+    assert "No alerts can be shown" in page.text
+    assert "<body data-refresh>" in page.text

@@ -17,7 +17,7 @@ class Verdict(NamedTuple):
 
 class Review(NamedTuple):
     id: int
-    stay: int
+    stay: int  # 0 once it is purged or withdrawn
     source: str
     patient: str
     number: str
@@ -67,8 +67,9 @@ def find_review(connection: Connection, id: int, reviewer: str) -> Review | None
     """Within a transaction, it stays locked against other reviewers."""
     connection.execute("SELECT FROM reviews WHERE id = %s FOR UPDATE", [id])
     row = connection.execute(
-        f"""SELECT r.id, r.stay, r.source, r.patient, s.number, {_UNLABELLED}
-            FROM reviews AS r LEFT JOIN stays AS s ON s.pk = r.stay WHERE r.id = %(id)s""",
+        f"""SELECT r.id, coalesce(s.pk, 0), r.source, r.patient, s.number, {_UNLABELLED}
+            FROM reviews AS r LEFT JOIN stays AS s ON s.pk = r.stay AND s.state != 'cancelled'
+            WHERE r.id = %(id)s""",
         {"id": id, "reviewer": reviewer},
     ).fetchone()
     return Review._make(row) if row else None

@@ -51,14 +51,15 @@ class Section:
     @property
     def columns(self) -> list[Definition]:
         """The rule-based scores that any of these patients has."""
-        found = {
-            name: definition
+        known = {name: each for line in self.lines for name, each in line.stay.definitions.items()}
+        given = {
+            name
             for line in self.lines
-            for name, definition in line.stay.definitions.items()
-            if not (definition.version or definition.leads)
-            and line.stay.view["scores"][name]["value"] is not None
+            for name, score in line.stay.view["scores"].items()
+            if score["value"] is not None
         }
-        return list(found.values())
+        rules = (each for each in known.values() if not (each.version or each.leads))
+        return [rule for rule in rules if rule.name in given]
 
 
 @router.get("/")

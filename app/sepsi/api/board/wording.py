@@ -53,6 +53,10 @@ class Times:
         year = "" if abs((today - local).days) < 180 else f" {local.year}"
         return f"{local.day} {local:%b}{year} {local:%H:%M}"
 
+    def measured(self, time: float | str) -> str:
+        """A running infusion is dated at the end of the hour, which may be still to come."""
+        return self.at(min(self.local(time).timestamp(), self.now))
+
     def since(self, time: float | str) -> str:
         seconds = max(int(self.now - self.local(time).timestamp()), 0)
         if seconds < 2 * HOUR:
@@ -66,16 +70,16 @@ def number(value: float) -> str:
 
 
 def percent(probability: float) -> str:
-    if probability < 0.001:
-        return "<0.1%"
-    return f"{probability:.1%}" if probability < 0.0995 else f"{probability:.0%}"
+    return "<0.1%" if probability < 0.001 else f"{probability:.1%}"
 
 
 def score(value: float, definition: Definition | None) -> str:
-    """A score that has left the layout is shown as a plain number."""
+    """Only the lead model reads as a percentage: another's output may be no calibrated risk."""
     if definition is None:
         return number(value)
-    return percent(value) if definition.version else f"{round(value, 1):g}"
+    if definition.version:
+        return percent(value) if definition.leads else f"{value:.3f}"
+    return f"{round(value, 1):g}"
 
 
 def name(key: str) -> str:
