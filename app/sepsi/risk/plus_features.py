@@ -16,15 +16,16 @@ from sepsi.risk.paper_features import demographics
 from sepsi.risk.recent import MEMORY, Events, Recent
 
 UP, DOWN, EITHER = 1, -1, 0
+NORMAL = 36.8  # °C
 COOL = 36.5  # °C; below this, a lower temperature is the worse one
 
 # For each signal: the direction in which it raises the risk, and its windows in hours.
 WINDOWS: dict[str, tuple[int, dict[str, tuple[int, ...]]]] = {
-    "heart_rate": (UP, {"mean": (6, 24), "min": (6, 24), "max": (6, 24, 48)}),
-    "respiratory_rate": (UP, {"mean": (6, 24), "min": (6, 24), "max": (6, 24, 48)}),
+    "heart_rate": (UP, {"mean": (6, 24), "max": (6, 24)}),
+    "respiratory_rate": (UP, {"mean": (6, 24), "min": (6, 24), "max": (6, 48)}),
     "temperature": (UP, {"mean": (6, 24), "min": (6, 24), "max": (6, 12, 24, 48)}),
     "systolic_bp": (DOWN, {"mean": (6, 24), "min": (6, 24)}),
-    "mean_bp": (DOWN, {"mean": (6, 24), "min": (6, 24, 48)}),
+    "mean_bp": (DOWN, {"mean": (6, 24), "min": (6, 48)}),
     "diastolic_bp": (EITHER, {"mean": (12,), "min": (24,)}),
     "spo2": (EITHER, {"mean": (6,), "min": (24,)}),
     "lactate": (UP, {"max": (24,)}),
@@ -85,6 +86,8 @@ def _levels(hours: Recent) -> Iterator[Feature]:
         yield Feature(signal, signal, hours.last(signal))
     cold = np.minimum(hours.last("temperature"), COOL)
     yield Feature("temperature_when_low", "temperature", cold, DOWN)
+    off_normal = np.abs(hours.last("temperature") - NORMAL)
+    yield Feature("temperature_from_normal", "temperature", off_normal, UP)
 
 
 def _trends(hours: Recent) -> Iterator[Feature]:
@@ -92,9 +95,6 @@ def _trends(hours: Recent) -> Iterator[Feature]:
         drift = hours.window(signal, 6).mean - hours.window(signal, MEMORY).mean
         says = "the last 6 h are {change} on the 3-day average"
         yield Feature(f"{signal}_drift", signal, drift, WINDOWS[signal][0] == UP, says)
-    for signal in ("heart_rate", "temperature"):
-        rise = hours.last(signal) - hours.window(signal, 24).min
-        yield Feature(f"{signal}_rise_24h", signal, rise, UP, "{change} within 24 h")
     for signal in ("systolic_bp", "mean_bp"):
         day = hours.window(signal, 24)
         says = "{change} on its 24 h average"
@@ -118,20 +118,22 @@ def _combinations(hours: Recent) -> Iterator[Feature]:
     excess = np.array([(hours.last(signal) - edge) / step for signal, edge, step in ABNORMAL])
     says = "{number} abnormal among temperature, pulse, breathing, pressure and white cells"
     yield Feature("abnormal_signs", "combined_signs", 1.0 * (excess > 0).sum(axis=0), UP, says)
-    derangement = np.minimum(np.fmax(excess, 0), 3).sum(axis=0)
-    yield Feature("derangement", "combined_signs", derangement, UP, "well outside their ranges")
+    derangement, says = _points(*excess, most=3), "{number} points from normal"
+    yield Feature("derangement", "combined_signs", derangement, UP, says)
+    says = "{number} points from normal over the last 6 h"
+    yield Feature("severity", "combined_signs", _severity(hours), UP, says)
+    organs = _points(
+        (150 - hours.last("platelets")) / 40,
+        np.log2(np.maximum(hours.last("bilirubin"), 1)),
+        hours.last("creatinine") - 1,
+        (75 - hours.last("mean_bp")) / 10,
+    )
+    says = "{number} points from platelets, bilirubin, creatinine and mean pressure"
+    yield Feature("organ_dysfunction", "organ_dysfunction", organs, UP, says)
     pulse, systolic = hours.last("heart_rate"), hours.last("systolic_bp")
     yield Feature("shock_index", "heart_rate", pulse / systolic, UP, "shock index {number}")
     strain = pulse * hours.last("respiratory_rate") / systolic
     yield Feature("breathing_by_shock_index", "respiratory_rate", strain, UP)
-    # A degree of fever weighs as much as 20 beats or 10 breaths a minute.
-    response = (
-        hours.window("heart_rate", 6).mean
-        + 20 * hours.window("temperature", 6).max
-        + 2 * hours.window("respiratory_rate", 6).mean
-    )
-    says = "temperature, pulse and breathing over the last 6 h"
-    yield Feature("inflammatory_response", "combined_signs", response, UP, says)
     width = systolic - hours.last("diastolic_bp")
     yield Feature("pulse_pressure", "diastolic_bp", width, says="pulse pressure {value}")
     for above, below, words in (
@@ -141,6 +143,25 @@ def _combinations(hours: Recent) -> Iterator[Feature]:
     ):
         ratio = hours.last(above) / np.maximum(hours.last(below), 0.01)
         yield Feature(f"{above}_to_{below}", above, ratio, says=f"ratio to {words} {{number}}")
+
+
+def _severity(hours: Recent) -> Floats:
+    """An early-warning score without steps, on averages, so that one odd reading counts little."""
+    return _points(
+        (hours.window("heart_rate", 6).mean - 80) / 15,
+        (hours.window("respiratory_rate", 6).mean - 17) / 4,
+        (hours.window("temperature", 12).max - 37.2) / 0.5,
+        (36.2 - hours.window("temperature", 6).min) / 0.5,
+        (80 - hours.window("mean_bp", 6).mean) / 10,
+        (hours.last("wbc") - 10) / 5,
+        (hours.last("bun") - 18) / 20,
+    )
+
+
+def _points(*parts: Floats, most: float = 4) -> Floats:
+    """A part that is missing or below 0 adds nothing."""
+    total: Floats = np.minimum(np.fmax(parts, 0), most).sum(axis=0)
+    return total
 
 
 def _ventilation(hours: Recent) -> Iterator[Feature]:
@@ -183,7 +204,9 @@ def _testing(hours: Recent) -> Iterator[Feature]:
             hours.window(signal, span).count,
             f"measured in {{number}} of the last {span} h",
         )
-        yield Feature(f"{signal}_count_{span}h", signal, count.astype(float), says=says, charting=True)
+        yield Feature(
+            f"{signal}_count_{span}h", signal, count.astype(float), says=says, charting=True
+        )
     for signal, beside in (("temperature", "heart_rate"), ("diastolic_bp", "systolic_bp")):
         share = hours.window(signal, 12).count / np.maximum(hours.window(beside, 12).count, 1)
         says = "how often it is measured counts"

@@ -34,6 +34,9 @@ SETTINGS = {
 COPIES = 3  # of each hour near onset, each with its own noise
 OTHER_HOURS = 150_000  # about this many of the rest are drawn
 SEPTIC_WEIGHT = 0.4
+# Missing the sickest patients costs most. Without this, days on a ventilator fill the top of the
+# ranking, and frank sepsis on a ward stays under the threshold.
+SEVERITY_WEIGHTS = (7, 10), (1, 4)  # from a severity of 7 to one of 10, the weight grows fourfold
 NOISE = 0.3  # of a feature's interquartile range, so that no split can rest on a local habit
 SOURCES = (0.7, 0.15, 0.15)  # the share of rows from the stays as charted, and from ward copies
 WARD_PERIODS = (2, 4, 4, 6, 6, 8)
@@ -59,6 +62,8 @@ def examples(data: Dataset, random: np.random.Generator) -> Examples:
         own = rows[source == number]
         hours = Hours(copy.hours.timeline, data.hours.stay[own], data.hours.hour[own])
         matrix[source == number] = in_chunks(lambda h: tabulate(plus_features, h).matrix, hours)
+    severity = matrix[:, [feature.name for feature in _layout()].index("severity")]
+    cost_of_a_miss = SEPTIC_WEIGHT * np.interp(severity, *SEVERITY_WEIGHTS)
     for column, feature in zip(matrix.T, _layout(), strict=True):
         if (
             not feature.charting
@@ -67,8 +72,11 @@ def examples(data: Dataset, random: np.random.Generator) -> Examples:
         ):
             low, high = np.quantile(known, [0.25, 0.75])
             column += NOISE * (high - low) * random.standard_normal(len(column), np.float32)
-    weight = np.abs(gain) / np.where(near, COPIES, share) * np.where(gain > 0, SEPTIC_WEIGHT, 1)
-    return Examples(matrix, (gain[rows] > 0).astype(float), weight[rows], data.hours.stay[rows])
+    septic = gain[rows] > 0
+    weight = (np.abs(gain) / np.where(near, COPIES, share))[rows] * np.where(
+        septic, cost_of_a_miss, 1
+    )
+    return Examples(matrix, septic.astype(float), weight, data.hours.stay[rows])
 
 
 def _as_charted_and_on_wards(data: Dataset, random: np.random.Generator) -> Iterator[Dataset]:
@@ -115,5 +123,7 @@ SEPSI_PLUS = Recipe(
         "local habits, and may warn of what the team already suspects.",
         "Days on a ventilator raise the risk, so long intensive care stays are flagged more often "
         "than short ones.",
+        "Training weighs a miss up to four times more when the vital signs are grossly abnormal, "
+        "so for those patients it overstates the probability.",
     ),
 )
