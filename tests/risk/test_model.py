@@ -11,6 +11,7 @@ from sepsi.clinical.hours import Hours
 from sepsi.clinical.stays import Stay
 from sepsi.errors import ModelError
 from sepsi.risk.features import tabulate
+from sepsi.risk.gapless import Gapless
 from sepsi.risk.model import Calibration, Model, shipped_models
 from sepsi.risk.paper_features import paper_features
 from tests.support.charts import at, chart, measured
@@ -99,3 +100,15 @@ def test_only_extreme_values_are_unusual(sepsi):
     unusual = sepsi.unusual(chart(heart_rate={1: 80, 2: 230, 3: 25}, until=3))
     assert unusual["heart_rate"].tolist() == [False, False, True, True]
     assert not unusual["lactate"].any()
+
+
+def test_trees_without_gaps_give_exactly_the_same_margins():
+    random = np.random.default_rng(0)
+    matrix = random.normal(size=(5000, 6)).astype(np.float32)
+    label = matrix[:, 0] * matrix[:, 1] + random.normal(size=5000) > 0
+    matrix[random.random(matrix.shape) < 0.2 + 0.2 * label[:, None]] = np.nan
+    booster = xgboost.train({"max_depth": 7, "nthread": 1}, xgboost.DMatrix(matrix, label), 20)
+
+    expected = booster.inplace_predict(matrix, predict_type="margin")
+
+    assert (Gapless(booster).margin(matrix) == expected).all()

@@ -28,8 +28,9 @@ def score(
     from sepsi.clinical.hours import LONGEST_STAY, Hours
     from sepsi.files.loading import load
     from sepsi.files.score_table import write_scores
+    from sepsi.parallel import in_parallel
     from sepsi.risk.model import shipped_models
-    from sepsi.risk.scorer import Scorer, Scores
+    from sepsi.risk.scorer import Scorer
     from sepsi.site import load_site
 
     if output.resolve() in [path.resolve() for path in paths]:
@@ -51,7 +52,7 @@ def score(
         )
     scorer = Scorer(shipped_models(), hospital)
 
-    def batches() -> Iterator[Scores]:
+    def batches() -> Iterator[Hours]:
         for cohort in cohorts:
             for hours in Hours.batches(cohort.stays, cohort.measurements):
                 if cut := (hours.timeline.first_hour > hours.timeline.admission_hour).sum():
@@ -59,9 +60,9 @@ def score(
                         f"Stays longer than {LONGEST_STAY // 24} days: {cut:,}. Only their end is "
                         "scored; look for a mistyped date."
                     )
-                yield scorer.score(hours)
+                yield hours
 
     with output_file(output) as stream:
-        rows = write_scores(stream, scorer, batches(), inputs)
+        rows = write_scores(stream, scorer, in_parallel(scorer.score, batches()), inputs)
     values = sum(len(cohort.measurements) for cohort in cohorts) - rejected["no_stay"]
     note(f"Scored {rows:,} hours of {stays:,} stays from {values:,} values.")

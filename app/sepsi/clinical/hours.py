@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from sepsi.clinical.arrays import Bools, Floats, Ints, ranges, run_starts
-from sepsi.clinical.measurements import DAY, HOUR, STILL_RUNNING, Measurements, hour_of
+from sepsi.clinical.measurements import DAY, DECIMALS, HOUR, STILL_RUNNING, Measurements, hour_of
 from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.stays import YEAR, Stay, assign
 from sepsi.clinical.timeline import Series, Timeline
@@ -26,15 +26,18 @@ class Window:
 
     def __init__(self, series: Series, after: Ints, upto: Ints) -> None:
         self.count: Ints = upto - after
-        self._value = series.value
-        self._filled = np.flatnonzero(self.count)
-        self._bounds = np.stack([after[self._filled], upto[self._filled]], axis=1).ravel() + 1
+        self._series, self._value, self._after, self._upto = series, series.value, after, upto
+
+    @cached_property
+    def _bounds(self) -> Ints:
+        bounds = np.empty(2 * len(self.count), np.intp)
+        bounds[::2], bounds[1::2] = self._after + 1, self._upto + 1
+        return bounds
 
     def _reduce(self, operation: np.ufunc, values: Floats) -> Floats:
-        result = np.full(len(self.count), np.nan)
-        if len(self._filled):
-            result[self._filled] = operation.reduceat(values, self._bounds)[::2]
-        return result
+        if not self.count.any():
+            return np.full(len(self.count), np.nan)
+        return np.where(self.count, operation.reduceat(values, self._bounds)[::2], np.nan)
 
     @cached_property
     def min(self) -> Floats:
@@ -46,7 +49,9 @@ class Window:
 
     @cached_property
     def sum(self) -> Floats:
-        return self._reduce(np.add, self._value)
+        running = self._series.running_total
+        total = (running.take(self._upto) - running.take(self._after)) / 10**DECIMALS
+        return np.where(self.count, total, np.nan)
 
     @cached_property
     def mean(self) -> Floats:
@@ -86,9 +91,9 @@ class Hours:
 
     @classmethod
     def batches(
-        cls, stays: Sequence[Stay], measurements: Measurements, size: int = 100_000
+        cls, stays: Sequence[Stay], measurements: Measurements, size: int = 16_000
     ) -> Iterator["Hours"]:
-        """As `of`, in runs of whole stays of about `size` hours, to bound memory."""
+        """As `of`, in runs of whole stays of about `size` hours, which stay in cache."""
         owner = assign(stays, measurements)
         first, last = _extent(stays, measurements, owner)
         cuts = np.append(run_starts(np.cumsum(last - first + 1) // size), len(stays))
@@ -176,8 +181,8 @@ class Hours:
     def window(self, name: str, hours: int) -> Window:
         if (name, hours) not in self._windows:
             series = self.timeline.series(name)
-            after = series.upto[np.maximum(self._row - hours, self._earlier_row)]
-            self._windows[name, hours] = Window(series, after, series.upto[self._row])
+            after = series.upto.take(np.maximum(self._row - hours, self._earlier_row))
+            self._windows[name, hours] = Window(series, after, series.upto.take(self._row))
         return self._windows[name, hours]
 
     def worst(self, name: str, hours: int = 24) -> Floats:
@@ -200,8 +205,8 @@ class Hours:
         return self._entries[name, lag]
 
     def _entry_at(self, series: Series, row: Ints) -> Ints:
-        at = series.upto[row].astype(np.intp)
-        at[series.row[at] < self._earlier_row] = 0  # that entry is another stay's
+        at = series.upto.take(row).astype(np.intp)
+        at *= series.row.take(at) >= self._earlier_row  # otherwise that entry is another stay's
         return at
 
 

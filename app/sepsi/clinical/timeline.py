@@ -13,11 +13,12 @@ import numpy as np
 
 from sepsi.clinical.arrays import Floats, Ints
 from sepsi.clinical.derived import DERIVATIONS, hourly_doses
-from sepsi.clinical.measurements import HOUR, Flag, Measurements, hour_of, key_of
+from sepsi.clinical.measurements import DECIMALS, HOUR, Flag, Measurements, hour_of, key_of
 from sepsi.clinical.samples import Samples
 from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.stays import Stay
 
+_NEVER = np.iinfo(np.int64).min  # the last time usable for what belongs to no stay
 _CARRIED = np.uint8(Flag.CARRIED)
 
 
@@ -30,6 +31,11 @@ class Series:
     value: Floats  # ends with one more missing entry, for reductions up to the last
     flags: Ints
     upto: Ints  # for every row of the timeline, the latest entry at or before it
+
+    @cached_property
+    def running_total(self) -> Ints:
+        """In units of the last decimal, so that a difference is exact whatever came before."""
+        return np.append(0, np.rint(self.value[1:-1] * 10**DECIMALS).astype(np.int64)).cumsum()
 
 
 class Timeline:
@@ -46,9 +52,10 @@ class Timeline:
         self.first_hour, self.last_hour = first_hour, last_hour
         sizes = last_hour - first_hour + 2
         self.earlier_row: Ints = np.cumsum(sizes) - sizes
+        self._row_of_hour_zero = self.earlier_row + 1 - first_hour
         self._size = int(sizes.sum())
         self._measurements, self._owner = measurements, owner
-        usable = (owner >= 0) & (hour_of(measurements.time) <= np.append(last_hour, 0)[owner])
+        usable = measurements.time <= np.append(last_hour * HOUR, _NEVER).take(owner)
         signal = measurements.signal * usable
         self._by_signal = np.argsort(signal, kind="stable")
         self._bounds = np.append(0, np.cumsum(np.bincount(signal, minlength=256)))
@@ -60,7 +67,7 @@ class Timeline:
         return np.array([hour_of(stay.start) for stay in self.stays], np.int64)
 
     def row_of(self, stay: Ints, hour: Ints) -> Ints:
-        return self.earlier_row[stay] + np.maximum(hour - self.first_hour[stay] + 1, 0)
+        return np.maximum(self._row_of_hour_zero.take(stay) + hour, self.earlier_row.take(stay))
 
     def samples(self, name: str) -> Samples:
         """A signal at the data's own sampling rate, derived values included."""
@@ -122,7 +129,8 @@ class Timeline:
 
     def _binned(self, samples: Samples) -> Series:
         row = self.row_of(samples.stay, hour_of(samples.time))
-        last = np.flatnonzero(np.diff(row, append=-1))
+        is_last = np.append(row[1:] != row[:-1], True)[: len(row)]
+        last = slice(None) if is_last.all() else np.flatnonzero(is_last)
         row = row[last]
         return Series(
             row=np.append(-1, row),

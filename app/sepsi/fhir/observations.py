@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
 import msgspec
@@ -37,12 +38,10 @@ class ObservationReader:
         self._codes, self._zone = codes, site.zone
         self._patients = Memo[bytes, int](lambda raw: _reference_key(raw, "Patient"))
         self._encounters = Memo[bytes, int](lambda raw: _reference_key(raw, "Encounter"))
-        self._times = Memo[str | None, int | None](lambda text: times.moment(text, self._zone))
+        self._times = Memo[str | None, int | None](partial(times.moment, zone=self._zone))
         self._statuses = Memo(state_of_status)
-        self._plain = Memo[Label, int](
-            lambda label: self._number(label, codes.reading(codes.meaning[label[0]], *label[1:]))
-        )
-        self.readings: list[tuple[Label, Reading]] = []
+        self._plain: dict[Label, int] = {}
+        self.readings: list[tuple[Label, Reading]] = [((b"", None, None), Reading())]  # 0 is unused
         self._numbers: dict[tuple[object, ...], int] = {}
         # One entry per Observation
         self._record: list[Ints] = [keys_of([])]
@@ -90,7 +89,7 @@ class ObservationReader:
                 parts.append(each)
                 sources.append(index)
 
-        plain, source, reading, value = self._plain.get, self._source, self._reading, self._value
+        plain, source, reading, value = self._plain, self._source, self._reading, self._value
         codes = as_bytes([part.code for part in parts])
         for index, part, code in zip(sources, parts, codes, strict=True):
             quantity = part.value_quantity
@@ -99,7 +98,7 @@ class ObservationReader:
             else:
                 label = code, quantity.code, quantity.unit
                 source.append(index)
-                reading.append(plain(label) or self._plain[label])
+                reading.append(plain.get(label) or self._add_label(label))
                 value.append(quantity.value)
 
     def __len__(self) -> int:
@@ -193,6 +192,11 @@ class ObservationReader:
             self._numbers[key] = len(self.readings)
             self.readings.append((label, reading))
         return self._numbers[key]
+
+    def _add_label(self, label: Label) -> int:
+        reading = self._codes.reading(self._codes.meaning[label[0]], *label[1:])
+        self._plain[label] = number = self._number(label, reading)
+        return number
 
     def _add_unusual(self, index: int, part: Valued) -> None:
         quantity = part.value_quantity

@@ -1,8 +1,6 @@
 """Scores the hours that are new or changed, and stores them with their alerts."""
 
-from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -17,6 +15,7 @@ from sepsi.clinical.status import STATUSES
 from sepsi.monitor.alerting import update_alerts
 from sepsi.monitor.roster import Roster
 from sepsi.monitor.windows import Plan, Windows, in_batches, plan_for
+from sepsi.parallel import started
 from sepsi.risk.scorer import Scorer, Scores
 from sepsi.risk.snapshots import Layout, pack
 from sepsi.store.database import Connection, Unreachable
@@ -26,8 +25,6 @@ from sepsi.store.scores import Progress, save_layout, save_progress, save_scores
 from sepsi.views import StayState
 
 log = structlog.get_logger(__name__)
-
-_THREADS = 2  # they compute, mostly outside the interpreter's lock, while this one reads and writes
 
 
 @dataclass(frozen=True)
@@ -63,14 +60,9 @@ class Scoring:
             and (watch.stay.patient in heard or (watch.rescore_from and watch.scored_hour))
             and (plan := plan_for(watch, self.now, self.layout_id))
         ]
-        under_way: deque[tuple[list[Plan], Future[_Scored]]] = deque()
-        with ThreadPoolExecutor(_THREADS) as pool:
-            for batch in in_batches(plans):
-                under_way.append((batch, pool.submit(self._score, self._load(batch))))
-                if len(under_way) > _THREADS:
-                    self._finish(under_way[0][0], under_way.popleft()[1].result)
-            while under_way:
-                self._finish(under_way[0][0], under_way.popleft()[1].result)
+        # Other threads compute while this one reads and writes.
+        for windows, scored in started(self._score, map(self._load, in_batches(plans))):
+            self._finish(windows.plans, scored.result)
 
     def _finish(self, plans: list[Plan], scored: Callable[[], _Scored]) -> None:
         """A batch that fails is halved until only the stays to blame are left out."""

@@ -16,7 +16,7 @@ from sepsi.store.roster import Watch
 
 DORMANT_AFTER = 7 * 24  # hours without any data, after which an open stay gets no more rows
 _SPARE_HOURS = 4  # results this late never need more than the window
-_ROWS_PER_BATCH = 100_000
+_ROWS_PER_BATCH = 50_000
 
 
 @dataclass(frozen=True, slots=True)

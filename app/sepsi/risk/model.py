@@ -1,6 +1,7 @@
 """A trained model: a folder with weights, never pickled, and a card that describes them."""
 
 import hashlib
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,6 +18,7 @@ from sepsi.errors import ModelError
 from sepsi.risk.can_sofa_features import can_sofa_features
 from sepsi.risk.classifier import Classifier
 from sepsi.risk.features import FeatureSet, tabulate
+from sepsi.risk.gapless import Gapless
 from sepsi.risk.paper_features import paper_features
 from sepsi.risk.plus_features import plus_features
 from sepsi.risk.variability_features import VARIABILITY_SETS
@@ -28,6 +30,7 @@ FEATURE_SETS: dict[str, FeatureSet] = {
     **VARIABILITY_SETS,
 }
 CARD_FILE, WEIGHTS_FILE, CLASSIFIER_FILE = "card.json", "model.ubj", "classifier.json"
+_MANY_ROWS = 10_000  # enough to repay rewriting the trees
 MOST_CONTRIBUTORS = 5
 
 
@@ -149,6 +152,9 @@ class Model:
             )
         except ValueError:
             raise ModelError(f"The weights of model {card.name} cannot be read.") from None
+        if isinstance(self._booster, xgboost.Booster):
+            # Callers run batches side by side. OpenMP's own threads stall on a busy machine.
+            self._booster.set_param("nthread", 1)
         if self._booster.num_features() != len(card.features):
             raise ModelError(f"The weights of model {card.name} do not fit its card's features.")
 
@@ -162,7 +168,13 @@ class Model:
     def margin(self, hours: Hours) -> Floats:
         """The trees' raw output, before calibration."""
         matrix = tabulate(self._features, hours).matrix
+        if len(matrix) >= _MANY_ROWS and self._gapless:
+            return self._gapless.margin(matrix).astype(np.float64)
         return np.asarray(self._booster.inplace_predict(matrix, predict_type="margin"), np.float64)
+
+    @cached_property
+    def _gapless(self) -> Gapless | None:
+        return None if isinstance(self._booster, Classifier) else Gapless(self._booster)
 
     def explain(self, hours: Hours) -> list[list[Contributor]]:
         """For each row, what raises its risk most, largest first. Far slower than `predict`."""
@@ -171,7 +183,9 @@ class Model:
         import xgboost
 
         table = tabulate(self._features, hours)
-        raw = self._booster.predict(xgboost.DMatrix(table.matrix), pred_contribs=True).astype(float)
+        raw = self._booster.predict(
+            xgboost.DMatrix(table.matrix, nthread=1), pred_contribs=True
+        ).astype(float)
         shap = (
             raw[:, :-1] * self.card.calibration.slope_between(raw[:, -1], raw.sum(axis=1))[:, None]
         )

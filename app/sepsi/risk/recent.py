@@ -1,5 +1,6 @@
 """Stay-hours as `sepsi_plus` sees them: with a memory of 72 hours, and no idea of the day."""
 
+import weakref
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +18,7 @@ class Events:
 
     def __init__(self, hours: "Recent", happened: Bools) -> None:
         """`happened` has an entry for every row of the timeline."""
-        self._hours = hours
+        self._hours = weakref.proxy(hours)  # a cycle would keep the whole timeline in memory
         self._rows = np.append(-MEMORY, np.flatnonzero(happened))
         self._so_far = np.cumsum(happened, dtype=np.int32)
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import psycopg
-from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg_pool import ConnectionPool
 
@@ -114,38 +113,14 @@ def upsert(
     values: dict[str, str],
     rows: Iterable[Sequence[Any]],
 ) -> None:
-    """Insert or replace many rows through a binary COPY. Columns are given with their types."""
-    columns = key | values
-    staged = sql.Identifier(f"staged_{table}")
-    names = sql.SQL(", ").join(map(sql.Identifier, columns))
-    parts: dict[str, sql.Composable] = {
-        "staged": staged,
-        "table": sql.Identifier(table),
-        "names": names,
-        "key": sql.SQL(", ").join(map(sql.Identifier, key)),
-        "updates": sql.SQL(", ").join(
-            sql.SQL("{0} = excluded.{0}").format(sql.Identifier(name)) for name in values
-        ),
-    }
-    with connection.transaction(), connection.cursor() as cursor:
-        cursor.execute(
-            sql.SQL(
-                "CREATE TEMP TABLE IF NOT EXISTS {staged} "
-                "(LIKE {table} INCLUDING STORAGE INCLUDING DEFAULTS) "
-                "WITH (toast_tuple_target = 8160)"
-            ).format(**parts)
-        )
-        with cursor.copy(
-            sql.SQL("COPY {staged} ({names}) FROM STDIN BINARY").format(**parts)
-        ) as copy:
-            copy.set_types(list(columns.values()))
-            for row in rows:
-                copy.write_row(row)
-        cursor.execute(
-            sql.SQL(
-                "INSERT INTO {table} ({names}) SELECT {names} FROM {staged} "
-                "ON CONFLICT ({key}) DO UPDATE SET {updates}; TRUNCATE {staged}"
-            ).format(**parts)
+    """Insert or replace many rows in one statement. Columns are given with their types."""
+    if columns := list(map(list, zip(*rows, strict=True))):
+        arrays = ", ".join(f"%b::{kind}[]" for kind in (key | values).values())
+        updates = ", ".join(f"{name} = excluded.{name}" for name in values)
+        connection.execute(
+            f"""INSERT INTO {table} ({", ".join(key | values)}) SELECT * FROM unnest({arrays})
+                ON CONFLICT ({", ".join(key)}) DO UPDATE SET {updates}""",
+            columns,
         )
 
 

@@ -1,0 +1,30 @@
+"""Batches side by side. numpy and XGBoost do most of their work outside the interpreter's lock."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+THREADS = min(os.cpu_count() or 1, 4)  # beyond this, that lock is the limit
+
+
+def started(
+    work: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[tuple[Item, Future[Result]]]:
+    """Each item with its future, in order. Only a few are taken ahead, to bound memory."""
+    under_way: deque[tuple[Item, Future[Result]]] = deque()
+    with ThreadPoolExecutor(THREADS) as pool:
+        for item in items:
+            under_way.append((item, pool.submit(work, item)))
+            if len(under_way) > THREADS:
+                yield under_way.popleft()
+        while under_way:
+            yield under_way.popleft()
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    return (future.result() for _, future in started(work, items))

@@ -1,0 +1,1 @@
+"""Sepsi beside its baselines, measured in one run. `make bench` starts it."""

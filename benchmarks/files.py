@@ -1,0 +1,68 @@
+"""Reading FHIR, `sepsi score`, and the lead model on PhysioNet stays."""
+
+import random
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.peers import peer_seconds
+from benchmarks.population import Population
+from benchmarks.results import Row, faster, median_seconds
+from sepsi.clinical.hours import Hours
+from sepsi.fhir.directory import Directory
+from sepsi.fhir.reader import Reader
+from sepsi.files.loading import find_files, read_psv_files
+from sepsi.parallel import in_parallel
+from sepsi.risk.model import shipped_models
+from sepsi.risk.scorer import Scorer
+from sepsi.site import Site
+
+
+def sepsi(*arguments: object) -> None:
+    command = [sys.executable, "-m", "sepsi", *map(str, arguments)]
+    subprocess.run(command, check=True, capture_output=True)
+
+
+def reading(folder: Path, seed: int) -> Iterator[Row]:
+    for stays, repeats in ((2, 15), (100, 3)):
+        body, path = Population(stays, 50, seed).bundle(), folder / "bundle.json"
+        path.write_bytes(body)
+
+        def read(body: bytes = body, stays: int = stays) -> None:
+            reader = Reader(Site())
+            reader.add_json(body)
+            assert len(reader.readings(Directory(reader.records)).measurements) == stays * 550
+
+        ours, work = median_seconds(read, 2 * repeats + 1), f"Read {stays * 500:,} Observations"
+        yield faster(
+            work, ours, "HealthChain", peer_seconds("healthchain", path, repeats=repeats), 5
+        )
+        yield faster(
+            work, ours, "fhir.resources", peer_seconds("validate", path, repeats=repeats // 3), 40
+        )
+
+
+def score_command(folder: Path, seed: int) -> Iterator[Row]:
+    path = folder / "bundle.json"
+    path.write_bytes(Population(300, 100, seed).bundle())
+    ours = median_seconds(lambda: sepsi("score", path, "--output", folder / "scores.csv"), 3)
+    work = "`sepsi score`, 300,000 Observations, whole process"
+    yield faster(work, ours, "fhir.resources", peer_seconds("validate", path), 10)
+
+
+def lead_model(folder: Path, seed: int, physionet: Path) -> Iterator[Row]:
+    files = find_files([physionet])[1]
+    random.Random(seed).shuffle(files)
+    scored, fitting = files[: len(files) // 4][:5000], files[len(files) // 4 :][:12_000]
+    for name, some in (("scored", scored), ("fitting", fitting)):
+        (folder / name).write_text("\n".join(str(path.resolve()) for path in some))
+    cohort, scorer = read_psv_files(scored), Scorer(shipped_models(), Site())
+    model = scorer.models[scorer.lead]
+    ours = median_seconds(
+        lambda: list(in_parallel(model.predict, Hours.batches(cohort.stays, cohort.measurements))),
+        3,
+    )
+    theirs = peer_seconds("prodrome", folder / "fitting", folder / "scored", repeats=3)
+    work = f"Features and `{scorer.lead}`, {len(cohort.label):,} PhysioNet hours"
+    yield faster(work, ours, "prodrome", theirs, 2)

@@ -1,0 +1,67 @@
+"""What the peers are timed on. Each function prepares, and returns the work to be timed."""
+
+import json
+import sys
+from pathlib import Path
+
+from benchmarks.results import median_seconds
+
+
+def validate(*pages):
+    from fhir.resources.R4B.bundle import Bundle
+
+    bodies = [page.read_bytes() for page in pages]
+    if len(bodies[0]) < 10**6:
+        Bundle.model_validate_json(bodies[0])  # its first use builds schemas
+    return lambda: [len(Bundle.model_validate_json(body).entry) for body in bodies]
+
+
+def healthchain(bundle):
+    from healthchain.io import Dataset
+    from healthchain.io.containers.featureschema import FeatureSchema
+
+    codes = {"heart_rate": "8867-4", "respiratory_rate": "9279-1", "temperature": "8310-5"}
+    features = {
+        name: {"fhir_resource": "Observation", "code": code, "code_system": "http://loinc.org"}
+        for name, code in codes.items()
+    }
+    schema = FeatureSchema.from_dict({"name": "vitals", "version": "1", "features": features})
+    body = bundle.read_bytes()
+
+    def work():
+        assert Dataset.from_fhir_bundle(json.loads(body), schema).data["heart_rate"].notna().all()
+
+    return work
+
+
+def prodrome(fitting, scored):
+    """Its default features and model, fitted with early stopping as its own pipeline does."""
+    import pandas as pd
+    from prodrome.features.causal import CausalFeatures
+    from prodrome.models.gbdt import GradientBoosting
+
+    def frame(listing):
+        tables = {path: pd.read_csv(path, sep="|", dtype="float32") for path in listing}
+        long = pd.concat(tables, names=["patient_id", "hour"]).reset_index()
+        return long.assign(site="A", SepsisLabel=long["SepsisLabel"].astype("int8"))
+
+    features = CausalFeatures(short_window=6, long_window=24)
+    model = GradientBoosting(
+        n_estimators=600,
+        learning_rate=0.05,
+        num_leaves=63,
+        min_child_samples=200,
+        colsample_bytree=0.6,
+        reg_lambda=5.0,
+        seed=7,
+    )
+    files = fitting.read_text().splitlines()
+    held_back = len(files) // 7
+    model.fit(features.build(frame(files[held_back:])), features.build(frame(files[:held_back])))
+    stays = frame(scored.read_text().splitlines())
+    return lambda: model.predict_risk(features.build(stays))
+
+
+if __name__ == "__main__":
+    task, repeats, *paths = sys.argv[1:]
+    print(median_seconds(globals()[task](*map(Path, paths)), int(repeats)))

@@ -1,0 +1,153 @@
+"""A deployment in mid-operation: full windows in PostgreSQL, and the next hour's pages rendered."""
+
+import json
+import multiprocessing
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from email.utils import formatdate
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from multiprocessing.pool import Pool
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Thread
+from urllib.parse import parse_qs, urlsplit
+
+from benchmarks.population import NOW, Population, page, pages
+from sepsi.clinical.measurements import DAY, HOUR, hour_of
+from sepsi.clock import Clock
+from sepsi.fhir.reader import Reader
+from sepsi.fhir.records import Place
+from sepsi.logs import configure_logs
+from sepsi.monitor.cycle import Cycle, Report
+from sepsi.monitor.lineup import Lineup
+from sepsi.monitor.roster import Roster
+from sepsi.monitor.scoring import Scoring
+from sepsi.settings import DEFAULT_SOURCE as SOURCE
+from sepsi.settings import Settings
+from sepsi.site import Site
+from sepsi.store.database import connect, embedded_database, migrate
+from sepsi.store.measurements import save_days
+from sepsi.store.roster import Cursor, save_cursors
+from sepsi.store.sources import SourceState, save_source
+
+_VALUES_PER_LOAD = 1_000_000
+
+
+@dataclass
+class Stage:
+    population: Population
+    address: str
+    folder: Path
+    url: str
+    monitor: Pool  # one long-lived process, as in the service
+    hour: int = 0
+
+    def render_next_hour(self) -> list[Path]:
+        self.hour += 1
+        (self.folder / "now").write_text(str(NOW + self.hour * HOUR))
+        return _write(self.folder, "Observation", self.population.observations(self.hour))
+
+    def start_cycle(self):
+        """Its `get()` gives the report, and the process's peak memory in bytes."""
+        now, settings = NOW + self.hour * HOUR, {"fhir": {"url": self.url}}
+        return self.monitor.apply_async(monitor_cycle, (self.address, now, settings))
+
+
+@contextmanager
+def staged(population: Population, score_history: int) -> Iterator[Stage]:
+    with (
+        TemporaryDirectory(prefix="sepsi-bench-") as name,
+        embedded_database(Path(name)) as address,
+    ):
+        folder, processes = Path(name), multiprocessing.get_context("spawn")
+        migrate(address)
+        with processes.Pool(1) as loader:
+            loader.apply(_fill, (address, population, score_history))
+        _write(folder, "Encounter", map(json.dumps, population.encounters()))
+        with _page_server(folder) as url, processes.Pool(1, os.nice, (10,)) as monitor:
+            yield Stage(population, address, folder, url, monitor)
+
+
+def _write(folder: Path, name: str, entries: Iterator[str]) -> list[Path]:
+    paths = []
+    for number, body in enumerate(pages(entries, name)):
+        paths.append(folder / f"{name}-{number}")
+        paths[-1].write_bytes(body)
+    return paths
+
+
+def _fill(address: str, population: Population, score_history: int) -> None:
+    """Through the product's own storage. The latest hour is scored; earlier rows are copies."""
+    reader, present = Reader(Site()), hour_of(NOW)
+    reader.add_json(page(list(map(json.dumps, population.records()))))
+    reader.records.add(
+        Place(f"ward{n}", f"Ward {n}", "wa") for n in range(population.stays // 30 + 1)
+    )
+    with connect(address) as db:
+        db.execute("SET synchronous_commit = off")
+        roster = Roster.load(db, SOURCE, NOW - DAY)
+        roster.update(db, reader.records, Site(), NOW, NOW - DAY, None)
+        step = max(_VALUES_PER_LOAD // (11 * population.age_hours), 1)
+        for first in range(0, population.stays, step):
+            values = population.stored(range(first, min(first + step, population.stays)))
+            save_days(db, SOURCE, values[:0], values)
+        names = [watch.stay.patient for watch in roster.watches]
+        save_cursors(db, SOURCE, (Cursor(name, 0, NOW, NOW + 30 * DAY) for name in names))
+        save_source(db, SourceState(SOURCE, census_at=NOW, listed_at=NOW))
+        for watch in roster.watches:
+            watch.scored_hour, watch.rescore_from = present - 1, None
+        Scoring(db, roster, Lineup(Site()).scorer(db), NOW).run(set(names))
+        db.execute(
+            """INSERT INTO scores SELECT stay, hour - back, layout, data
+               FROM generate_series(%s::int, 1, -1) AS back, scores ORDER BY 2, 1""",
+            [score_history - 1],
+        )
+        db.execute("VACUUM ANALYZE")
+        db.execute("CHECKPOINT")
+
+
+_kept: dict[str, object] = {}
+
+
+def monitor_cycle(address: str, now: float, settings: dict) -> tuple[Report, int]:
+    """One cycle in a process that, like the service's monitor, keeps its models and connections."""
+    if not _kept:
+        configure_logs("warning")
+        configured = Settings(**settings, clock=Clock(now, speed=0))
+        cycle = Cycle(configured, SOURCE, configured.fhir, Lineup(Site()))
+        _kept.update(cycle=cycle, db=connect(address))
+    object.__setattr__(_kept["cycle"].settings.clock, "origin", now)
+    report = _kept["cycle"].run(_kept["db"])
+    assert report.outcome == "ok", report
+    return report, _peak_memory()
+
+
+def _peak_memory() -> int:
+    """Not `getrusage`, whose figure a new process inherits from the one that started it."""
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+@contextmanager
+def _page_server(folder: Path) -> Iterator[str]:
+    class Pages(BaseHTTPRequestHandler):
+        protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+        def do_GET(self) -> None:
+            url = urlsplit(self.path)
+            query, kind = parse_qs(url.query), url.path.rpartition("/")[2]
+            listing = kind == "Observation" or "status" in query
+            name = query["page"][0] if "page" in query else f"{kind}-0" if listing else None
+            body = (folder / Path(name).name).read_bytes() if name else page([])
+            self.send_response_only(200)
+            self.send_header("Date", formatdate(int((folder / "now").read_text()), usegmt=True))
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Pages) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/fhir"
+        server.shutdown()
