@@ -1,24 +1,22 @@
 """Who is calling. A route reaches the database only through a gate, and so only once let in."""
 
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import Depends, Request
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.security import HTTPBearer
 
 from sepsi.api.service import Service
 from sepsi.errors import ForbiddenError, UnauthenticatedError
 from sepsi.store import audit
 from sepsi.store.database import Connection
-from sepsi.store.keys import KEY_PREFIX, ROLES, Role, find_key
+from sepsi.store.keys import KEY_PREFIX, KEY_REMEMBERED, ROLES, Role, find_key
 from sepsi.store.sessions import Identity, find_session
 
 _ANONYMOUS = Identity("anonymous", "admin", "anonymous")
-_bearer = HTTPBearer(
-    auto_error=False, description="A key from `sepsi keys create`, or an OIDC access token."
-)
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,10 @@ class Gatekeeper:
 
     def _look_up(self, db: Connection) -> Identity:
         if not self.is_session:
-            return key_holder(db, self.token)
+            now, known = time.monotonic(), self.service.recent_keys.get(self.token)
+            if known is None or now - known[0] >= KEY_REMEMBERED:
+                self.service.recent_keys[self.token] = known = now, key_holder(db, self.token)
+            return known[1]
         if who := find_session(db, self.token):
             return who
         raise UnauthenticatedError("You are not signed in.")
@@ -83,17 +84,25 @@ async def _service(request: Request) -> Service:
     return service
 
 
-async def _gate(
-    request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
-) -> Gatekeeper:
-    service: Service = request.app.state.service
-    token = bearer.credentials if bearer else request.headers.get("x-api-key")
-    if not token and service.settings.auth != "none":
-        raise UnauthenticatedError(
-            "Send a key as `Authorization: Bearer KEY`. `sepsi keys create NAME` makes one."
-        )
-    return Gatekeeper(service, token or "")
+class _Bearer(HTTPBearer):
+    """The security scheme itself makes the gate, since each dependency costs every request."""
 
+    async def __call__(self, request: Request) -> Gatekeeper:  # type: ignore[override]
+        service: Service = request.app.state.service
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        token = (
+            token.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key", "")
+        )
+        if not token and service.settings.auth != "none":
+            raise UnauthenticatedError(
+                "Send a key as `Authorization: Bearer KEY`. `sepsi keys create NAME` makes one."
+            )
+        return Gatekeeper(service, token)
+
+
+_gate = _Bearer(
+    scheme_name="HTTPBearer", description="A key from `sepsi keys create`, or an OIDC access token."
+)
 
 # Both are async and do no I/O, so that a request crosses to a worker thread only once.
 Gate = Annotated[Gatekeeper, Depends(_gate)]

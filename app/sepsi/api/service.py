@@ -13,6 +13,7 @@ from sepsi.monitor.outlets import alert_targets
 from sepsi.settings import Settings
 from sepsi.site import load_site
 from sepsi.store.database import Connection, Unreachable, open_pool
+from sepsi.store.sessions import Identity
 from sepsi.store.sources import SourceState
 from sepsi.views import Feed
 
@@ -30,6 +31,7 @@ class Service:
             settings.oidc, settings.secret("oidc.client_secret"), str(settings.public_url)
         )
         self._pool = open_pool(address)
+        self.recent_keys: dict[str, tuple[float, Identity]] = {}  # with when each was looked up
         self._states: tuple[float, list[SourceState]] = (0, [])
 
     def close(self) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+import time
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -12,6 +13,7 @@ Role = Literal["notifier", "reader", "clinician", "admin"]
 # Each includes those before it. A notifier reads nothing, since its key is kept on the FHIR server.
 ROLES: tuple[Role, ...] = ("notifier", "reader", "clinician", "admin")
 KEY_PREFIX = "sepsi_"
+KEY_REMEMBERED = 0.25  # seconds for which the API need not look a key up again
 _LONGEST_NAME = 100
 
 
@@ -47,6 +49,7 @@ def revoke_key(connection: Connection, name: str) -> None:
     query = "UPDATE api_keys SET revoked_at = now() WHERE name = %s AND revoked_at IS NULL"
     if not connection.execute(query, [name.strip()]).rowcount:
         raise NotFoundError(f"No key in use is named {name}.")
+    time.sleep(KEY_REMEMBERED)  # so that on return no replica accepts it any more
 
 
 def find_key(connection: Connection, key: str) -> tuple[str, Role] | None:
