@@ -1,6 +1,6 @@
 import pytest
 
-from sepsi.monitor.outlets import alert_targets
+from sepsi.monitor.delivery.outlets import alert_targets
 from sepsi.simulator import resources
 from sepsi.store import outbox
 from tests.ehr.receiver import Receiver

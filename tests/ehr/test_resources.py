@@ -11,7 +11,7 @@ from fhir.resources.R4B import get_fhir_model_class
 from sepsi.clock import Clock
 from sepsi.fhir.outgoing import risk_assessment
 from sepsi.fhir.references import reference_to
-from sepsi.monitor import courier, outlets
+from sepsi.monitor.delivery import courier, outlets
 from sepsi.simulator import resources
 from sepsi.simulator.auth import ClientSecret
 from sepsi.simulator.store import ResourceStore

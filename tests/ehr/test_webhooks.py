@@ -5,10 +5,10 @@ import pytest
 
 from sepsi.clock import Clock
 from sepsi.errors import ConfigurationError
-from sepsi.monitor.outlets import alert_targets
-from sepsi.monitor.webhooks import signature
-from sepsi.partners import Webhook
+from sepsi.monitor.delivery.outlets import alert_targets
+from sepsi.monitor.delivery.webhooks import signature
 from sepsi.settings import load_settings
+from sepsi.settings.partners import Webhook
 from sepsi.simulator.wire import Response
 from sepsi.store import alerts, outbox
 from sepsi.store.database import connect, one

@@ -3,7 +3,7 @@
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
-from sepsi.monitor import outlets
+from sepsi.monitor.delivery import outlets
 from sepsi.monitor.workflow import answer
 from sepsi.store import alerts
 from tests.support.deployment import SEPTIC, START

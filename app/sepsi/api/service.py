@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from fastapi import Request
 
 from sepsi.api.oidc import Provider
+from sepsi.monitor.delivery.outlets import alert_targets
 from sepsi.monitor.health import feed_health, source_states
 from sepsi.monitor.lineup import Lineup
-from sepsi.monitor.outlets import alert_targets
 from sepsi.settings import Settings
 from sepsi.site import load_site
 from sepsi.store.database import Connection, Unreachable, open_pool

@@ -19,7 +19,7 @@ def checked_settings(**options: object) -> "Settings":
     """
     from sepsi.fhir.client import FhirClient
     from sepsi.logs import configure_logs
-    from sepsi.monitor.webhooks import WebhookSender
+    from sepsi.monitor.delivery.webhooks import WebhookSender
     from sepsi.settings import load_settings
 
     os.environ.update({f"SEPSI_{k.upper()}": str(v) for k, v in options.items() if v is not None})

@@ -10,8 +10,8 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from sepsi.errors import DatabaseError
 from sepsi.monitor.chores import Chore
 from sepsi.monitor.cycle import Cycle
+from sepsi.monitor.delivery.outlets import start_outlets
 from sepsi.monitor.lineup import Lineup
-from sepsi.monitor.outlets import start_outlets
 from sepsi.monitor.requests import Requests
 from sepsi.monitor.workflow import keep_watch
 from sepsi.settings import Settings

@@ -14,8 +14,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from sepsi.api import tokens
 from sepsi.api.access import Caller, Gate
 from sepsi.errors import ConfigurationError, UnauthenticatedError
-from sepsi.partners import CdsClient
 from sepsi.settings import Settings
+from sepsi.settings.partners import CdsClient
 from sepsi.store.cards import spend_token
 from sepsi.store.keys import Role
 from sepsi.store.sessions import Identity

@@ -5,9 +5,9 @@ import time
 from contextlib import closing
 
 from sepsi.monitor.chores import Chore
-from sepsi.monitor.courier import GIVE_UP_AFTER, Courier
-from sepsi.monitor.webhooks import WebhookSender
-from sepsi.monitor.writeback import WRITE_GAP, FlagSender, RiskWriter, writing_client
+from sepsi.monitor.delivery.courier import GIVE_UP_AFTER, Courier
+from sepsi.monitor.delivery.webhooks import WebhookSender
+from sepsi.monitor.delivery.writeback import WRITE_GAP, FlagSender, RiskWriter, writing_client
 from sepsi.settings import Settings
 from sepsi.site import load_site
 from sepsi.store import outbox

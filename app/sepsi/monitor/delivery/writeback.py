@@ -7,7 +7,7 @@ from functools import partial
 from sepsi.clock import Clock
 from sepsi.fhir.client import FhirClient
 from sepsi.fhir.connection import Connection as Server
-from sepsi.monitor.courier import ONE_ATTEMPT, attempt, count
+from sepsi.monitor.delivery.courier import ONE_ATTEMPT, attempt, count
 from sepsi.site import Site
 from sepsi.store import outbox, resources
 from sepsi.store.database import Connection

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from sepsi.errors import ConfigurationError
-from sepsi.identity_provider import is_protected
+from sepsi.settings.identity_provider import is_protected
 
 _SHORTEST_KEY = 24  # bytes, as Standard Webhooks asks
 _STRICT = ConfigDict(

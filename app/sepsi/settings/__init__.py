@@ -19,8 +19,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 from sepsi.clock import Clock
 from sepsi.errors import ConfigurationError
 from sepsi.fhir.connection import Connection
-from sepsi.identity_provider import IdentityProvider, is_protected
-from sepsi.partners import CdsClient, Webhook
+from sepsi.settings.identity_provider import IdentityProvider, is_protected
+from sepsi.settings.partners import CdsClient, Webhook
 from sepsi.site import load_site
 
 T = TypeVar("T")

@@ -9,8 +9,8 @@ import msgspec
 
 from sepsi.fhir.connection import Connection as Server
 from sepsi.fhir.transport import Request, Transport
-from sepsi.monitor.courier import ONE_ATTEMPT
-from sepsi.partners import Webhook
+from sepsi.monitor.delivery.courier import ONE_ATTEMPT
+from sepsi.settings.partners import Webhook
 from sepsi.store import alerts
 from sepsi.store.database import Connection
 from sepsi.store.outbox import Delivery
