@@ -83,6 +83,16 @@ def test_an_export_with_few_cases_gives_an_unreliable_model(sepsi, tmp_path):
     assert "**Not reliable" in (tmp_path / "model/README.md").read_text()
 
 
+def test_evaluation_with_sparser_vital_signs_and_another_threshold(sepsi, stays, tmp_path):
+    command = ("evaluate", stays, "--model", "sepsi_plus", "--output", tmp_path / "report.html")
+    sepsi(*command, "--vitals-every", 6, "--threshold", 0.000001)
+    results = json.loads((tmp_path / "report.json").read_text())
+    assert results["data"]["sources"][-1] == "Vital signs were thinned to one hour in 6."
+    assert results["hourly"]["scores"]["sepsi_plus"]["specificity"]["value"] == 0
+    with pytest.raises(InputError, match="between 0 and 1"):
+        sepsi(*command, "--threshold", 5)
+
+
 def test_data_without_cases_are_refused(sepsi, tmp_path):
     path = write_ndjson(tmp_path / "all.ndjson", fhir_stay("a", hours=5))
     with pytest.raises(InputError, match="Too few cases to train: 0"):
