@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import files, operation, service
+from benchmarks import files, interfaces, notification, operation, service
 from benchmarks.results import HEADER
+from sepsi.logs import configure_logs
 
 
 def main() -> None:
@@ -19,6 +20,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="Leave out the tenfold cycle.")
     parser.add_argument("--physionet", type=Path, help="A folder of PhysioNet 2019 files.")
     options = parser.parse_args()
+    configure_logs("warning")
     seed, stays = options.seed, options.stays
     with TemporaryDirectory(prefix="sepsi-bench-") as name:
         folder = Path(name)
@@ -29,6 +31,10 @@ def main() -> None:
             "bundle": lambda: service.one_bundle(folder, seed),
             "age": lambda: service.age(seed, stays // 10),
             "scale": lambda: service.scale(seed, stays, larger=not options.quick),
+            "notification": notification.measure,
+            "pages": lambda: interfaces.pages(seed, stays),
+            "triage": lambda: interfaces.triage(folder, seed),
+            "commands": lambda: interfaces.commands(folder, seed, options.physionet),
             "requests": lambda: operation.requests(seed),
             "soak": lambda: operation.soak(seed),
         }

@@ -3,31 +3,24 @@
 `sepsi serve` runs as its own processes, on PostgreSQL, against the simulated FHIR server in this
 one. Every stay has a day of hourly vital signs, charted evenly through each hour. In each trial one
 patient turns septic, the server notifies once per Observation, and a client polls the feed.
-
-    python -m benchmarks.notification [STAYS]
 """
 
-import json
-import os
 import statistics
-import sys
-import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import httpx
-import psutil
 
+from benchmarks.results import Row, duration
+from benchmarks.stage import scratch_database
 from sepsi.clinical.measurements import HOUR
 from sepsi.clock import Clock
 from sepsi.simulator import resources
 from sepsi.simulator.server import FhirServer
 from sepsi.simulator.store import ResourceStore
 from sepsi.store import sources
-from sepsi.store.database import connect, embedded_database, migrate, one
+from sepsi.store.database import connect, one
 from sepsi.store.keys import create_key
 from tests.support.deployment import SEPTIC, START, WELL
 from tests.support.processes import serving, wait_until
@@ -42,22 +35,16 @@ _CODES = {
 }
 
 
-def measure(stays: int = 1000, trials: int = 20) -> dict[str, Any]:
+def measure(stays: int = 1000, trials: int = 20) -> Iterator[Row]:
     """For a server that lists everyone's changes, and one that is searched by patient."""
     store = _hospital(stays)
-    with (
-        tempfile.TemporaryDirectory(prefix="sepsi-bench-") as folder,
-        embedded_database(Path(folder)) as address,
-    ):
-        migrate(address)
-        return {
-            "stays": stays,
-            "trials": trials,
-            "cores": os.cpu_count(),
-            "generic": _run(store, address, "generic", stays, range(trials)),
-            "epic": _run(store, address, "epic", stays, range(trials, 2 * trials)),
-            "load_average": round(os.getloadavg()[0], 1),
-        }
+    with scratch_database() as (_, address):
+        for number, profile in enumerate(("generic", "epic")):
+            patients = range(number * trials, (number + 1) * trials)
+            seconds = _run(store, address, profile, stays, patients)
+            work = f"Notification to alert, {stays:,} stays, profile `{profile}`"
+            ours = f"median {duration(statistics.median(seconds))}, worst {duration(max(seconds))}"
+            yield Row(work, ours, "2 s", max(seconds) / 2, at_most=1)
 
 
 def _hospital(stays: int) -> ResourceStore:
@@ -82,7 +69,7 @@ def _vital_signs(number: int, at: float, values: dict[str, float]) -> Iterator[d
 
 def _run(
     store: ResourceStore, address: str, profile: str, stays: int, patients: range
-) -> dict[str, float]:
+) -> list[float]:
     with FhirServer(store, profile) as server, connect(address) as db:
         sources.change_census(db, "default", [f"Patient/p{n}" for n in range(stays)], None)
         cycles = "SELECT sum(value) FROM metrics WHERE name = 'sepsi_cycles_total'"
@@ -98,22 +85,7 @@ def _run(
             wait_until(lambda: one(db, cycles) != before, 900, lambda: service.output)
             state = sources.load_sources(db)["default"]
             assert (state.outcome, state.active_stays) == ("ok", stays), state
-            postgres = psutil.Process(db.info.backend_pid).parent()
-            processes = [
-                each
-                for root in (psutil.Process(service.popen.pid), postgres)
-                for each in (root, *root.children(recursive=True))
-            ]
-            server.requests.clear()
-            cpu = _cpu_seconds(processes)
-            seconds = [_trial(store, service.api, number) for number in patients]
-            return {
-                "median_seconds": round(statistics.median(seconds), 3),
-                "worst_seconds": round(max(seconds), 3),
-                # Of Sepsi and PostgreSQL, with the polls and any second pull of the same burst.
-                "cpu_seconds": round((_cpu_seconds(processes) - cpu) / len(seconds), 3),
-                "fhir_requests": len(server.requests) / len(seconds),
-            }
+            return [_trial(store, service.api, number) for number in patients]
 
 
 def _trial(store: ResourceStore, api: httpx.Client, number: int) -> float:
@@ -132,15 +104,3 @@ def _trial(store: ResourceStore, api: httpx.Client, number: int) -> float:
     seconds = time.perf_counter() - started
     time.sleep(0.15 * (number % 10))  # so that trials meet the service both busy and at rest
     return seconds
-
-
-def _cpu_seconds(processes: list[psutil.Process]) -> float:
-    total = 0.0
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:4])  # with that of children that have ended
-    return total
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure(*map(int, sys.argv[1:])), indent=2))

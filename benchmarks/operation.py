@@ -3,13 +3,11 @@
 import multiprocessing
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from benchmarks.results import Row
-from benchmarks.stage import monitor_cycle
+from benchmarks.stage import monitor_cycle, scratch_database
 from sepsi.simulator.hospital import Hospital
-from sepsi.store.database import embedded_database, migrate, one
+from sepsi.store.database import one
 from tests.support.deployment import HOUR, START, Deployment
 
 RETENTION_DAYS = 5
@@ -17,13 +15,8 @@ RETENTION_DAYS = 5
 
 @contextmanager
 def _hospital(beds: int, seed: int, **options) -> Iterator[tuple[Deployment, Hospital]]:
-    with (
-        TemporaryDirectory(prefix="sepsi-bench-") as name,
-        embedded_database(Path(name)) as address,
-    ):
-        migrate(address)
-        with closing(Deployment(address, **options)) as sepsi:
-            yield sepsi, Hospital(sepsi.store, beds, seed)
+    with scratch_database() as (_, address), closing(Deployment(address, **options)) as sepsi:
+        yield sepsi, Hospital(sepsi.store, beds, seed)
 
 
 def _advance(sepsi: Deployment, hospital: Hospital, hour: int) -> None:

@@ -44,7 +44,7 @@ def scale(seed: int, stays: int, larger: bool = True) -> Iterator[Row]:
             f"A cycle: {stays:,} stays, {10 * stays:,} new Observations ({memory / 2**20:.0f} MB)"
         )
         yield faster(work, seconds, "fhir.resources", peer_seconds("validate", *pages), 4)
-        with _api(stage) as api:
+        with served(stage) as api:
             yield _latency_during_a_cycle(stage, api)
             if not larger:
                 yield from _polling(stage, api)
@@ -62,7 +62,7 @@ def scale(seed: int, stays: int, larger: bool = True) -> Iterator[Row]:
             yield Row(
                 "Its peak memory", f"{memory / 2**20:.0f} MB", "2 GB", memory / 2e9, at_most=1
             )
-            with _api(stage) as api:
+            with served(stage) as api:
                 yield from _polling(stage, api)
 
 
@@ -79,7 +79,7 @@ def age(seed: int, stays: int) -> Iterator[Row]:
 def one_bundle(folder: Path, seed: int) -> Iterator[Row]:
     path = folder / "stay.json"
     path.write_bytes(body := Population(1, 50, seed).bundle())
-    with staged(Population(1, FULL_WINDOW, seed), score_history=1) as stage, _api(stage) as api:
+    with staged(Population(1, FULL_WINDOW, seed), score_history=1) as stage, served(stage) as api:
         ours = median_seconds(
             lambda: api.api.post("/v1/score", content=body).raise_for_status(), 31
         )
@@ -88,7 +88,7 @@ def one_bundle(folder: Path, seed: int) -> Iterator[Row]:
 
 
 @contextmanager
-def _api(stage: Stage):
+def served(stage: Stage):
     with connect(stage.address) as db:
         key = create_key(db, "benchmark", "clinician")
     clock = Clock(NOW + stage.hour * HOUR, speed=0)

@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -57,13 +57,19 @@ class Stage:
 
 
 @contextmanager
-def staged(population: Population, score_history: int) -> Iterator[Stage]:
+def scratch_database() -> Iterator[tuple[Path, str]]:
     with (
         TemporaryDirectory(prefix="sepsi-bench-") as name,
         embedded_database(Path(name)) as address,
     ):
-        folder, processes = Path(name), multiprocessing.get_context("spawn")
         migrate(address)
+        yield Path(name), address
+
+
+@contextmanager
+def staged(population: Population, score_history: int) -> Iterator[Stage]:
+    processes = multiprocessing.get_context("spawn")
+    with scratch_database() as (folder, address):
         with processes.Pool(1) as loader:
             loader.apply(_fill, (address, population, score_history))
         _write(folder, "Encounter", map(json.dumps, population.encounters()))
@@ -134,6 +140,10 @@ def _peak_memory() -> int:
 def _page_server(folder: Path) -> Iterator[str]:
     class Pages(BaseHTTPRequestHandler):
         protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+        def handle(self) -> None:
+            with suppress(ConnectionResetError):  # the monitor is ended without a goodbye
+                super().handle()
 
         def do_GET(self) -> None:
             url = urlsplit(self.path)

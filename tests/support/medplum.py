@@ -42,7 +42,9 @@ def medplum_server():
     script = Path(os.environ.get("SEPSI_TEST_MEDPLUM", ""), "server.mjs")
     if not (os.environ.get("SEPSI_TEST_MEDPLUM") and shutil.which("node")):
         pytest.skip("needs node, and SEPSI_TEST_MEDPLUM to name an installed Medplum server")
-    with subprocess.Popen(["node", "--experimental-websocket", script, "0"], stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        ["node", "--experimental-websocket", script, "0"], stdout=subprocess.PIPE, text=True
+    ) as process:
         try:
             url = process.stdout.readline().strip()
             assert url.startswith("http"), "Medplum did not start"

@@ -2,7 +2,18 @@
 
 import typer
 
-from sepsi.cli import calibrate, check, demo, discover, evaluate, keys, models, score, service, train
+from sepsi.cli import (
+    calibrate,
+    check,
+    demo,
+    discover,
+    evaluate,
+    keys,
+    models,
+    score,
+    service,
+    train,
+)
 from sepsi.cli.console import note
 from sepsi.errors import SepsiError
 

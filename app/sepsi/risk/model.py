@@ -154,7 +154,7 @@ class Model:
             raise ModelError(f"The weights of model {card.name} cannot be read.") from None
         if isinstance(self._booster, xgboost.Booster):
             # Callers run batches side by side. OpenMP's own threads stall on a busy machine.
-            self._booster.set_param("nthread", 1)
+            self._booster.set_param({"nthread": 1})
         if self._booster.num_features() != len(card.features):
             raise ModelError(f"The weights of model {card.name} do not fit its card's features.")
 

@@ -1,0 +1,100 @@
+"""How long a person waits for pages and commands, on small and large inputs."""
+
+import random
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.files import sepsi
+from benchmarks.population import Population
+from benchmarks.results import Row, duration, median_seconds
+from benchmarks.service import FULL_WINDOW, served
+from benchmarks.stage import staged
+from sepsi.files.loading import find_files
+from sepsi.store.database import connect, one
+from tests.support.processes import run
+from tests.training.emergencies import visit_table
+
+
+def _rows(what: str, times: dict[int, dict[str, float]]) -> Iterator[Row]:
+    for work in next(iter(times.values())):
+        cells = (f"{duration(each[work])} at {size:,}" for size, each in times.items())
+        yield Row(work, f"{'; '.join(cells)} {what}")
+
+
+def pages(seed: int, stays: int) -> Iterator[Row]:
+    yield from _rows("stays", {size: _pages(seed, size) for size in (100, stays)})
+
+
+def _pages(seed: int, stays: int) -> dict[str, float]:
+    with staged(Population(stays, FULL_WINDOW, seed), score_history=24) as stage:
+        stage.render_next_hour()
+        stage.start_cycle().get()
+        with connect(stage.address) as db:
+            sickest = "SELECT {} FROM stays ORDER BY risk DESC LIMIT 1"
+            pk, patient = one(db, sickest.format("pk")), one(db, sickest.format("patient"))
+        with served(stage) as process:
+            api = process.api
+            assert api.post("/sign-in", data={"key": process.key}).status_code == 303
+            call = {
+                "hook": "patient-view",
+                "hookInstance": str(uuid.uuid4()),
+                "context": {"patientId": patient, "userId": "Practitioner/1"},
+            }
+            requests = {
+                "The board": lambda: api.get("/"),
+                "The board, one ward": lambda: api.get("/?ward=Ward 1"),
+                "A patient's page": lambda: api.get(f"/chart/{pk}"),
+                "A CDS Hooks call": lambda: api.post("/cds-services/sepsis-alert", json=call),
+                "`GET /v1/scores`, up to 500": lambda: api.get("/v1/scores"),
+                "`GET /metrics`": lambda: api.get("/metrics"),
+            }
+            return {
+                work: median_seconds(lambda send=send: send().raise_for_status(), 9)
+                for work, send in requests.items()
+            }
+
+
+def triage(folder: Path, seed: int) -> Iterator[Row]:
+    times = {}
+    for size in (2_500, 100_000):
+        table, model = folder / "visits.csv", folder / f"triage-{size}"
+        visit_table(size, seed).to_csv(table, index=False)
+        arguments = ("train", table, "--recipe", "triage", "--output", model)
+        times[size] = {
+            "`sepsi train --recipe triage`": median_seconds(lambda a=arguments: sepsi(*a), 1)
+        }
+    yield from _rows("visits", times)
+    with (
+        staged(Population(1, FULL_WINDOW, seed), score_history=1) as stage,
+        served(stage) as process,
+    ):
+        assert run("models", "promote", model, "--force", database_url=stage.address)[0] == 0
+        child = {"age": 7, "heart_rate": 168, "temperature": 39.6}
+        seconds = median_seconds(
+            lambda: process.api.post("/v1/triage", json=child).raise_for_status(), 21
+        )
+    yield Row("`POST /v1/triage`", duration(seconds))
+
+
+def commands(folder: Path, seed: int, physionet: Path | None) -> Iterator[Row]:
+    yield Row("`sepsi --help`", duration(median_seconds(lambda: sepsi("--help"), 5)))
+    if physionet:
+        files = find_files([physionet])[1]
+        random.Random(seed).shuffle(files)
+        yield from _rows(
+            "stays", {len(some): _commands(folder, some) for some in (files[:500], files[:6000])}
+        )
+
+
+def _commands(folder: Path, files: list[Path]) -> dict[str, float]:
+    out = folder / str(len(files))
+    arguments = {
+        "score": ("--output", out / "scores.csv"),
+        "evaluate": ("--model", "sepsi_plus", "--output", out / "report.html"),
+        "train": ("--output", out / "model"),
+    }
+    return {
+        f"`sepsi {name}`, PhysioNet": median_seconds(lambda a=(name, *files, *rest): sepsi(*a), 1)
+        for name, rest in arguments.items()
+    }
