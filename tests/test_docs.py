@@ -31,7 +31,9 @@ def test_the_readme_leads_to_every_page_and_command():
     readme = PAGES[0].read_text()
 
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
-    assert [name for name in get_command(app).commands if f"sepsi {name}" not in readme] == []
+    assert [
+        name for name in get_command(app).commands if not re.search(f"(sepsi|make) {name}", readme)
+    ] == []
 
 
 def test_every_setting_is_listed_with_its_default():

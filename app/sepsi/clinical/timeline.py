@@ -67,7 +67,8 @@ class Timeline:
         return np.array([hour_of(stay.start) for stay in self.stays], np.int64)
 
     def row_of(self, stay: Ints, hour: Ints) -> Ints:
-        return np.maximum(self._row_of_hour_zero.take(stay) + hour, self.earlier_row.take(stay))
+        row: Ints = self._row_of_hour_zero.take(stay) + hour
+        return np.maximum(row, self.earlier_row.take(stay), out=row)
 
     def samples(self, name: str) -> Samples:
         """A signal at the data's own sampling rate, derived values included."""

@@ -142,6 +142,7 @@ def embedded_database(data_dir: Path) -> Iterator[str]:
         # Its own lock is one file for the whole machine, which only the first user can open.
         server._lock = type(server._lock)(folder.with_suffix(".lock"))
         server.start()
+        atexit.unregister(server._cleanup)  # leaving the block below does that
     except (OSError, subprocess.SubprocessError) as error:
         reason = getattr(error, "strerror", None) or "see the file `log` there"
         raise DatabaseError(f"Cannot start PostgreSQL in {folder}: {reason}.") from None
