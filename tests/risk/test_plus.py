@@ -163,8 +163,13 @@ def test_an_explanation_names_what_is_wrong(model):
     [
         ("temperature", "temperature", "Temperature 37.1 °C"),
         ("temperature", "temperature_max_24h", "Temperature 37.1 °C; highest 39.4 °C in 24 h"),
-        ("wbc", "wbc_change", "White cell count 8 10^9/L; down 6.5 10^9/L on the previous result"),
-        ("lactate", "lactate_age", "Lactate 1.1 mmol/L; measured 2 h ago"),
+        (
+            "wbc",
+            "wbc_change",
+            "White cell count 8 \u00d710⁹/L; down 6.5 \u00d710⁹/L on the previous result",
+        ),
+        ("lactate", "lactate_age", "Lactate 1.1 mmol/L; measured about 2 h ago"),
+        ("temperature", "temperature_age", "Temperature 37.1 °C; measured within the hour"),
         (
             "ventilation",
             "ventilation_24h",

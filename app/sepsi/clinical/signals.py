@@ -6,6 +6,8 @@ import msgspec
 
 from sepsi.clinical.tables import load_table
 
+_UNSPOKEN_UNITS = ("fraction", "points", "ratio", "pH", "1 or 0", "running")
+
 
 class Signal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
@@ -21,6 +23,11 @@ class Signal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     loinc: tuple[str, ...] = ()
     implied_by: tuple[str, ...] = ()
     answers: dict[str, float] = {}
+
+    @property
+    def spoken_unit(self) -> str:
+        """As it is written after a value for a clinician."""
+        return "" if self.unit in _UNSPOKEN_UNITS else self.unit.replace("10^9", "\u00d710⁹")
 
 
 SIGNALS = {

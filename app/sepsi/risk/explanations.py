@@ -21,7 +21,6 @@ _FACTS = {
     "ventilation": "Ventilation or high FiO2",
     "blood_gases": "Blood gases or lactate",
 }
-_UNSPOKEN_UNITS = ("fraction", "points", "ratio", "pH", "1 or 0", "running")
 
 
 def explain(
@@ -56,9 +55,9 @@ def in_words(explained: list[list[model.Contributor]], hours: Hours) -> list[lis
             text = f"Sex {stay.sex or 'unknown'}"
         elif signal := SIGNALS.get(about):
             value, age = latest(about)[row]
-            text, unit = signal.label, "" if signal.unit in _UNSPOKEN_UNITS else signal.unit
+            text, unit = signal.label, signal.spoken_unit
             if not isnan(value):
-                text, joint = f"{text} {_amount(value, unit, digits=4)}", "; "
+                text, joint = f"{text} {_amount(value, unit, decimals=3)}", "; "
                 words["value"], words["unit"] = value, signal.unit
                 words["measured_at"] = to_iso(round((int(hours.hour[row]) - age) * HOUR))
             elif isnan(age):
@@ -76,9 +75,13 @@ def _reason(contributor: model.Contributor, unit: str) -> str:
     if isnan(value):
         return "no recent value"
     change = f"{'up' if value > 0 else 'down'} {_amount(abs(value), unit)}" if value else "level"
-    return contributor.says.format(value=_amount(value, unit), number=_amount(value), change=change)
+    # Ages run to the end of the hour, which may be still to come, so minutes would mislead.
+    ago = "within the hour" if value < 1 else f"about {value:.0f} h ago"
+    return contributor.says.format(
+        value=_amount(value, unit), number=_amount(value), change=change, ago=ago
+    )
 
 
-def _amount(value: float, unit: str = "", digits: int = 3) -> str:
-    number = f"{value:.0f}" if abs(value) >= 100 else f"{round(value, digits - 1):.{digits}g}"
+def _amount(value: float, unit: str = "", decimals: int = 2) -> str:
+    number = f"{value:.0f}" if abs(value) >= 100 else f"{round(value, decimals):.3g}"
     return f"{number} {unit}".replace(" /", "/").replace(" %", "%").strip()

@@ -93,7 +93,7 @@ def _levels(hours: Recent) -> Iterator[Feature]:
 def _trends(hours: Recent) -> Iterator[Feature]:
     for signal in DRIFTING:
         drift = hours.window(signal, 6).mean - hours.window(signal, MEMORY).mean
-        says = "the last 6 h are {change} on the 3-day average"
+        says = "6 h average {change} on the 3-day average"
         yield Feature(f"{signal}_drift", signal, drift, WINDOWS[signal][0] == UP, says)
     for signal in ("systolic_bp", "mean_bp"):
         day = hours.window(signal, 24)
@@ -172,7 +172,7 @@ def _ventilation(hours: Recent) -> Iterator[Feature]:
             f"for about {{number}} of the last {span} h",
         )
         yield Feature(f"ventilation_{span}h", "ventilation", lasted, UP, says, charting=True)
-    since, says = events.hours_since, "last charted {number} h ago"
+    since, says = events.hours_since, "last charted {ago}"
     yield Feature("ventilation_age", "ventilation", since, DOWN, says, charting=True)
     # In the public data, that these are charted at all means a ventilator.
     only_then = np.where(since < MEMORY, 1, np.nan)
@@ -197,7 +197,7 @@ def _testing(hours: Recent) -> Iterator[Feature]:
         tests, says = (ages < span).sum(axis=0), f"{{number}} kinds in the last {span} h"
         yield Feature(f"tests_{span}h", "laboratory_tests", tests, says=says, charting=True)
     for signal in (*ORDERED, "temperature"):
-        says = "measured {number} h ago"
+        says = "measured {ago}"
         yield Feature(f"{signal}_age", signal, hours.age(signal), says=says, charting=True)
     for signal, span in REPEATED.items():
         count, says = (

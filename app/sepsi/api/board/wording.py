@@ -30,7 +30,6 @@ FLAGS = {
     "unusual": "unusual",
 }
 CHANGES = {"snooze_ended": "Snooze ended", "unsilenced": "Left silent mode"}
-_UNSPOKEN_UNITS = ("fraction", "points", "ratio", "pH", "1 or 0", "running")
 _ABBREVIATIONS = ("avpu", "acvpu", "gcs")
 
 
@@ -90,8 +89,7 @@ def name(key: str) -> str:
 
 
 def unit(signal: str) -> str:
-    text = SIGNALS[signal].unit if signal in SIGNALS else ""
-    return "" if text in _UNSPOKEN_UNITS else text.replace("10^9", "10⁹")
+    return SIGNALS[signal].spoken_unit if signal in SIGNALS else ""
 
 
 def person(actor: str) -> str:
