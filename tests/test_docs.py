@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 from typer.main import get_command
+from typer.testing import CliRunner
 
 from sepsi.cli.main import app
 from sepsi.settings import Settings
@@ -34,6 +35,13 @@ def test_the_readme_leads_to_every_page_and_command():
     assert [
         name for name in get_command(app).commands if not re.search(f"(sepsi|make) {name}", readme)
     ] == []
+
+
+@pytest.mark.parametrize("group", [[], ["models"], ["keys"]], ids=str)
+def test_help_shows_each_summary_whole(group):
+    listed = CliRunner().invoke(app, [*group, "--help"], terminal_width=78).output
+
+    assert "..." not in listed.split("Commands:")[1]
 
 
 def test_every_setting_is_listed_with_its_default():

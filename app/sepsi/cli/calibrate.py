@@ -35,7 +35,7 @@ def calibrate(
     site: SiteOption = None,
     replace: ReplaceOption = False,
 ) -> None:
-    """Fit a model's probabilities and threshold to your stays; by default, specificity 0.987."""
+    """Fit a model's probabilities and threshold to your stays. By default, specificity 0.987."""
     from sepsi.site import load_site
     from sepsi.training import calibration
     from sepsi.training.calibration import Goal

@@ -38,7 +38,7 @@ def check(
     ] = None,
     top: Annotated[int, typer.Option(min=0, help="Unmapped codes to list.")] = 20,
 ) -> None:
-    """Test a FHIR server or export, show what would be scored, and suggest a site file."""
+    """Test a FHIR server or export. Shows what would be scored, and suggests a site file."""
     from sepsi.site import load_site
 
     if paths and (url or patient):

@@ -28,7 +28,7 @@ def demo(
     beds: Annotated[int, typer.Option(min=10, max=5000, help="Simulated patients.")] = 60,
     host: Annotated[str, typer.Option(help="Address to listen on.")] = "127.0.0.1",
 ) -> None:
-    """Run a simulated hospital, a throwaway database and the service, on a fast clock."""
+    """Try Sepsi on a simulated hospital. Its clock runs fast, and nothing is kept."""
     import msgspec
 
     from sepsi import serving

@@ -29,7 +29,7 @@ def discover(
     labels: LabelsOption = None,
     site: SiteOption = None,
 ) -> None:
-    """Report which variables, and which groups of them, tell cases from the rest."""
+    """Report which variables tell cases from the rest. Compares groups of them too."""
     from sepsi.site import load_site
     from sepsi.training.columns import load_column_map, only_table
     from sepsi.training.discovery import run

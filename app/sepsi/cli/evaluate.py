@@ -32,7 +32,7 @@ def evaluate(
     columns: ColumnsOption = None,
     outcome: OutcomeOption = None,
 ) -> None:
-    """Report how a model does on labelled stays, beside the rule-based scores."""
+    """Report how a model does on labelled stays. The rule-based scores stand beside it."""
     from msgspec.structs import replace
 
     from sepsi.cli import triage

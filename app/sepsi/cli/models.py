@@ -23,7 +23,7 @@ ModelArgument = Annotated[
 
 @app.command("list")
 def list_(site: SiteOption = None) -> None:
-    """List the shipped and the installed models, and the role of each."""
+    """List the shipped and installed models, with their roles."""
     from sepsi.monitor.lineup import usable_model
     from sepsi.risk.model import shipped_models
     from sepsi.site import load_site
@@ -88,7 +88,7 @@ def promote(
     ] = False,
     site: SiteOption = None,
 ) -> None:
-    """Put a model in force under its name, in place of the one before."""
+    """Put a model in force under its name. It replaces the one before."""
     from sepsi.site import load_site
     from sepsi.store import audit, models
 

@@ -24,7 +24,7 @@ def score(
     ] = False,
     site: SiteOption = None,
 ) -> None:
-    """Score every hour of the stays in some files, with no server or database."""
+    """Score every hour of the stays in some files. Needs no server or database."""
     from sepsi.clinical.hours import LONGEST_STAY, Hours
     from sepsi.files.loading import load
     from sepsi.files.score_table import write_scores

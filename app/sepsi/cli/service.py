@@ -53,7 +53,7 @@ def serve(
         bool, typer.Option(help="With --no-pull, only serve what other replicas store.")
     ] = True,
 ) -> None:
-    """Run the API and the scheduler against SEPSI_FHIR_URL."""
+    """Run the API, the board and the pulls from SEPSI_FHIR_URL."""
     import structlog
 
     from sepsi import serving
@@ -77,7 +77,7 @@ def serve(
 
 
 def cycle(site: SiteOption = None) -> None:
-    """Run one pull-and-score cycle, then exit: with 0 only if it was complete."""
+    """Pull and score once. Exits with 0 only if the cycle was complete."""
     from contextlib import closing
 
     from sepsi.monitor.cycle import Cycle

@@ -24,7 +24,12 @@ from sepsi.errors import InputError
 def train(
     paths: PathsArgument,
     output: FolderOption,
-    recipe: Annotated[str, typer.Option(metavar="NAME", help="The way to train.")] = "sepsi_plus",
+    recipe: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME", help="sepsi_plus, sepsi, can_sofa_model, variability or triage."
+        ),
+    ] = "sepsi_plus",
     population: Annotated[Ages, typer.Option(help="Whose stays to train on.")] = Ages.ADULTS,
     labels: LabelsOption = None,
     site: SiteOption = None,
@@ -48,7 +53,7 @@ def train(
     ] = None,
     replace: ReplaceOption = False,
 ) -> None:
-    """Train a model on the stays that meet the SEPSI paper's criteria, or on triage visits."""
+    """Train a model on your stays or triage visits. Prints how many each criterion excludes."""
     from sepsi.cli import triage
     from sepsi.risk.triage import TRIAGE
     from sepsi.site import load_site
