@@ -9,6 +9,7 @@ import traceback
 import pytest
 from pydantic import ValidationError
 
+from sepsi.api.tokens import ask_issuer
 from sepsi.fhir.connection import Connection
 from sepsi.simulator.wire import Response, json_response
 from tests.fhir.test_client_support import (
@@ -213,3 +214,14 @@ def test_a_wrong_connection_names_the_cause_and_no_secret(settings, message):
     with pytest.raises(ValidationError, match=message) as failure:
         Connection(**{"url": "https://h.test", **settings})
     assert "hunter2" not in str(failure.value)
+
+
+def test_what_is_meant_for_this_machine_passes_no_proxy(monkeypatch):
+    with scripted(Response(502)) as proxy, scripted(bundle(observation("o"))) as server:
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("http_proxy", proxy.origin)
+        with connect(server) as client:
+            assert found(client) == ["o"]
+        assert ask_issuer("GET", server.url)["resourceType"] == "Bundle"
+    assert proxy.requests == []

@@ -11,7 +11,8 @@ import httpx
 
 from sepsi.api.tokens import KEYS_USABLE, REFETCH_PAUSE, PublishedKeys, ask_issuer, peek, verify
 from sepsi.errors import ForbiddenError, IssuerError, UnauthenticatedError
-from sepsi.settings.identity_provider import IdentityProvider, is_protected
+from sepsi.privacy import is_protected
+from sepsi.settings.identity_provider import IdentityProvider
 from sepsi.store.keys import ROLES
 from sepsi.store.sessions import Identity
 

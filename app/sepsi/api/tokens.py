@@ -12,6 +12,7 @@ from joserfc import jwk, jws, jwt
 from joserfc.errors import JoseError
 
 from sepsi.errors import IssuerError, UnauthenticatedError
+from sepsi.privacy import UNPROXIED
 
 # Neither `none` nor HMAC, with which anyone who holds the public key could sign.
 ALGORITHMS = [
@@ -31,7 +32,8 @@ _MALFORMED = (JoseError, ValueError, TypeError, KeyError, AttributeError, Recurs
 def ask_issuer(method: str, url: str, **options: Any) -> dict[str, Any]:
     """A JSON object from an address that the operator configured."""
     try:
-        response = httpx.request(method, url, timeout=5, **options).raise_for_status()
+        with httpx.Client(timeout=5, mounts=UNPROXIED) as client:
+            response = client.request(method, url, **options).raise_for_status()
         return msgspec.json.decode(response.content, type=dict[str, Any])
     except httpx.HTTPStatusError as error:
         raise IssuerError(f"The token issuer answered {error.response.status_code}.") from None

@@ -50,7 +50,7 @@ def tls_context(connection: Connection) -> ssl.SSLContext:
 
 def _signing_key(connection: Connection) -> tuple[RSAKey | ECKey, dict[str, str]]:
     """The private key, with its `alg` and `kid`."""
-    text = connection.secret("private_key").get_secret_value()
+    text = connection.secret("private_key")
     for kind, algorithm in ((RSAKey, "RS384"), (ECKey, "ES384")):
         try:
             # A PEM key in an environment variable often has its line breaks spelled out.
@@ -113,7 +113,7 @@ class Tokens:
 
     def _obtain(self) -> tuple[str, float]:
         if self._connection.auth_method == "token":
-            text = self._connection.secret("token").get_secret_value()
+            text = self._connection.secret("token")
             answer: dict[str, Any] = {"access_token": re.sub(r"(?i)^bearer\s+", "", text)}
         else:
             answer = self._grant()
@@ -145,7 +145,7 @@ class Tokens:
             form["client_assertion_type"] = _ASSERTION_TYPE
             form["client_assertion"] = jwt.encode(header, claims, key, algorithms=[header["alg"]])
         else:
-            secret = connection.secret("client_secret").get_secret_value()
+            secret = connection.secret("client_secret")
             pair = f"{quote_plus(connection.client_id or '')}:{quote_plus(secret)}"
             headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
         return self._fetch("token", url, headers, form)
@@ -161,8 +161,7 @@ class Tokens:
         base = self._connection.url
         found = self._fetch("discovery", f"{base}/.well-known/smart-configuration", {}, None)
         url = found.get("token_endpoint")
-        schemes = ("https://",) if base.lower().startswith("https") else ("https://", "http://")
-        if not isinstance(url, str) or not url.startswith(schemes):
+        if not isinstance(url, str) or not self._connection.may_send_secret_to(url):
             raise FhirError(
                 "SMART discovery names no secure token endpoint. Set token_url.", kind="auth"
             )

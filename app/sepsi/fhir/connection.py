@@ -1,7 +1,6 @@
 """The address, credentials and kind of one FHIR source."""
 
 import re
-from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -16,8 +15,8 @@ from pydantic import (
     model_validator,
 )
 
-from sepsi.errors import ConfigurationError
 from sepsi.fhir.profiles import PROFILES, Profile
+from sepsi.privacy import read_secret
 
 Secret = Literal["token", "client_secret", "private_key"]
 _SECRETS: tuple[Secret, ...] = ("token", "client_secret", "private_key")
@@ -79,16 +78,13 @@ class Connection(BaseModel):
         """The secret that authenticates this connection, if any."""
         return next(iter(self._given_secrets()), None)
 
-    def secret(self, name: Secret) -> SecretStr:
-        """Files are read at each call, so that a rotated secret needs no restart."""
-        path: Path | None = getattr(self, f"{name}_file")
-        try:
-            text = path.read_text("utf-8-sig") if path else getattr(self, name).get_secret_value()
-        except (OSError, UnicodeError):
-            raise ConfigurationError(f"Cannot read {name}_file {path} as UTF-8 text.") from None
-        if not text.strip():
-            raise ConfigurationError(f"The FHIR connection's {name} is empty.")
-        return SecretStr(text.strip())
+    def secret(self, name: Secret) -> str:
+        return read_secret(getattr(self, name), getattr(self, f"{name}_file")) or ""
+
+    def may_send_secret_to(self, url: str) -> bool:
+        """A token endpoint must be no less protected than the server itself."""
+        schemes = ("https://",) if self.url.lower().startswith("https") else ("https://", "http://")
+        return url.lower().startswith(schemes)
 
     def _given_secrets(self) -> list[Secret]:
         return [name for name in _SECRETS if getattr(self, name) or getattr(self, f"{name}_file")]
@@ -158,6 +154,8 @@ class Connection(BaseModel):
         for setting in ("client_id", "token_url", "scopes"):
             if getattr(self, setting) and not oauth:
                 raise ValueError(f"{setting} needs client_secret or private_key")
+        if self.token_url and not self.may_send_secret_to(self.token_url):
+            raise ValueError("token_url must be https, as url is")
         if self.key_id and self.auth_method != "private_key":
             raise ValueError("key_id needs private_key")
         if self.client_key and not self.client_cert:

@@ -20,6 +20,7 @@ import tenacity
 from sepsi.errors import FhirError
 from sepsi.fhir.auth import Tokens, tls_context
 from sepsi.fhir.connection import Connection
+from sepsi.privacy import UNPROXIED
 
 T = TypeVar("T")
 OnRequest = Callable[[str, str, float], None]
@@ -163,6 +164,7 @@ class Transport:
         self._http = httpx.Client(
             headers=_HEADERS,
             verify=tls_context(connection),
+            mounts=UNPROXIED,
             limits=httpx.Limits(max_keepalive_connections=connection.concurrency + 1),
         )
 

@@ -19,7 +19,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 from sepsi.clock import Clock
 from sepsi.errors import ConfigurationError
 from sepsi.fhir.connection import Connection
-from sepsi.settings.identity_provider import IdentityProvider, is_protected
+from sepsi.privacy import is_protected, read_secret
+from sepsi.settings.identity_provider import IdentityProvider
 from sepsi.settings.partners import CdsClient, Webhook
 from sepsi.site import load_site
 
@@ -110,12 +111,7 @@ class Settings(BaseSettings):
         if path and given:
             name = name.replace(".", "_")
             raise ConfigurationError(f"Set SEPSI_{name.upper()} or its _FILE form, not both.")
-        if path:
-            try:
-                return path.read_text("utf-8-sig").strip()
-            except (OSError, UnicodeError):
-                raise ConfigurationError(f"Cannot read {path} as UTF-8 text.") from None
-        return given.get_secret_value() if given else None
+        return read_secret(given, path)
 
     def connections(self) -> dict[str, Connection]:
         """The FHIR sources: the one in the environment, and those in the site file."""

@@ -1,7 +1,6 @@
 """The `SEPSI_OIDC_*` settings."""
 
 from typing import Self
-from urllib.parse import urlsplit
 
 from pydantic import (
     BaseModel,
@@ -13,13 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
-
-
-def is_protected(url: str) -> bool:
-    """What is sent there is encrypted, or never leaves the machine."""
-    parts = urlsplit(url)
-    return parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in LOOPBACK)
+from sepsi.privacy import is_protected
 
 
 class IdentityProvider(BaseModel):

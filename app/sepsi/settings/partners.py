@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from sepsi.errors import ConfigurationError
-from sepsi.settings.identity_provider import is_protected
+from sepsi.privacy import is_protected, read_secret
 
 _SHORTEST_KEY = 24  # bytes, as Standard Webhooks asks
 _STRICT = ConfigDict(
@@ -44,11 +44,10 @@ class Webhook(BaseModel):
 
     def keys(self) -> list[bytes]:
         """Several, separated by white space, while one replaces another."""
+        words = (read_secret(self.secret, self.secret_file) or "").split()
         try:
-            text = self.secret.get_secret_value() if self.secret else ""
-            words = (self.secret_file.read_text("utf-8-sig") if self.secret_file else text).split()
             keys = [base64.b64decode(word.removeprefix("whsec_"), validate=True) for word in words]
-        except (OSError, ValueError):
+        except ValueError:
             keys = []
         if min(map(len, keys), default=0) < _SHORTEST_KEY:
             raise ConfigurationError(
