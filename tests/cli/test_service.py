@@ -11,10 +11,15 @@ import pytest
 
 from sepsi.cli.main import main
 from sepsi.clock import Clock
+from sepsi.monitor.workflow import answer
 from sepsi.simulator import resources
 from sepsi.simulator.auth import StaticBearer
 from sepsi.simulator.server import FhirServer
 from sepsi.simulator.store import ResourceStore
+from sepsi.store import alerts, outbox
+from sepsi.store.database import connect
+from tests.ehr.receiver import Receiver
+from tests.support.deployment import lead_model
 from tests.support.processes import serving, wait_until
 
 
@@ -87,6 +92,11 @@ def test_a_cycle_exits_with_0_only_when_complete(command, server, new_database):
         ({"fhir_tokn": "s3cret"}, "SEPSI_FHIR_TOKN"),
         ({"fhir_token_file": "absent"}, "SEPSI_FHIR_TOKEN_FILE"),
         ({"fhir_client_id": "us", "fhir_private_key": "s3cret"}, "as PEM or JWK"),
+        (
+            {"fhir_url": "https://127.0.0.1", "fhir_token_url": "http://127.0.0.1/token"}
+            | {"fhir_client_id": "us", "fhir_client_secret": "s3cret"},
+            "token_url must be https",
+        ),
         ({"interval_minutes": "1h"}, "SEPSI_INTERVAL_MINUTES"),
         ({"auth": "off"}, "SEPSI_AUTH"),
         ({"site": "absent.toml"}, "no site file"),
@@ -104,3 +114,26 @@ def test_a_port_in_use_is_named(command, server):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         code, output = command("serve", fhir_url=server.url, port=taken.getsockname()[1])
     assert (code, "already in use" in output) == (1, True)
+
+
+def test_an_empty_secret_file_is_named(command, server, tmp_path):
+    (empty := tmp_path / "empty").write_text("\n")
+    code, output = command("cycle", fhir_url=server.url, database_url_file=empty)
+    assert (code, output) == (1, f"Error: {empty} is empty.\n")
+
+
+def test_a_cycle_keeps_its_alerts_for_the_webhook_and_ends_snoozes(
+    command, server, new_database, tmp_path
+):
+    (site := tmp_path / "site.toml").write_text(f"[thresholds]\n{lead_model()} = 1e-6")
+    address = new_database()
+    with Receiver() as receiver, connect(address) as db:
+        settings = {"fhir_url": server.url, "fhir_token": "s3cret", "database_url": address}
+        settings |= {f"webhook_{name}": value for name, value in receiver.settings.items()}
+        assert command("cycle", site=site, **settings)[0] == 0
+        assert outbox.backlog(db, ["webhook/default"])[0][1] == 1
+
+        id = alerts.read_feed(db, 0, "high", 1)[0][0]["alert"]["id"]
+        answer(db, id, "snooze", "nurse", time.time() - 120, minutes=1)
+        assert command("cycle", site=site, **settings)[0] == 0
+        assert alerts.find_alert(db, id)["state"] == "open"

@@ -12,6 +12,7 @@ import httpx
 import psutil
 import pytest
 
+from tests.ehr.receiver import SECRET, Receiver
 from tests.support.processes import Process, wait_until
 
 
@@ -70,3 +71,11 @@ def test_a_stop_while_the_database_starts_leaves_nothing(demo, scratch, stop):
     wait_until(lambda: list(scratch.glob("*/postgres/postmaster.pid")), message=lambda: demo.output)
     demo.popen.send_signal(stop)
     assert_ends_cleanly(demo, scratch)
+
+
+def test_simulated_alerts_cannot_reach_a_real_webhook(scratch):
+    with Receiver() as receiver:
+        site = scratch / "site.toml"
+        site.write_text(f'[webhooks.pager]\nurl = "{receiver.url}"\nsecret = "{SECRET}"')
+        with Process("demo", "--port", 0, "--beds", 10, site=site) as demo:
+            assert (demo.wait(30), "unset SEPSI_SITE" in demo.output) == (1, True)

@@ -43,8 +43,12 @@ def demo(
     # Nothing meant for a real deployment may reach the demo, least of all its database.
     for name in [name for name in os.environ if name.upper().startswith("SEPSI_")]:
         del os.environ[name]
-    if load_site(site).sources:
-        raise ConfigurationError("The demo takes no site file that names real sources.")
+    real = load_site(site)
+    if real.sources or real.webhooks or real.cds_clients:
+        raise ConfigurationError(
+            "The demo takes no site file that names real sources, webhooks or CDS clients. "
+            "Leave out --site and unset SEPSI_SITE."
+        )
     try:
         listener = serving.listen(host, DEFAULT_PORT if port is None else port)
     except ConfigurationError:

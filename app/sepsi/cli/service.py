@@ -81,18 +81,23 @@ def cycle(site: SiteOption = None) -> None:
     from contextlib import closing
 
     from sepsi.monitor.cycle import Cycle
+    from sepsi.monitor.delivery.outlets import enrol_targets
     from sepsi.monitor.lineup import Lineup
+    from sepsi.monitor.workflow import keep_watch
     from sepsi.site import load_site
     from sepsi.store.database import Unreachable, connect, open_database
 
     settings = checked_settings(site=site)
     _require_sources(settings)
-    lineup, complete = Lineup(load_site(settings.site)), True
+    hospital = load_site(settings.site)
+    lineup, complete = Lineup(hospital), True
     with connect(open_database(settings)) as connection:
+        enrol_targets(connection, settings)  # so that `sepsi serve` sends what is raised here
         for name, fhir in settings.connections().items():
             try:
                 with closing(Cycle(settings, name, fhir, lineup)) as runner:
                     report = runner.run(connection)
+                keep_watch(connection, hospital, settings.clock.now())
             except Unreachable:
                 raise DatabaseError("Lost PostgreSQL. The next cycle finishes this one.") from None
             typer.echo(

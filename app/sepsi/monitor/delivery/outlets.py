@@ -26,6 +26,11 @@ def alert_targets(settings: Settings) -> dict[str, str | None]:
     }
 
 
+def enrol_targets(connection: Connection, settings: Settings) -> None:
+    """From here on, every change to a `high` alert is kept for them until it is sent."""
+    outbox.enrol(connection, alert_targets(settings), time.time())
+
+
 def couriers(settings: Settings) -> list[Courier]:
     webhooks, servers = settings.webhooks(), settings.connections()
     return [
@@ -50,7 +55,7 @@ def start_outlets(settings: Settings, address: str, stop: threading.Event) -> No
     targets, enrolled = alert_targets(settings), threading.Event()
 
     def enrol(connection: Connection) -> None:
-        outbox.enrol(connection, targets, time.time())
+        enrol_targets(connection, settings)
         outbox.forget_targets(connection, time.time() - GIVE_UP_AFTER)
         enrolled.set()
 
