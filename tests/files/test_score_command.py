@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from sepsi.cli.main import main
+from sepsi.cli.reports import check_report
+from sepsi.errors import InputError
 from sepsi.simulator.resources import blood_pressure, patient
 from tests.support.charts import at, bundle, observed, stay
 
@@ -20,6 +22,7 @@ RECORD = [
     blood_pressure(96, 60, at(2), patient="p"),
 ]
 LINES = "".join(json.dumps(resource) + "\n" for resource in RECORD).encode()
+ENTRIES = [json.dumps({"resource": resource}) for resource in RECORD]
 SITE = '[codes."urn:x"]\nRR = "respiratory_rate"\n'
 
 
@@ -54,8 +57,11 @@ def output(*columns):
         {"in/a.ndjson": LINES.replace(b"\n", b"\r\n\r\n"), "in/none.ndjson": b""},
         {"in/a.ndjson.gz": gzip.compress(LINES), "in/manifest.json": "{}", "in/notes.txt": "x"},
         {f"in/{9 - n}.json": json.dumps(resource) for n, resource in enumerate(RECORD)},
+        {"in/a.json": '{"resourceType": "Bundle", "entry": [\n' + ",\n".join(ENTRIES) + "\n]}"},
+        {"in/a.ndjson": LINES.replace(b"{", b"{" + b" " * 9_000_000, 1)},
+        {"in/a.ndjson": LINES, "in/.ipynb_checkpoints/a.json": "{}"},
     ],
-    ids=["bundle", "array", "ndjson", "export", "one each"],
+    ids=["bundle", "array", "ndjson", "export", "one each", "streamed", "long line", "hidden"],
 )
 def test_every_kind_of_file_gives_the_same_table(score, files):
     status, said = score(files | {"site.toml": SITE}, "in", "--site", "site.toml", "--inputs")
@@ -65,6 +71,33 @@ def test_every_kind_of_file_gives_the_same_table(score, files):
         ("e", "1", "2024-03-01T01:00:00Z", "limited", "0", "2", "4", ""),
         ("e", "2", "2024-03-01T02:00:00Z", "ok", "2", "3", "7", "72"),
     ]
+
+
+def test_a_linked_folder_is_read_and_none_twice(score):
+    for folder in ("in/2024", "elsewhere"):
+        Path(folder).mkdir(parents=True)
+    for link, target in {"0": "2024", "2023": "../elsewhere", "2024/up": ".."}.items():
+        Path("in", link).symlink_to(target)
+    assert score({"in/2024/a.psv": "HR\n80", "elsewhere/b.psv": "HR\n90"}, "in")[0] == 0
+    assert sorted(output("encounter")) == [("a",), ("b",)]
+
+
+def test_a_file_that_cannot_be_reached_is_named(score):
+    Path("in").mkdir()
+    Path("in/b.psv").symlink_to("gone")
+    assert score({"in/a.psv": "HR\n80"}, "in") == (
+        1,
+        "Error: in/b.psv: No such file or directory\n",
+    )
+    assert score({}, "x" * 300) == (1, f"Error: {'x' * 300}: File name too long.\n")
+
+
+def test_no_output_replaces_a_file_in_an_input_folder(score):
+    status, said = score({"in/a.ndjson": LINES, "in/b.json": "[]"}, "in", "-o", "in/a.ndjson")
+    assert (status, "both an input" in said, Path("in/a.ndjson").read_bytes()) == (1, True, LINES)
+    with pytest.raises(InputError, match="would overwrite"):
+        check_report(Path("in/b.html"), [Path("in")])
+    assert [score({}, "in", "-o", "in/out.csv")[0] for _ in range(2)] == [0, 0]
 
 
 def test_a_psv_file_gives_a_row_for_each_of_its_own(score):

@@ -43,3 +43,8 @@ def main() -> None:
     except SepsiError as error:
         note(f"Error: {error}")
         raise SystemExit(1) from None
+    except OSError as error:
+        if error.filename is None:
+            raise
+        note(f"Error: {error.filename}: {error.strerror}.")
+        raise SystemExit(1) from None

@@ -22,12 +22,13 @@ ColumnsOption = Annotated[
 
 def check_report(output: Path, inputs: list[Path]) -> None:
     """Called before the long work, so that none of it is wasted."""
+    from sepsi.files.loading import is_input
     from sepsi.risk.model import CARD_FILE
 
     if output.suffix.lower() != ".html":
         raise InputError("--output must end in .html.")
     figures = output.with_suffix(".json")
-    if figures.name == CARD_FILE or figures.resolve() in [path.resolve() for path in inputs]:
+    if figures.name == CARD_FILE or is_input(figures, inputs):
         raise InputError(f"The report would overwrite {figures}. Choose another name.")
 
 

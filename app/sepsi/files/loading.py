@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import zlib
 from codecs import BOM_UTF8
 from collections import Counter
@@ -29,20 +30,38 @@ def find_files(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist.")
-        inside = [path]
-        if path.is_dir():
-            inside = sorted(
-                each
-                for each in path.rglob("*")
-                if _suffix(each) in (*FHIR_SUFFIXES, ".psv")
-                and not each.name.startswith(".")
-                and each.is_file()
-            )
+        inside = sorted(_data_files(path, set())) if path.is_dir() else [path]
         if not inside:
             raise InputError(f"{path} holds no .json, .ndjson or .psv files.")
         found |= {each.absolute(): each for each in inside}
     files = list(found.values())
     return [f for f in files if _suffix(f) != ".psv"], [f for f in files if _suffix(f) == ".psv"]
+
+
+def is_input(path: Path, inputs: Sequence[Path]) -> bool:
+    """Whether writing to a path would destroy one of the files that a command reads."""
+    target = path.resolve()
+    return any(
+        target == given or (_is_data(target) and target.is_file() and given in target.parents)
+        for given in map(Path.resolve, inputs)
+    )
+
+
+def _is_data(path: Path) -> bool:
+    return _suffix(path) in (*FHIR_SUFFIXES, ".psv")
+
+
+def _data_files(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    """`rglob` would leave out a linked or unreadable folder without a word."""
+    visited.add(folder.resolve())
+    with os.scandir(folder) as listing:
+        entries = [entry for entry in listing if not entry.name.startswith(".")]
+    for entry in sorted(entries, key=lambda each: (each.is_symlink(), each.name)):
+        path = folder / entry.name
+        if not entry.is_dir():
+            yield from filter(_is_data, [path])
+        elif path.resolve() not in visited:
+            yield from _data_files(path, visited)
 
 
 def load(paths: Sequence[Path], site: Site, progress: Progress = iter) -> list[Cohort]:
@@ -64,10 +83,11 @@ def feed_fhir_file(
 ) -> None:
     """Hands over one JSON document whole, and NDJSON a block of lines at a time."""
     with opened(path) as stream:
-        lines = stream.readlines(_BLOCK)
+        lines = stream.readlines(_BLOCK) + stream.readlines(100)  # one line may fill the block
         lines[:1] = [line.removeprefix(BOM_UTF8) for line in lines[:1]]
         filled = [line.strip() for line in lines[:100] if line.strip()][:2]
-        if len(filled) == 2 and all(line[:1] == b"{" for line in filled):
+        # A Bundle that is written an entry to a line also starts each with a brace.
+        if [line[:1] for line in filled] == [b"{", b"{"] and filled[0][-1:] not in b"[,":
             while lines:
                 add_lines(lines)
                 lines = stream.readlines(_BLOCK)
