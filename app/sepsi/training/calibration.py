@@ -73,7 +73,13 @@ def _at_operating_point(card: Card, data: Dataset, risk: Floats, goal: Goal) -> 
         hours = "non-septic"
     else:
         # Withheld hours count as missed, as they do in the report.
-        threshold = thresholds.for_sensitivity(served(data, risk, 1).value[data.label], goal.value)
+        positives = served(data, risk, 1).value[data.label]
+        if (most := (positives > 0).mean()) < goal.value:
+            raise InputError(
+                f"Only {most:.1%} of the septic hours have a score, so no threshold reaches a "
+                f"sensitivity of {goal.value:g}. Choose a lower one."
+            )
+        threshold = thresholds.for_sensitivity(positives, goal.value)
         hours = "septic"
     basis = f"a {goal.kind} of {goal.value:g} over the {hours} hours of the calibration data"
     return structs.replace(card, threshold=threshold, threshold_basis=basis)
