@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -36,7 +37,17 @@ def _documents(path: Path) -> Iterator[Resource]:
             document = msgspec.json.decode(text)
         except UNREADABLE:
             raise InputError(f"{path}: not UTF-8 JSON") from None
+        document = _without_nulls(document) if b"null" in text else document
         yield from document if isinstance(document, list) else [document]
+
+
+def _without_nulls(value: Any) -> Any:
+    """FHIR forbids them, but exports write them for what is absent."""
+    if isinstance(value, dict):
+        return {name: _without_nulls(each) for name, each in value.items() if each is not None}
+    if isinstance(value, list):
+        return [_without_nulls(each) for each in value if each is not None]
+    return value
 
 
 def _physionet(files: Sequence[Path]) -> Iterator[Resource]:
