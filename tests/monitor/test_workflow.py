@@ -171,6 +171,18 @@ def test_a_silenced_alert_is_voiced_when_the_patient_moves_to_a_live_ward(ward):
     assert (event["change"], event["alert"]["ward"]) == ("unsilenced", "Ward B")
 
 
+def test_a_high_alert_is_not_hushed_by_a_move_to_a_silent_ward(ward):
+    sepsi = ward('silent_wards = ["Ward B"]')
+    moved = START + 1.2 * HOUR
+    sepsi.admit("s", locations=[("a", START, moved), ("b", moved, None)])
+
+    sepsi.cycle(2)
+    wait_until(sepsi, 2)
+
+    events = sepsi.get("/v1/alerts", priority="high")["items"]
+    assert [event["change"] for event in events] == ["raised", "escalated"]
+
+
 def test_a_cursor_still_finds_new_alerts_after_the_database_is_restored(deploy):
     lost, restored = deploy(), deploy()  # the second stands for a backup from before any alert
     for name in "abc":

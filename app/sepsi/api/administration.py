@@ -1,6 +1,5 @@
 """The pushed census and the audit trail."""
 
-from codecs import BOM_UTF8
 from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
@@ -11,6 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from typing_extensions import TypedDict
 
 from sepsi.api.access import Gate
+from sepsi.api.bodies import admitted_body
 from sepsi.api.problems import GUARDED, problems
 from sepsi.api.responses import Cursor, Filter, Limit, Source, example, json_response
 from sepsi.api.service import Service
@@ -107,14 +107,7 @@ def audit_trail(
 
 
 async def _body(request: Request, gate: Gate, model: type[Body]) -> Body:
-    """A census may be large, so it is read only once the caller is known."""
-
-    def admit() -> None:
-        with gate.admit("admin"):
-            pass
-
-    await run_in_threadpool(admit)
-    body = (await request.body()).removeprefix(BOM_UTF8)
+    body, _ = await admitted_body(request, gate, "admin", lambda _: None)
     try:
         return await run_in_threadpool(model.model_validate_json, body)
     except ValidationError as error:

@@ -21,7 +21,8 @@ from sepsi.api import (
 )
 from sepsi.api.board import add_board
 from sepsi.api.cds import routes as cds
-from sepsi.api.cds.callers import Callers, CrossOrigin
+from sepsi.api.cds.callers import Callers
+from sepsi.api.cds.cross_origin import CrossOrigin
 from sepsi.api.middleware import Guard
 from sepsi.api.problems import handle_errors
 from sepsi.api.responses import show_examples

@@ -1,6 +1,5 @@
 """Scores for a Bundle that the caller sends. Nothing is stored."""
 
-from codecs import BOM_UTF8
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -9,6 +8,7 @@ from typing_extensions import TypedDict
 
 from sepsi.api import examples
 from sepsi.api.access import Gate
+from sepsi.api.bodies import admitted_body, feed_fhir_body
 from sepsi.api.problems import GUARDED, problems
 from sepsi.api.responses import example, json_response
 from sepsi.api.scores import Inputs
@@ -100,22 +100,15 @@ async def score_bundle(
     ] = False,
 ) -> Response:
     """Score every hour of the stays in a FHIR R4 Bundle. Nothing is stored."""
-
-    def admitted() -> Scorer:
-        with gate.admit("reader") as caller:
-            return gate.service.lineup.scorer(caller.db)
-
-    scorer = await run_in_threadpool(admitted)
-    body = (await request.body()).removeprefix(BOM_UTF8)
+    body, scorer = await admitted_body(
+        request, gate, "reader", lambda caller: gate.service.lineup.scorer(caller.db)
+    )
     return await run_in_threadpool(_score, body, gate.service.site, scorer, inputs, explain)
 
 
 def _score(body: bytes, site: Site, scorer: Scorer, inputs: bool, explained: bool) -> Response:
     reader = Reader(site)
-    try:
-        reader.add_json(body)
-    except InputError as error:
-        raise InputError(f"The body is unusable: {error}.") from None
+    feed_fhir_body(body, reader.add_json)
     cohort = reader.cohort()
     if not cohort.stays:
         raise InputError(

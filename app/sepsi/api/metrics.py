@@ -10,8 +10,7 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from sepsi.api.service import Service
-from sepsi.clinical.measurements import HOUR
-from sepsi.clinical.status import STALE_AFTER_HOURS, STATUSES
+from sepsi.clinical.status import STATUSES
 from sepsi.monitor.health import feed_health, source_states
 from sepsi.store import metrics as stored
 from sepsi.store.database import Connection, Unreachable
@@ -105,7 +104,7 @@ def _present(service: Service, db: Connection) -> Iterator[Found]:
     settings, now = service.settings, service.settings.clock.now()
     yield "sepsi_cycle_interval_seconds", {}, 60 * settings.interval_minutes
     states = source_states(db, service.connections)
-    counts = {row[:2]: row[2] for row in stored.stay_counts(db, now - STALE_AFTER_HOURS * HOUR)}
+    counts = {row[:2]: row[2] for row in stored.stay_counts(db, service.stale_before())}
     for state, health in zip(states, feed_health(settings, states)["sources"], strict=True):
         source = {"source": state.name}
         yield "sepsi_feed_ok", source, health["state"] == "ok"

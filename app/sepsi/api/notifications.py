@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from sepsi.api.access import Gate
+from sepsi.api.access import Caller, Gate
+from sepsi.api.bodies import admitted_body
 from sepsi.api.problems import GUARDED, problems
 from sepsi.api.responses import PRINTABLE
 from sepsi.errors import NotFoundError
@@ -27,17 +28,16 @@ async def notify(request: Request, gate: Gate, source: _SourceName, patient: _Pa
     """Ask for a pull now. A resource may be sent, here or under this address as `TYPE/ID`; it
     only says whom to pull."""
 
-    def check() -> None:
-        with gate.admit("notifier") as caller:
-            if source not in (each.name for each in gate.service.sources(caller.db)):
-                raise NotFoundError("No source has this name.")
+    def check(caller: Caller) -> None:
+        if source not in (each.name for each in gate.service.sources(caller.db)):
+            raise NotFoundError("No source has this name.")
 
     def ask(body: bytes) -> None:
         with gate.service.database() as db:
             request_pull(db, source, measured_patients(body) or [url_name(patient, "Patient")])
 
-    await run_in_threadpool(check)
-    await run_in_threadpool(ask, await request.body())
+    body, _ = await admitted_body(request, gate, "notifier", check)
+    await run_in_threadpool(ask, body)
 
 
 # A server that sends the resource treats the endpoint as the base address of another FHIR server.

@@ -9,8 +9,6 @@ from sepsi.api.access import Caller, Gate
 from sepsi.api.problems import GUARDED, problems
 from sepsi.api.responses import Filter, Id, Source, json_response
 from sepsi.api.service import Service
-from sepsi.clinical.measurements import HOUR
-from sepsi.clinical.status import STALE_AFTER_HOURS
 from sepsi.errors import ConflictError, InputError, NotFoundError
 from sepsi.fhir.references import url_name
 from sepsi.store import resources
@@ -110,8 +108,7 @@ def _find(service: Service, caller: Caller, kind: Kind, keys: object, by_id: boo
     if kind == "Flag":
         found = resources.flags(caller.db, "uid" if by_id else "stay", keys)
     else:
-        stale_before = service.settings.clock.now() - STALE_AFTER_HOURS * HOUR
-        found = resources.risks(caller.db, "uid" if by_id else "pk", keys, stale_before)
+        found = resources.risks(caller.db, "uid" if by_id else "pk", keys, service.stale_before())
     if found:
         caller.audit("read_fhir", ((each.source, each.patient) for each in found), kind)
     return found

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from fastapi import Request
 
 from sepsi.api.oidc import Provider
+from sepsi.clinical.measurements import HOUR
+from sepsi.clinical.status import STALE_AFTER_HOURS
 from sepsi.monitor.delivery.outlets import alert_targets
 from sepsi.monitor.health import feed_health, source_states
 from sepsi.monitor.lineup import Lineup
@@ -27,9 +29,10 @@ class Service:
         self.connections = settings.connections()
         self.alert_targets = list(alert_targets(settings))
         self.lineup = Lineup(self.site)
-        self.provider = settings.oidc and Provider(
-            settings.oidc, settings.secret("oidc.client_secret"), str(settings.public_url)
-        )
+        self.provider: Provider | None = None
+        if settings.oidc:
+            secret = settings.secret("oidc.client_secret")
+            self.provider = Provider(settings.oidc, secret, str(settings.public_url))
         self._pool = open_pool(address)
         self.recent_keys: dict[str, tuple[float, Identity]] = {}  # with when each was looked up
         self._states: tuple[float, list[SourceState]] = (0, [])
@@ -53,6 +56,10 @@ class Service:
             states = source_states(connection, self.connections)
             self._states = time.monotonic() + _STATES_LAST, states
         return self._states[1]
+
+    def stale_before(self) -> float:
+        """A stay whose last vital sign is no later than this is stale."""
+        return self.settings.clock.now() - STALE_AFTER_HOURS * HOUR
 
     def public_url(self, request: Request) -> str:
         return str(self.settings.public_url or request.base_url).rstrip("/")

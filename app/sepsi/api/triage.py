@@ -1,7 +1,6 @@
 """A child's likely outcome at emergency triage, from the site's own model. Nothing is stored."""
 
 import math
-from codecs import BOM_UTF8
 from collections.abc import Mapping
 from typing import Any, Literal, NotRequired
 
@@ -10,7 +9,8 @@ from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 from typing_extensions import TypedDict
 
-from sepsi.api.access import Gate
+from sepsi.api.access import Caller, Gate
+from sepsi.api.bodies import admitted_body, feed_fhir_body
 from sepsi.api.problems import GUARDED, problems
 from sepsi.api.responses import example, json_response
 from sepsi.clinical.hours import ADULT_AGE
@@ -106,16 +106,15 @@ _ANSWER = TriageAnswer(
 async def triage(request: Request, gate: Gate) -> Response:
     """Classify a child at triage, from a Bundle or plain values. 409 until a model is promoted."""
 
-    def admitted() -> TriageModel | None:
-        with gate.admit("reader") as caller:
-            return gate.service.lineup.triage(caller.db)
-
-    if (model := await run_in_threadpool(admitted)) is None:
+    def installed(caller: Caller) -> TriageModel:
+        if model := gate.service.lineup.triage(caller.db):
+            return model
         raise ConflictError(
             "No triage model is installed, and Sepsi ships none. Train one on your own visits "
             "with `sepsi train --recipe triage`, then run `sepsi models promote FOLDER`."
         )
-    body = (await request.body()).removeprefix(BOM_UTF8)
+
+    body, model = await admitted_body(request, gate, "reader", installed)
     return await run_in_threadpool(_answer, body, gate.service.site, model)
 
 
@@ -141,10 +140,7 @@ def _answer(body: bytes, site: Site, model: TriageModel) -> Response:
 
 def _of_bundle(body: bytes, site: Site, model: TriageModel) -> tuple[list[Triaged], dict[str, int]]:
     reader = TriageReader(site)
-    try:
-        reader.add_json(body)
-    except InputError as error:
-        raise InputError(f"The body is unusable: {error}.") from None
+    feed_fhir_body(body, reader.add_json)
     visits, rejected = reader.visits(last_only=True, most_patients=MOST_PATIENTS)
     if not visits:
         raise InputError(

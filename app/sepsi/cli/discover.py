@@ -8,7 +8,6 @@ import typer
 from sepsi.cli.console import SiteOption, note, print_table, progress
 from sepsi.cli.labelled import LabelsOption, read_dataset
 from sepsi.cli.reports import ColumnsOption, OutcomeOption, ReportOption, check_report, write_report
-from sepsi.errors import InputError
 
 
 def discover(
@@ -37,12 +36,8 @@ def discover(
     from sepsi.training.discovery.study import from_stays, from_table
 
     check_report(output, paths)
-    if table := only_table(paths):
-        if labels:
-            raise InputError("A table holds its own outcome, so it takes no --labels.")
+    if table := only_table(paths, labels, bool(outcome or columns)):
         study = from_table(table, load_column_map(columns, outcome))
-    elif outcome or columns:
-        raise InputError("--outcome and --columns apply to a table, which ends in .csv or .tsv.")
     else:
         study = from_stays(read_dataset(paths, load_site(site), labels), hours)
     note(

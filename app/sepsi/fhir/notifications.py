@@ -2,6 +2,7 @@
 
 import msgspec
 
+from sepsi.fhir.decoding import UNREADABLE
 from sepsi.fhir.references import target
 from sepsi.fhir.wire import Reference
 
@@ -23,7 +24,7 @@ def measured_patients(body: bytes) -> set[str]:
     """Those with new measurements. Empty unless the notification holds nothing else."""
     try:
         outer = msgspec.json.decode(body, type=_Resource)
-    except (msgspec.DecodeError, UnicodeError):
+    except UNREADABLE:
         return set()
     resources = [each.resource for each in outer.entry] or [outer]
     patients = {

@@ -6,6 +6,7 @@ from urllib.parse import urljoin, urlsplit
 import msgspec
 
 from sepsi.errors import FhirError
+from sepsi.fhir.decoding import UNREADABLE
 
 _EPIC_PAGING_EXPIRED = "4113"
 # Matched by hand because URL parsers refuse what some proxies write, such as a doubled port.
@@ -83,7 +84,7 @@ def is_failure(outcome: bytes) -> bool:
     """Whether an OperationOutcome holds more than warnings. An unreadable one does."""
     try:
         issues = msgspec.json.decode(outcome, type=_Resource).issue
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    except UNREADABLE:
         return True
     return any(issue.failed for issue in issues or ())
 

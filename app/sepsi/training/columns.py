@@ -62,13 +62,17 @@ def load_column_map(path: Path | None, outcome: str | None = None) -> ColumnMap:
     return msgspec.structs.replace(mapping, outcome=outcome or mapping.outcome)
 
 
-def only_table(paths: Sequence[Path]) -> Path | None:
-    """The table, if that is what a command was given."""
+def only_table(paths: Sequence[Path], labels: Path | None, mapped: bool) -> Path | None:
+    """The table, if that is what a command was given. `mapped`: with options for its columns."""
     tables = [
         path for path in paths if path.name.lower().removesuffix(".gz").endswith(TABLE_SUFFIXES)
     ]
     if tables and len(paths) > 1:
         raise InputError("Give one table, and no other data beside it.")
+    if tables and labels:
+        raise InputError("A table holds its own outcome, so it takes no --labels.")
+    if mapped and not tables:
+        raise InputError("--outcome and --columns apply to a table, which ends in .csv or .tsv.")
     return tables[0] if tables else None
 
 

@@ -1,4 +1,4 @@
-"""Summaries and charts of SHAP values and rankings, for reports on tables of cases."""
+"""Summaries and charts of SHAP values, for reports on tables of cases."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,9 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from sepsi.clinical.arrays import Floats
-from sepsi.training.evaluation.charts import WHOLE, stepped
-from sepsi.training.metrics import Ranking
-from sepsi.training.plots import COLOURS, GREY, Axis, as_address, line_chart, styled
+from sepsi.training.plots import COLOURS, GREY, as_address, styled
 
 MOST_BARS, BINS = 20, 10
 
@@ -25,24 +23,6 @@ def shap_summary(names: Sequence[str], shap: Floats, values: Floats) -> dict[str
         trend = float(np.corrcoef(x, y)[0, 1]) if varies else np.nan
         summary[names[at]] = {"mean_absolute": float(size[at]), "trend": trend}
     return summary
-
-
-def curve_charts(rankings: Mapping[str, Ranking]) -> dict[str, str]:
-    curves = {name: ranking.curves() for name, ranking in rankings.items()}
-    sensitivity = Axis("Sensitivity", "share", WHOLE)
-    return {
-        "roc": line_chart(
-            {name: (c["fall_out"], c["sensitivity"]) for name, c in curves.items()},
-            Axis("False positive rate", "share", WHOLE),
-            sensitivity,
-            {"Chance": ([0, 1], [0, 1])},
-        ),
-        "precision": line_chart(
-            {name: stepped(c["sensitivity"], c["precision"]) for name, c in curves.items()},
-            sensitivity,
-            Axis("Positive predictive value", "share", (0, None)),
-        ),
-    }
 
 
 def bar_chart(sizes: Mapping[str, float], title: str) -> str:

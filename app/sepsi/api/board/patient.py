@@ -73,7 +73,7 @@ def patient_page(
         stay=standing,
         details=stay,
         axis=axis,
-        risk=axis.risk(standing.times, standing.values, lead and lead.threshold),
+        risk=axis.risk(standing.times, standing.values, standing.threshold),
         strips=axis.strips(samples),
         reasons=reasons,
         leading=leading,

@@ -9,7 +9,6 @@ from sepsi.api.scores import stay_scores
 from sepsi.api.service import Service
 from sepsi.clinical.arrays import Floats
 from sepsi.clinical.measurements import HOUR
-from sepsi.clinical.status import STALE_AFTER_HOURS
 from sepsi.risk.scorer import Definition
 from sepsi.store.database import Connection
 from sepsi.store.scores import Scored, load_layout
@@ -27,6 +26,10 @@ class Standing:
     @property
     def lead(self) -> Definition | None:
         return self.definitions.get(self.view["lead"] or "")
+
+    @property
+    def threshold(self) -> float | None:
+        return self.lead.threshold if self.lead else None
 
     @property
     def risk(self) -> Score | None:
@@ -47,14 +50,10 @@ class Standing:
         return not self.view["overdue"] and self.view["status"] != "stale"
 
 
-def stale_before(service: Service) -> float:
-    return service.settings.clock.now() - STALE_AFTER_HOURS * HOUR
-
-
 def standing_of(service: Service, db: Connection, hours: list[Scored]) -> Standing:
     """`hours` are one stay's, oldest first."""
     latest = hours[-1]
-    view = stay_scores(service, db, [latest], True, stale_before(service))[0]
+    view = stay_scores(service, db, [latest], True, service.stale_before())[0]
     definitions: dict[str, Definition] = {}
     times: list[int] = []
     values = [np.empty(0)]

@@ -10,7 +10,7 @@ from fastapi import Query, Request, Response
 from sepsi.api.board.browser import Visitor
 from sepsi.api.board.charts import Axis, Plot
 from sepsi.api.board.pages import page_router, render
-from sepsi.api.board.standing import Standing, stale_before, standing_of
+from sepsi.api.board.standing import Standing, standing_of
 from sepsi.api.responses import PRINTABLE
 from sepsi.clinical.measurements import HOUR, hour_of
 from sepsi.clinical.status import STALE_AFTER_HOURS
@@ -74,7 +74,7 @@ def ward_board(
     end = hour_of(int(service.settings.clock.now())) * HOUR
     axis = Axis(end - TREND_HOURS * HOUR, end)
     with visitor.admit("reader") as caller:
-        db, limits = caller.db, (stale_before(service), overdue_before(service.settings))
+        db, limits = caller.db, (service.stale_before(), overdue_before(service.settings))
         groups = _grouped(db, board.placings(db, ward or None, *limits))
         pages = max(-(-len(groups[group]) // PAGE_SIZE), 1) if group else 1
         page = min(page, pages)
@@ -89,7 +89,7 @@ def ward_board(
         lines = {}
         for pk, rows in hours.items():
             stay = standing_of(service, db, rows)
-            trend = axis.risk(stay.times, stay.values, stay.lead and stay.lead.threshold)
+            trend = axis.risk(stay.times, stay.values, stay.threshold)
             lines[pk] = Line(stay, trend, leading.get((stay.row.source, stay.row.encounter)))
         patients = ((rows[0].source, rows[0].patient) for rows in hours.values())
         request.app.state.looks.record(caller, "view_board", patients)

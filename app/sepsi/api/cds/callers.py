@@ -8,8 +8,6 @@ from pathlib import Path
 import msgspec
 from joserfc import jwk
 from joserfc.errors import JoseError
-from starlette.middleware.cors import CORSMiddleware
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sepsi.api import tokens
 from sepsi.api.access import Caller, Gate
@@ -74,17 +72,3 @@ class Callers:
             if not spend_token(db, issuer, jti, int(claims["exp"]) + 2 * tokens.LEEWAY, now):
                 raise UnauthenticatedError("The token has been used before.")
             yield Caller(Identity(f"cds:{name}", "clinician", f"cds:{name}"), db), client.source
-
-
-class CrossOrigin:
-    """Lets the named origins call CDS Hooks from a browser, and nothing else."""
-
-    def __init__(self, app: ASGIApp, origins: list[str]) -> None:
-        self._app = app
-        self._shared = CORSMiddleware(
-            app, origins, ("GET", "POST"), ("Authorization", "Content-Type")
-        )
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        shared = scope.get("path", "").startswith(PREFIX)
-        await (self._shared if shared else self._app)(scope, receive, send)

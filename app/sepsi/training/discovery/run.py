@@ -9,6 +9,7 @@ import numpy as np
 from sepsi.clinical.arrays import Bools, Floats, Ints
 from sepsi.errors import InputError
 from sepsi.training.bootstrap import bootstrap
+from sepsi.training.curves import curve_charts
 from sepsi.training.dataset import Progress, silently
 from sepsi.training.discovery import screening
 from sepsi.training.discovery.nested import (
@@ -20,7 +21,7 @@ from sepsi.training.discovery.nested import (
     outer_fold,
 )
 from sepsi.training.discovery.study import ALL, Study, matching
-from sepsi.training.importance import bar_chart, curve_charts, dependence_chart, shap_summary
+from sepsi.training.importance import bar_chart, dependence_chart, shap_summary
 from sepsi.training.metrics import Ranking
 from sepsi.training.partition import folds
 from sepsi.training.report import render

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from sepsi.clinical.arrays import Floats
+from sepsi.training.curves import precision_chart, roc_chart
 from sepsi.training.evaluation.contest import CLOCK
 from sepsi.training.plots import Axis, Line, line_chart
-
-WHOLE = (0, 1.01)
 
 
 def charts(
@@ -21,18 +20,11 @@ def charts(
         return line_chart(scores, x, y, {labels[CLOCK]: lines[CLOCK]})
 
     drawn = {}
-    sensitivity = Axis("Sensitivity", "share", WHOLE)
     for view, by_score in curves.items():
-        drawn[f"{view}_roc"] = compare(
-            {name: (c["fall_out"], c["sensitivity"]) for name, c in by_score.items()},
-            Axis("False positive rate", "share", WHOLE),
-            sensitivity,
-        )
-        drawn[f"{view}_precision"] = compare(
-            {name: stepped(c["sensitivity"], c["precision"]) for name, c in by_score.items()},
-            sensitivity,
-            Axis("Positive predictive value", "share", (0, None)),
-        )
+        scores = {labels[name]: each for name, each in by_score.items() if name != CLOCK}
+        clock = {labels[CLOCK]: by_score[CLOCK]}
+        drawn[f"{view}_roc"] = roc_chart(scores, clock)
+        drawn[f"{view}_precision"] = precision_chart(scores, clock)
     days, model = hourly["by_day"], results["model"]["name"]
     drawn["by_day"] = line_chart(
         {labels[model]: (range(len(days)), [day["flagged"][model] for day in days])},
@@ -65,8 +57,3 @@ def charts(
             Axis("Septic stays flagged so far", "share", (0, None)),
         )
     return drawn
-
-
-def stepped(sensitivity: Floats, precision: Floats) -> Line:
-    """A straight line between two cut-offs would promise precision that no cut-off has."""
-    return sensitivity.repeat(2)[:-1], precision.repeat(2)[1:]

@@ -8,7 +8,8 @@ from sepsi.clinical.arrays import Bools, Floats
 from sepsi.clinical.triage import NONE, label_of
 from sepsi.risk.triage import TriageModel, choose
 from sepsi.training.bootstrap import bootstrap
-from sepsi.training.importance import bar_chart, curve_charts, dependence_chart, shap_summary
+from sepsi.training.curves import curve_charts
+from sepsi.training.importance import bar_chart, dependence_chart, shap_summary
 from sepsi.training.metrics import Ranking, rates, ratio
 from sepsi.training.report import render
 from sepsi.training.triage.visits import Visits

@@ -57,9 +57,7 @@ class Visits:
 def load_visits(
     paths: Sequence[Path], site: Site, labels: Path | None, mapping: ColumnMap, progress: Progress
 ) -> Visits:
-    if table := only_table(paths):
-        if labels:
-            raise InputError("A table holds its own outcome, so it takes no --labels.")
+    if table := only_table(paths, labels, mapping != ColumnMap()):
         mapping = msgspec.structs.replace(mapping, outcome=mapping.outcome or "outcome")
         cases = read_cases(table, mapping, lambda value: _class(value, mapping), VARIABLES)
         if "age" not in cases.variables or cases.variables.keys().isdisjoint(VITAL_SIGNS):
@@ -70,8 +68,6 @@ def load_visits(
         if worded := [n for n in cases.variables if "=" in n and n.split("=")[0] in VARIABLES]:
             raise InputError(f"{worded[0].split('=')[0]} must be numbers; `values` can recode it.")
         notes = [f"Not used: column {name}. {why}." for name, why in cases.left_out.items()]
-    elif mapping != ColumnMap():
-        raise InputError("--outcome and --columns apply to a table, which ends in .csv or .tsv.")
     else:
         cases, notes = _from_fhir(paths, site, labels, progress)
     return _eligible(cases, notes)

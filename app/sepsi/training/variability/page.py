@@ -1,6 +1,7 @@
 """The study's report, beside the paper's figures."""
 
 from sepsi.risk.variability_features import MEASURES, SIGNS
+from sepsi.training.curves import roc_chart
 from sepsi.training.plots import Axis, line_chart
 from sepsi.training.report import in_words, render
 from sepsi.training.variability.cases import Cases
@@ -37,12 +38,7 @@ def page(study: Study, cases: Cases) -> str:
 
 
 def _roc(outcomes: dict[str, Outcome]) -> str:
-    return line_chart(
-        {name: (o.curves["fall_out"], o.curves["sensitivity"]) for name, o in outcomes.items()},
-        Axis("False positive rate", "share", (0, 1.01)),
-        Axis("Sensitivity", "share", (0, 1.01)),
-        {"Chance": ([0, 1], [0, 1])},
-    )
+    return roc_chart({name: outcome.curves for name, outcome in outcomes.items()})
 
 
 def _sweep(aurocs: dict[int, float], paper: tuple[float, ...], title: str) -> str:
