@@ -168,8 +168,7 @@ def test_an_explanation_names_what_is_wrong(model):
             "wbc_change",
             "White cell count 8 \u00d710⁹/L; down 6.5 \u00d710⁹/L on the previous result",
         ),
-        ("lactate", "lactate_age", "Lactate 1.1 mmol/L; measured about 2 h ago"),
-        ("temperature", "temperature_age", "Temperature 37.1 °C; measured within the hour"),
+        ("lactate", "lactate_age", "Lactate 1.1 mmol/L; its timing also counts"),
         (
             "ventilation",
             "ventilation_24h",

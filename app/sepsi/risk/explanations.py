@@ -75,11 +75,7 @@ def _reason(contributor: model.Contributor, unit: str) -> str:
     if isnan(value):
         return "no recent value"
     change = f"{'up' if value > 0 else 'down'} {_amount(abs(value), unit)}" if value else "level"
-    # Ages run to the end of the hour, which may be still to come, so minutes would mislead.
-    ago = "within the hour" if value < 1 else f"about {value:.0f} h ago"
-    return contributor.says.format(
-        value=_amount(value, unit), number=_amount(value), change=change, ago=ago
-    )
+    return contributor.says.format(value=_amount(value, unit), number=_amount(value), change=change)
 
 
 def _amount(value: float, unit: str = "", decimals: int = 2) -> str:

@@ -15,8 +15,7 @@ class Feature(NamedTuple):
     about: str  # the signal or fact that it describes; explanations are grouped by this
     values: Floats
     direction: int = 0  # 1: a higher value may only raise the risk; -1: only lower it
-    # How an explanation words it: {value} is in the unit of `about`, {number} has no unit,
-    # {change} is a rise or fall, and {ago} is an age in hours.
+    # How an explanation words it: {value} is in the unit of `about`, {number} has no unit.
     says: str = ""
     charting: bool = False  # it tells when or how often something was measured
 

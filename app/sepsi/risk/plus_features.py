@@ -172,7 +172,7 @@ def _ventilation(hours: Recent) -> Iterator[Feature]:
             f"for about {{number}} of the last {span} h",
         )
         yield Feature(f"ventilation_{span}h", "ventilation", lasted, UP, says, charting=True)
-    since, says = events.hours_since, "last charted {ago}"
+    since, says = events.hours_since, "last charted about {number} h ago"
     yield Feature("ventilation_age", "ventilation", since, DOWN, says, charting=True)
     # In the public data, that these are charted at all means a ventilator.
     only_then = np.where(since < MEMORY, 1, np.nan)
@@ -197,7 +197,8 @@ def _testing(hours: Recent) -> Iterator[Feature]:
         tests, says = (ages < span).sum(axis=0), f"{{number}} kinds in the last {span} h"
         yield Feature(f"tests_{span}h", "laboratory_tests", tests, says=says, charting=True)
     for signal in (*ORDERED, "temperature"):
-        says = "measured {ago}"
+        # No age: it runs to the end of the hour, and would contradict the time shown beside it.
+        says = "its timing also counts"
         yield Feature(f"{signal}_age", signal, hours.age(signal), says=says, charting=True)
     for signal, span in REPEATED.items():
         count, says = (
