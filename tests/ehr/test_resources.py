@@ -65,6 +65,7 @@ def test_scores_are_read_as_a_risk_assessment(hospital):
     assert risk["prediction"][0]["qualitativeRisk"]["coding"][0]["code"] == "high"
     assert risk["method"]["coding"][0]["version"] == lead["version"]
     assert {"text": "qSOFA 2 (alerts at 2)"} in risk["note"]
+    assert sum("%" in note["text"] for note in risk["note"]) == 1  # other models give no risk
     assert risk["occurrenceDateTime"] == "2027-01-01T01:30:00Z"
     assert (risk["subject"], risk["encounter"]) == (
         {"reference": "Patient/p-s"},

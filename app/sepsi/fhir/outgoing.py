@@ -25,11 +25,13 @@ _WITHHELD = {
 }
 
 
-def in_words(label: str, score: Score) -> str:
-    """Such as `SEPSI Score 4.1% (alerts at 3.0%)`."""
+def in_words(label: str, score: Score, *, leads: bool = True) -> str:
+    """Such as `SEPSI Plus 4.1% (alerts at 3.0%)`. Only the lead model's output reads as a risk."""
     value, threshold = score["value"], score.get("threshold")
     if value is None:
         return f"{label} is not given: {_WITHHELD[score['reason']]}"
+    if "version" in score and not leads:
+        return f"{label} {value:.3f} (for comparison, not a risk)"
     form = ".1%" if "version" in score else "g"
     if threshold is None:
         return f"{label} {value:{form}}"
@@ -90,7 +92,7 @@ def risk_assessment(
     """The lead score is the prediction, and the others are notes. Models on trial are left out."""
     lead, scores = hour["lead"], hour["scores"]
     notes = caveats(hour["status"]) + [
-        in_words(labels[name], score)
+        in_words(labels[name], score, leads=name == lead)
         for name, score in scores.items()
         if not score.get("shadow") and (score["value"] is not None or name == lead)
     ]
