@@ -141,7 +141,8 @@ def test_credentials(check):
 
 
 def test_a_wrong_address_or_census(check, server):
-    assert check(url=server.url + "/r4").failures[0].startswith("connection")
+    failure = check(url=server.url + "/r4").failures[0]
+    assert failure.startswith("connection") and "base address" in failure
     assert "no such Group" in check(url=server.url, census="Group/absent").failures[0]
     assert "--patient" in check(url=server.url, census="pushed").failures[0]
     assert check("--patient", "Patient/marker-1", url=server.url, census="pushed").code == 0

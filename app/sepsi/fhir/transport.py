@@ -47,7 +47,8 @@ _ADVICE = {
     "deadline": "the time allowed ran out. Check the server's speed, or raise concurrency.",
     "unauthorized": "not authenticated. Check the token or client credentials.",
     "forbidden": "not permitted. Check the scopes and what this client is registered for.",
-    "not_found": "not found. Check url, and that the server offers this resource type.",
+    "not_found": "not found. Check that url is the FHIR base address, and that the server offers "
+    "this resource type.",
     "rejected": "the request was refused. Check that profile matches the server.",
     "throttled": "too many requests. Lower concurrency, or ask for a larger quota.",
     "server": "the server failed. Check its health and its log.",

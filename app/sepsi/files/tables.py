@@ -100,7 +100,10 @@ def read_table(
                     return _body(header, names, ((reader.line_num, row) for row in reader), spell)
         except csv.Error as error:
             raise InputError(f"not a table ({error})") from None
-    raise InputError(f"no header with the columns {', '.join(required)}; save it as UTF-8 CSV")
+    raise InputError(
+        f"no header with the columns {', '.join(required)}; check their names, "
+        "and that the file is UTF-8 CSV"
+    )
 
 
 def _body(
