@@ -46,6 +46,5 @@ def after(seconds: float) -> Callable[[], bool]:
     return lambda: time.monotonic() > deadline
 
 
-def per_second(url: str, key: str, path: Callable[[], str], seconds: float = 5) -> float:
-    latencies(url, key, path, after(1))
+def per_second(url: str, key: str, path: Callable[[], str], seconds: float = 1.5) -> float:
     return len(latencies(url, key, path, after(seconds))) / seconds

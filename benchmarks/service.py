@@ -2,7 +2,6 @@
 
 import os
 import random
-import socket
 import statistics
 import subprocess
 import sys
@@ -19,6 +18,7 @@ from benchmarks.results import Row, duration, faster, median_seconds
 from benchmarks.stage import Stage, staged
 from sepsi.clinical.measurements import HOUR
 from sepsi.clock import Clock
+from sepsi.serving import listen
 from sepsi.store.database import connect, one
 from sepsi.store.keys import create_key
 from tests.support.processes import serving
@@ -118,29 +118,36 @@ def _latency_during_a_cycle(stage: Stage, api) -> Row:
     )
 
 
+@contextmanager
+def _bare_api(address: str) -> Iterator[str]:
+    with listen("127.0.0.1", 0) as listener:
+        command = [sys.executable, "-m", "uvicorn", "benchmarks.bare_api:app", "--log-level=error"]
+        with subprocess.Popen(
+            [*command, f"--fd={listener.fileno()}"],
+            env=os.environ | {"DATABASE_URL": address},
+            pass_fds=[listener.fileno()],
+        ) as server:
+            try:
+                yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+            finally:
+                server.terminate()
+
+
 def _polling(stage: Stage, api) -> Iterator[Row]:
     with connect(stage.address) as db:
         query = "SELECT seq FROM alert_events ORDER BY seq DESC OFFSET %s LIMIT 1"
         end, earlier = one(db, query, [0]), one(db, query, [5])
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        command = [sys.executable, "-m", "uvicorn", "benchmarks.bare_api:app", "--log-level=error"]
-        with subprocess.Popen(
-            [*command, f"--fd={listener.fileno()}"],
-            env=os.environ | {"DATABASE_URL": stage.address},
-            pass_fds=[listener.fileno()],
-        ) as server:
-            try:
-                url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-                bare = per_second(url, "", lambda: "/")
-            finally:
-                server.terminate()
-    for work, path in {
+    paths = {
         "Polling alerts, none new": lambda: f"/v1/alerts?cursor={end}",
         "Polling alerts, five new": lambda: f"/v1/alerts?cursor={earlier}",
         "A patient's latest scores and inputs": _any_patient(stage, "?limit=1"),
         "A patient's last 24 hours of scores and inputs": _any_patient(stage),
-    }.items():
-        ours = per_second(api.url, api.key, path)
+    }
+    with _bare_api(stage.address) as url:
+        targets = [(url, lambda: "/"), *((api.url, path) for path in paths.values())]
+        # In turns, so that whatever else the machine does falls on all alike.
+        rounds = [[per_second(url, api.key, path) for url, path in targets] for _ in range(6)]
+    bare, *rates = np.median(rounds[1:], axis=0)
+    for work, ours in zip(paths, rates, strict=True):
         work = f"{work}, at {stage.population.stays:,} stays"
         yield Row(work, f"{ours:,.0f}/s", f"`SELECT 1`: {bare:,.0f}/s", ours / bare, at_least=0.5)

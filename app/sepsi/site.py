@@ -28,6 +28,10 @@ class Encounters(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # Listing what to leave out means that an unforeseen class is watched, not missed.
     ignored_classes: tuple[str, ...] = ("AMB", "FLD", "HH", "PRENC", "VR")
 
+    @property
+    def ignored(self) -> set[str]:
+        return {kind.upper() for kind in self.ignored_classes}
+
 
 class Alerts(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     silent: bool = False

@@ -139,7 +139,8 @@ class Alert(StayHeading):
     score: str
     priority: Priority
     state: AlertState
-    """Only `open` asks for attention. `resolved` and `retracted` are final."""
+    """Only `open` asks for attention. `resolved` and `retracted` end it; a later
+    correction can still retract a resolved alert."""
     silent: bool
     """It would be `high`, but its ward is in silent mode."""
     escalated: bool

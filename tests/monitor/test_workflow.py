@@ -198,3 +198,20 @@ def test_a_cursor_still_finds_new_alerts_after_the_database_is_restored(deploy):
 
     assert after == restored.events() != []
     assert not {e["alert"]["id"] for e in after} & {e["alert"]["id"] for e in before["items"]}
+
+
+def test_a_bed_that_cannot_be_read_does_not_lift_the_silence(ward):
+    sepsi = ward('silent_wards = ["Ward A"]')
+    sepsi.store.put(resources.location("bed", "Bed 2", kind="bd", part_of="a"))
+    sepsi.admit("s", locations=[("bed", START, None)])
+    sepsi.server.faults.add("outage", resource_type="Location")
+
+    sepsi.cycle(1.5, expect="incomplete")
+    wait_until(sepsi, 1.5)
+    sepsi.server.faults.clear()
+    sepsi.cycle(2)
+
+    assert sepsi.get("/v1/alerts", priority="high")["items"] == []
+    assert [(s["ward"], s["bed"]) for s in sepsi.get("/v1/scores")["items"]] == [
+        ("Ward A", "Bed 2")
+    ]

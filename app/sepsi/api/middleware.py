@@ -16,7 +16,7 @@ log = structlog.get_logger(__name__)
 
 _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"same-origin")]
 _NOT_CACHED = (b"cache-control", b"no-store")
-_LARGE_BODY_PATHS = ("/v1/score", "/v1/census")
+_LARGE_BODY_PATHS = ("/v1/score", "/v1/triage", "/v1/census")
 
 
 class Guard:

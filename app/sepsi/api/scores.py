@@ -23,7 +23,6 @@ from sepsi.api.responses import (
 )
 from sepsi.api.service import Service
 from sepsi.clinical.measurements import HOUR, hour_of
-from sepsi.clinical.status import STALE_AFTER_HOURS
 from sepsi.clock import to_iso
 from sepsi.errors import ConflictError, NotFoundError
 from sepsi.monitor.health import overdue_before
@@ -85,14 +84,16 @@ def latest_scores(
     patient: Filter = None,
     status: Status | None = None,
     min_risk: Annotated[float | None, Query(ge=0, le=1, description="Of the lead model.")] = None,
-    alerting: Annotated[bool | None, Query(description="Has an open `high` alert.")] = None,
+    alerting: Annotated[
+        bool | None, Query(description="Has a `high` alert that is not over, answered or not.")
+    ] = None,
     inputs: Inputs = False,
     cursor: Cursor = None,
     limit: Limit = 500,
 ) -> Response:
     """The latest scores of every active stay."""
     selection = Selection(state, source, ward, patient, status, min_risk, alerting)
-    stale_before = gate.service.settings.clock.now() - STALE_AFTER_HOURS * HOUR
+    stale_before = gate.service.stale_before()
     with gate.admit("reader") as caller:
         rows = scores.latest_scores(caller.db, selection, stale_before, int(cursor or 0), limit + 1)
         following = str(rows[limit - 1].pk) if len(rows) > limit else None

@@ -17,9 +17,8 @@ from sepsi.fhir.decoding import decode_json, decode_part
 from sepsi.fhir.directory import Directory
 from sepsi.fhir.references import target
 from sepsi.monitor.fetcher import Fetcher
-from sepsi.monitor.searches import Parameters, escaped
+from sepsi.monitor.searches import TIME_PARAMETERS, Parameters, escaped
 
-TIME_PARAMETERS = {"Observation": "date", "MedicationAdministration": "effective-time"}
 WINDOW = 72 * HOUR
 MOST_PAGES = 20
 _PATIENTS_COMPARED = 3

@@ -105,7 +105,7 @@ class ServerCheck:
             for kind, _, name in (reference.partition("/") for reference in listed):
                 named[kind].append(name)
             self._fetcher.by_id(survey, "Encounter", named["Encounter"][: self._size])
-        ignored = {kind.upper() for kind in survey.site.encounters.ignored_classes}
+        ignored = survey.site.encounters.ignored
         visits = survey.records.visits.values()
         current = (v.patient for v in visits if v.state == "open" and v.kind not in ignored)
         patients = list(dict.fromkeys([*named["Patient"], *current]))

@@ -89,7 +89,7 @@ def summarise(survey: Survey, sample: Collection[str] | None = None) -> Summary:
 
     watched = {name for stay in cohort.stays for name in (stay.id, *stay.parts)}
     visits = survey.records.visits.values()
-    ignored = {kind.upper() for kind in survey.site.encounters.ignored_classes}
+    ignored = survey.site.encounters.ignored
     balance = Counter[str]()
     for visit in visits:
         if visit.kind in ignored and visit.start is not None and visit.end is not None:

@@ -16,7 +16,7 @@ _BORN_WITHIN = 30 * DAY  # a baby's Encounter may be opened ahead of the birth
 
 def resolve_stays(records: Records, directory: Directory, site: Site) -> list[Stay]:
     """Each patient's stays in order. Encounters without a start are left out."""
-    ignored = {kind.upper() for kind in site.encounters.ignored_classes}
+    ignored = site.encounters.ignored
     visits: dict[str, dict[str, Visit]] = defaultdict(dict)
     for visit in records.visits.values():
         if visit.state != "void" and visit.start is not None:

@@ -66,6 +66,17 @@ class Directory:
             patient = np.where(patient == 0, look_up(of_visit, encounter, 0), patient)
         return replace(measurements, patient=patient, encounter=encounter)
 
+    def is_located(self, visit: Visit) -> bool:
+        """Whether every Location that says where the patient is has been read."""
+        names, places = [name for name, _ in visit.places], self._records.places
+        for _ in range(_DEEPEST_CHAIN):
+            if not (names := [name for name in names if name and "|" not in name]):
+                break
+            if any(name not in places for name in names):
+                return False
+            names = [places[name].part_of for name in names]
+        return True
+
     def whereabouts(self, visit: Visit) -> tuple[str, str]:
         """The names of the ward and the bed."""
         places: list[Place] = []

@@ -33,7 +33,7 @@ class Census:
     def __post_init__(self) -> None:
         self._reader = Reader(self.site)
         self._seen = self._reader.records
-        self._ignored = {kind.upper() for kind in self.site.encounters.ignored_classes}
+        self._ignored = self.site.encounters.ignored
         self._reviewed: set[str] = set()  # patients whose Conditions were all read again
         self._unsearched: set[str] = set()  # listed patients whose Encounters could not be read
         self.unfinished: set[str] = set()  # patients whose Patient or Conditions could not be read
@@ -195,6 +195,7 @@ class Census:
             for name, _ in visit.places
             if "|" not in name and (name not in self.known.places or visit.patient in due)
         }
+        wanted |= {place.part_of for place in self.known.places.values()} - self.known.places.keys()
         for _ in range(_LONGEST_CHAIN):
             wanted = {name for name in wanted if name and name not in self._seen.places}
             gone = self.fetcher.by_id(self._reader, "Location", wanted)

@@ -19,7 +19,7 @@ from sepsi.fhir.reader import Reader, Readings
 from sepsi.monitor.fetcher import Fetcher
 from sepsi.monitor.ingest import Change, Pulled, days_to_load, ingest
 from sepsi.monitor.roster import Roster
-from sepsi.monitor.searches import Parameters
+from sepsi.monitor.searches import TIME_PARAMETERS, Parameters
 from sepsi.site import Site
 from sepsi.store import roster as stored_roster
 from sepsi.store.database import Connection
@@ -30,7 +30,6 @@ T = TypeVar("T")
 REREAD_WINDOW = 72 * HOUR
 LONG_REREAD_WINDOW = 14 * DAY  # without _lastUpdated, nothing else finds a result that is days late
 LATE_RESULTS = DAY  # how far back a server without _lastUpdated is searched on every cycle
-_TIME_PARAMETERS = {"Observation": "date", "MedicationAdministration": "effective-time"}
 _FAR_BEHIND = 2 * HOUR
 _PATIENTS_PER_PULL = 200
 _PATIENTS_PER_MERGE = 2500
@@ -139,7 +138,7 @@ class Pull:
             name: self.cursors[name].pulled_at - LATE_RESULTS for name in patients
         }
         unread: list[str] = []
-        for kind, time_parameter in _TIME_PARAMETERS.items():
+        for kind, time_parameter in TIME_PARAMETERS.items():
             by_change = not whole_since and kind in fetcher.profile.last_updated
 
             def window(

@@ -119,13 +119,15 @@ class Roster:
         visits = [self.records.visits[name] for name in (stay.id, *stay.parts)]
         located = [visit for visit in visits if visit.places] or visits
         latest = max(located, key=lambda visit: (visit.end is None, visit.end, visit.start))
-        watch.ward, watch.bed = self.directory.whereabouts(latest)
+        # A Location that could not be read must not move a patient off a silent ward.
+        if not watch.ward or self.directory.is_located(latest):
+            watch.ward, watch.bed = self.directory.whereabouts(latest)
 
     def _store_records(self, connection: Connection, before: Records, site: Site) -> None:
         """Keep only what describes a watched patient's stays and comorbidities."""
         patients = {name for watch in self.watches for name in watch.stay.patients}
         records, directory = self.records, self.directory
-        ignored = {kind.upper() for kind in site.encounters.ignored_classes}
+        ignored = site.encounters.ignored
         referenced = {directory.encounter(visit.part_of) for visit in records.visits.values()} | {
             directory.encounter(each.encounter)
             for each in records.diagnoses.values()

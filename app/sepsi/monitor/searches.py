@@ -10,6 +10,7 @@ from sepsi.fhir.profiles import Profile
 from sepsi.site import IGNORE, Site
 
 Parameters = dict[str, str]
+TIME_PARAMETERS = {"Observation": "date", "MedicationAdministration": "effective-time"}
 
 
 def observation_searches(profile: Profile, site: Site) -> list[tuple[str, Parameters]]:

@@ -88,6 +88,11 @@ def migrate(address: str) -> None:
         if current is not None and current not in revisions:
             raise DatabaseError("The database was written by a later release of Sepsi. Upgrade.")
         if current != revisions[-1]:
+            if not one(connection, "SELECT has_schema_privilege(current_schema(), 'CREATE')"):
+                raise DatabaseError(
+                    "The database user cannot create tables. Make it the database's owner, or "
+                    "GRANT CREATE ON SCHEMA public to it."
+                )
             from alembic import command  # slow to import, and rarely needed
             from alembic.config import Config
 
