@@ -13,14 +13,14 @@ THREADS = min(os.cpu_count() or 1, 4)  # beyond this, that lock is the limit
 
 
 def started(
-    work: Callable[[Item], Result], items: Iterable[Item]
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int = THREADS
 ) -> Iterator[tuple[Item, Future[Result]]]:
     """Each item with its future, in order. Only a few are taken ahead, to bound memory."""
     under_way: deque[tuple[Item, Future[Result]]] = deque()
-    with ThreadPoolExecutor(THREADS) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         for item in items:
             under_way.append((item, pool.submit(work, item)))
-            if len(under_way) > THREADS:
+            if len(under_way) > threads:
                 yield under_way.popleft()
         while under_way:
             yield under_way.popleft()

@@ -10,6 +10,7 @@ import pytest
 from sepsi.cli.main import main
 from sepsi.cli.reports import check_report
 from sepsi.errors import InputError
+from sepsi.files.loading import find_files
 from sepsi.simulator.resources import blood_pressure, patient
 from tests.support.charts import at, bundle, observed, stay
 
@@ -171,3 +172,11 @@ def test_the_manuals_site_file_loads(score):
         {"a.json": bundle(*RECORD, lactate), "s.toml": site}, "a.json", "--site=s.toml", "--inputs"
     )
     assert float(output("lactate")[1][0]) == pytest.approx(4, abs=0.01)
+
+
+@pytest.mark.parametrize(("name", "cause"), [("a.tar.gz", "Unpack"), ("a.CSV", "is a table")])
+def test_an_archive_or_a_table_is_named_as_such(tmp_path, name, cause):
+    (tmp_path / name).write_text("a,b")
+
+    with pytest.raises(InputError, match=cause):
+        find_files([tmp_path / name])

@@ -98,7 +98,7 @@ def audit_trail(
     cursor: Cursor = None,
     limit: Limit = 200,
 ) -> Response:
-    """Reads of patient data and changes, oldest first. Give `patient` as source/id."""
+    """Reads of patient data and changes, oldest first. Give `patient` as id or source/id."""
     with gate.admit("admin") as caller:
         entries = audit.read_audit(caller.db, int(cursor or 0), actor, patient, limit + 1)
         caller.audit("read_audit")

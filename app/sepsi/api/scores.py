@@ -84,9 +84,7 @@ def latest_scores(
     patient: Filter = None,
     status: Status | None = None,
     min_risk: Annotated[float | None, Query(ge=0, le=1, description="Of the lead model.")] = None,
-    alerting: Annotated[
-        bool | None, Query(description="Has a `high` alert that is not over, answered or not.")
-    ] = None,
+    alerting: Annotated[bool | None, Query(description="Has an ongoing `high` alert.")] = None,
     inputs: Inputs = False,
     cursor: Cursor = None,
     limit: Limit = 500,

@@ -1,5 +1,7 @@
 """The entry point, and the list of commands."""
 
+from typing import Annotated
+
 import typer
 
 from sepsi.cli import (
@@ -24,6 +26,25 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # they would print local variables, and so patient data
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"sepsi {version('sepsi')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 app.command()(demo.demo)
 app.command()(service.serve)
 app.command()(service.cycle)

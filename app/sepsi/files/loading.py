@@ -17,6 +17,14 @@ from sepsi.site import Site
 
 FHIR_SUFFIXES = (".json", ".ndjson", ".jsonl")
 Progress = Callable[[Sequence[Path]], Iterator[Path]]
+_NOT_READ = {
+    **dict.fromkeys((".tar", ".tgz", ".xz", ".zip"), "is an archive. Unpack it first."),
+    **dict.fromkeys(
+        (".csv", ".xlsx"),
+        "is a table. Hourly data are read from FHIR or .psv files; tables serve only "
+        "`sepsi discover` and `--recipe triage`.",
+    ),
+}
 _BLOCK = 8 << 20  # bytes of NDJSON decoded at a time
 
 
@@ -30,6 +38,8 @@ def find_files(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist.")
+        if path.is_file() and (advice := _NOT_READ.get(_suffix(path))):
+            raise InputError(f"{path} {advice}")
         inside = sorted(_data_files(path, set())) if path.is_dir() else [path]
         if not inside:
             raise InputError(f"{path} holds no .json, .ndjson or .psv files.")

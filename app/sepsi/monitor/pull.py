@@ -32,7 +32,7 @@ LONG_REREAD_WINDOW = 14 * DAY  # without _lastUpdated, nothing else finds a resu
 LATE_RESULTS = DAY  # how far back a server without _lastUpdated is searched on every cycle
 _FAR_BEHIND = 2 * HOUR
 _PATIENTS_PER_PULL = 200
-_PATIENTS_PER_MERGE = 2500
+_PATIENTS_PER_MERGE = 1000
 _RESOURCES_PER_MERGE = 250_000
 
 

@@ -15,7 +15,7 @@ from sepsi.clinical.status import STATUSES
 from sepsi.monitor.alerting import update_alerts
 from sepsi.monitor.roster import Roster
 from sepsi.monitor.windows import Plan, Windows, in_batches, plan_for
-from sepsi.parallel import started
+from sepsi.parallel import THREADS, started
 from sepsi.risk.scorer import Scorer, Scores
 from sepsi.risk.snapshots import Layout, pack
 from sepsi.store.database import Connection, Unreachable
@@ -60,8 +60,9 @@ class Scoring:
             and (watch.stay.patient in heard or (watch.rescore_from and watch.scored_hour))
             and (plan := plan_for(watch, self.now, self.layout_id))
         ]
-        # Other threads compute while this one reads and writes.
-        for windows, scored in started(self._score, map(self._load, in_batches(plans))):
+        # Other threads compute while this one, which needs a core too, reads and writes.
+        loaded = map(self._load, in_batches(plans))
+        for windows, scored in started(self._score, loaded, max(THREADS - 1, 1)):
             self._finish(windows.plans, scored.result)
 
     def _finish(self, plans: list[Plan], scored: Callable[[], _Scored]) -> None:

@@ -41,7 +41,9 @@ def read_audit(
     rows = connection.execute(
         f"""SELECT {", ".join(AuditEntry._fields)} FROM audit
             WHERE id > %(after)s AND actor = coalesce(%(actor)s, actor)
-            AND (%(patient)s::text IS NULL OR %(patient)s = ANY(patients))
+            AND (%(patient)s::text IS NULL OR EXISTS (
+                SELECT FROM unnest(patients) AS name
+                WHERE %(patient)s IN (name, substr(name, strpos(name, '/') + 1))))
             ORDER BY id LIMIT %(limit)s""",
         {"after": after, "actor": actor, "patient": patient, "limit": limit},
     )
