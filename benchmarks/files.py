@@ -61,8 +61,8 @@ def lead_model(folder: Path, seed: int, physionet: Path) -> Iterator[Row]:
     model = scorer.models[scorer.lead]
     ours = median_seconds(
         lambda: list(in_parallel(model.predict, Hours.batches(cohort.stays, cohort.measurements))),
-        3,
+        7,
     )
-    theirs = peer_seconds("prodrome", folder / "fitting", folder / "scored", repeats=3)
+    theirs = peer_seconds("prodrome", folder / "fitting", folder / "scored", repeats=7)
     work = f"Features and `{scorer.lead}`, {len(cohort.label):,} PhysioNet hours"
     yield faster(work, ours, "prodrome", theirs, 2)

@@ -50,7 +50,7 @@ def scale(seed: int, stays: int, larger: bool = True) -> Iterator[Row]:
                 yield from _polling(stage, api)
     if larger:
         with staged(Population(10 * stays, FULL_WINDOW, seed), score_history=24) as stage:
-            longer, memory, _ = _cycles(stage, 1)
+            longer, memory, _ = _cycles(stage, 3)
             work = f"A cycle: {10 * stays:,} stays, {100 * stays:,} new Observations"
             yield Row(
                 work,

@@ -73,7 +73,12 @@ def staged(population: Population, score_history: int) -> Iterator[Stage]:
         with processes.Pool(1) as loader:
             loader.apply(_fill, (address, population, score_history))
         _write(folder, "Encounter", map(json.dumps, population.encounters()))
-        with _page_server(folder) as url, processes.Pool(1, os.nice, (10,)) as monitor:
+        # The monitor runs at the service's priority. The pages stand for another machine.
+        with (
+            processes.Pool(1, os.nice, (19,)) as server,
+            processes.Pool(1, os.nice, (10,)) as monitor,
+        ):
+            url = server.apply(_serve_pages, (folder,))
             yield Stage(population, address, folder, url, monitor)
 
 
@@ -136,8 +141,7 @@ def _peak_memory() -> int:
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-@contextmanager
-def _page_server(folder: Path) -> Iterator[str]:
+def _serve_pages(folder: Path) -> str:
     class Pages(BaseHTTPRequestHandler):
         protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
@@ -157,7 +161,6 @@ def _page_server(folder: Path) -> Iterator[str]:
             self.end_headers()
             self.wfile.write(body)
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Pages) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/fhir"
-        server.shutdown()
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Pages)
+    Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://127.0.0.1:{server.server_port}/fhir"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from sepsi.store.measurements import EVERY_DAY, day_of, load_days, row_keys, sav
 
 _NEVER = 2**62
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
-_SIEVE_BITS = 22
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,10 @@ class Pulled:
     complete_since: Mapping[int, int]
     unread_signals: list[int]  # those that the pull cannot speak for
     unsure: Ints | None = None  # records that must not replace what is stored of them
+
+    @cached_property
+    def records(self) -> "_KeySet":
+        return _KeySet(self.delivered.record)
 
 
 def days_to_load(pulled: Pulled, patients: list[int], now: float) -> dict[int, int]:
@@ -55,8 +59,10 @@ def days_to_load(pulled: Pulled, patients: list[int], now: float) -> dict[int, i
 def ingest(connection: Connection, source: str, pulled: Pulled, since: Mapping[int, int]) -> Change:
     """Apply a pull to the patients in `since`, from `days_to_load`. It can be repeated."""
     stored = load_days(connection, source, since)
-    incoming = pulled.measurements[_among(pulled.measurements.patient, np.array(list(since)))]
-    replaced = _among(stored.record, pulled.delivered.record)
+    incoming = pulled.measurements[
+        _KeySet(np.array(list(since))).holds(pulled.measurements.patient)
+    ]
+    replaced = pulled.records.holds(stored.record)
     if pulled.unsure is not None:
         spared = np.isin(stored.record, pulled.unsure)
         incoming = incoming[~np.isin(incoming.record, stored.record[spared])]
@@ -74,32 +80,37 @@ def ingest(connection: Connection, source: str, pulled: Pulled, since: Mapping[i
     outgoing = replaced | (unlisted & was_doubted)
     old = stored[outgoing]
     old_prints, new_prints = _fingerprints(old), _fingerprints(incoming)
-    added = incoming[~_among(new_prints, old_prints)]
-    removed = old[~_among(old_prints, new_prints)]
+    added = incoming[~_KeySet(old_prints).holds(new_prints)]
+    removed = old[~_KeySet(new_prints).holds(old_prints)]
 
     reflagged = stored[unlisted | (replaced & was_doubted)]
     touched = Measurements.join([added, removed, reflagged])
     if len(touched):
-        dirty = row_keys(touched)
+        dirty = _KeySet(row_keys(touched))
         flags = stored.flags | unlisted * np.uint8(Flag.UNCONFIRMED)
-        staying = replace(stored, flags=flags)[~outgoing & _among(row_keys(stored), dirty)]
-        content = Measurements.join([staying, incoming[_among(row_keys(incoming), dirty)]])
+        staying = replace(stored, flags=flags)[~outgoing & dirty.holds(row_keys(stored))]
+        content = Measurements.join([staying, incoming[dirty.holds(row_keys(incoming))]])
         save_days(connection, source, touched, content)
     return Change(added, removed, set(stored.patient[unlisted & ~was_doubted].tolist()))
 
 
-def _among(keys: Ints, wanted: Ints) -> Bools:
-    """`np.isin` for random keys of which few match: a sieve spares most of the sorting."""
-    runs = run_starts(keys)
-    distinct, mask = keys[runs], (1 << _SIEVE_BITS) - 1
-    sieve = np.zeros(mask + 1, dtype=bool)
-    sieve[wanted & mask] = True
-    found: Bools = sieve[distinct & mask]
-    if found.any():
-        wanted, candidates = np.sort(wanted), distinct[found]
-        at = np.minimum(np.searchsorted(wanted, candidates), len(wanted) - 1)
-        found[found] = wanted[at] == candidates
-    return np.repeat(found, np.diff(runs, append=len(keys)))
+class _KeySet:
+    """`np.isin` for random keys of which few match: a sieve spares most of the searching."""
+
+    def __init__(self, keys: Ints) -> None:
+        self._keys = np.sort(keys)
+        self._mask = (1 << (32 * len(keys)).bit_length()) - 1
+        self._sieve = np.zeros(self._mask + 1, dtype=bool)
+        self._sieve[keys & self._mask] = True
+
+    def holds(self, keys: Ints) -> Bools:
+        runs = run_starts(keys)
+        distinct = keys[runs]
+        found: Bools = self._sieve[distinct & self._mask]
+        candidates = distinct[found]
+        at = np.minimum(np.searchsorted(self._keys, candidates), len(self._keys) - 1)
+        found[found] = self._keys[at] == candidates
+        return np.repeat(found, np.diff(runs, append=len(keys)))
 
 
 def _fingerprints(measurements: Measurements) -> Ints:
