@@ -14,11 +14,13 @@ import httpx
 import psycopg
 
 from sepsi.clock import Clock
+from sepsi.monitor.workflow import keep_watch
 from sepsi.simulator import resources
 from sepsi.simulator.hospital import Hospital
 from sepsi.simulator.replay import Replay
 from sepsi.simulator.server import FhirServer
 from sepsi.simulator.store import ResourceStore
+from sepsi.site import Site
 from sepsi.store.database import connect, embedded_database, one
 from tests.monitor.checks import metric
 from tests.support.deployment import HOUR, START, all_pages
@@ -64,6 +66,8 @@ class Twins:
     def recover_and_compare(self):
         self._poller.poll(self.troubled.api)
         self.troubled.cycle()
+        for each in (self.calm, self.troubled):  # as `sepsi cycle` does, if it gets that far
+            keep_watch(each.db, Site(), each.clock.now())
         query = "SELECT id, state, hour, data FROM stays JOIN scores ON stay = pk ORDER BY 1, 3"
         calm, troubled = (each.db.execute(query).fetchall() for each in (self.calm, self.troubled))
         assert troubled == calm
