@@ -66,7 +66,8 @@ class Scores:
 class Scorer:
     def __init__(self, models: Sequence[Model], site: Site, shadows: Sequence[Model] = ()) -> None:
         self.site = site
-        self.models = {model.card.name: model for model in models}
+        in_order = sorted(models, key=lambda model: model.card.name not in LEAD_MODELS)
+        self.models = {model.card.name: model for model in in_order}
         if unknown := site.thresholds.keys() - self.models.keys() - RULES.keys():
             raise ConfigurationError(
                 f"The site file sets a threshold for {', '.join(sorted(unknown))}; "

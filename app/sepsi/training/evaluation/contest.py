@@ -36,7 +36,8 @@ class Contest:
         results = Scorer([], replace(site, thresholds=of_rules)).score(data.hours).results
         rules, rises = {}, {}
         for name, result in results.items():
-            if covers(RULES[name].population, data.hours).any():
+            alerts = result.definition.threshold is not None
+            if alerts and covers(RULES[name].population, data.hours).any():
                 rules[name] = Score(np.nan_to_num(result.value), result.crossed)
                 if result.baseline is not None:
                     rises[name] = np.nan_to_num(result.value - result.baseline)
