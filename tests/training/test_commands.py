@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from sepsi.clinical.scores import RULES
 from sepsi.errors import InputError
 from sepsi.risk.model import Model
 from sepsi.site import Site
@@ -137,7 +136,7 @@ def test_the_report_agrees_with_independent_calculations(sepsi, model_folder, tm
     auroc = results["hourly"]["scores"]["sepsi"]["auroc"]
     expected = roc_auc_score(data.label, Model.load(model_folder).predict(data.hours))
     assert auroc["low"] < auroc["value"] == pytest.approx(expected)
-    adult_rules = {name for name, rule in RULES.items() if rule.population != "children"}
+    adult_rules = {"sofa", "qsofa", "sirs", "mews", "news2"}  # those that have a threshold
     assert results["hourly"]["scores"].keys() == {"sepsi", "clock", *adult_rules}
     assert results["paper"]["fold_models"] == 5
     assert results["paper"]["table_3"]["at_paper_specificity"]["specificity"]["min"] >= 0.987
