@@ -263,7 +263,8 @@ def test_a_high_can_sofa_reads_the_same_from_a_stored_row():
     """Above 16, a stored float no longer holds six decimals."""
     levels = {hour: 5 + hour / 10 for hour in range(30)}
     hours = chart(heart_rate=80, gcs=3, platelets=0, bilirubin=14, creatinine=levels, until=29)
-    scores = Scorer([], Site()).score(hours)
-    views = [Layout.of(scores).view(row, 0, 0, inputs=False) for row in pack(scores)]
+    scorer = Scorer([], Site())
+    scores = scorer.score(hours)
+    views = [Layout.of(scorer).view(row, 0, 0, inputs=False) for row in pack(scores)]
     served = [view["scores"]["can_sofa"]["value"] for view in views]
     assert served == [(1900 + hour) / 100 for hour in range(30)]

@@ -123,7 +123,7 @@ def _score(body: bytes, site: Site, scorer: Scorer, inputs: bool, explained: boo
         raise TooLargeError(f"At most {MOST_EXPLAINED} stays are explained at a time.")
 
     scores = scorer.score(Hours.of(cohort.stays, cohort.measurements))
-    hours, layout = scores.hours, Layout.of(scores)
+    hours, layout = scores.hours, Layout.of(scorer)
     stays = [ScoredStay(encounter=stay.id, patient=stay.patient, hours=[]) for stay in cohort.stays]
     views, last_rows = [], {}
     columns = (hours.stay.tolist(), hours.hour.tolist(), hours.hours_in_stay.tolist())

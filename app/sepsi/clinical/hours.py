@@ -90,6 +90,11 @@ class Hours:
         return cls.since(Timeline(stays, measurements, owner, first, last), first)
 
     @classmethod
+    def none(cls) -> "Hours":
+        """No rows, for asking a score or a set of features what it is made of."""
+        return cls.of([], Measurements.join([]))
+
+    @classmethod
     def batches(
         cls, stays: Sequence[Stay], measurements: Measurements, size: int = 16_000
     ) -> Iterator["Hours"]:

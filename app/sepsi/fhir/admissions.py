@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from sepsi.clinical.measurements import DAY
 from sepsi.clinical.stays import COMORBIDITIES, YEAR, Stay
-from sepsi.fhir.directory import Directory
+from sepsi.fhir.directory import Directory, root_of
 from sepsi.fhir.records import Diagnosis, Person, Records, Visit
 from sepsi.site import Site
 
@@ -55,17 +55,17 @@ def _families(
     """One patient's Encounters, grouped, with each group's root first."""
     if len(visits) == 1:
         return [list(visits.values())]
+    parents = {
+        name: parent
+        for name, visit in visits.items()
+        if (parent := directory.encounter(visit.part_of)) in visits
+    }
     families: dict[str, list[Visit]] = {}
-    for visit in sorted(visits.values(), key=lambda each: each.id):
-        chain = [visit.id]
-        while (parent := directory.encounter(visits[chain[-1]].part_of)) in visits:
-            if parent in chain:
-                chain.append(min(chain[chain.index(parent) :]))
-                break
-            chain.append(parent)
-        family = families.setdefault(chain[-1], [visits[chain[-1]]])
-        if visit.id != chain[-1]:
-            family.append(visit)
+    for name in sorted(visits):
+        root = root_of(name, parents)
+        family = families.setdefault(root, [visits[root]])
+        if name != root:
+            family.append(visits[name])
     # A spell whose parent is missing joins the same patient's stay that it overlaps.
     whole = [
         each for each in families.values() if not each[0].part_of and each[0].kind not in ignored

@@ -1,6 +1,6 @@
 """Who is who: resolves other names for patients and Encounters, merges and places."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -40,13 +40,7 @@ class Directory:
 
     def survivor(self, name: str) -> str:
         """The record that a patient was merged into, or their own."""
-        chain = [self.patient(name)]
-        while chain[-1] in self._replaced_by:
-            following = self._replaced_by[chain[-1]]
-            if following in chain:
-                return min(chain[chain.index(following) :])
-            chain.append(following)
-        return chain[-1]
+        return root_of(self.patient(name), self._replaced_by)
 
     def merged_into(self, survivor: str) -> tuple[str, ...]:
         return tuple(self._merged.get(survivor, ()))
@@ -92,6 +86,17 @@ class Directory:
             place for place in places if place.kind not in _BED_KINDS
         ]
         return wards[0].name if wards else "", beds[0].name if beds else ""
+
+
+def root_of(name: str, parents: Mapping[str, str]) -> str:
+    """The end of a chain of ids. Of a loop it is the least, so that all its members agree."""
+    chain = [name]
+    while chain[-1] in parents:
+        parent = parents[chain[-1]]
+        if parent in chain:
+            return min(chain[chain.index(parent) :])
+        chain.append(parent)
+    return chain[-1]
 
 
 def _by_alias(records: Iterable[Person | Visit]) -> dict[str, str]:

@@ -11,7 +11,7 @@ from typing import Literal
 
 import structlog
 
-from sepsi.clinical.measurements import DAY, hour_of
+from sepsi.clinical.measurements import DAY
 from sepsi.errors import SepsiError
 from sepsi.fhir.client import FhirClient
 from sepsi.fhir.connection import Connection as FhirConnection
@@ -29,7 +29,7 @@ from sepsi.store import metrics, sources
 from sepsi.store.database import Connection, Unreachable
 from sepsi.store.metrics import Sample
 from sepsi.store.retention import purge, purge_removed_sources
-from sepsi.store.roster import forget_cursors, load_cursors, mark_heard
+from sepsi.store.roster import forget_cursors, load_cursors
 from sepsi.store.scores import present_rows
 from sepsi.store.sources import SourceState
 
@@ -120,8 +120,7 @@ class Cycle:
             pull = Pull(connection, fetcher, self._site, roster, cursors, now, server_now, every)
             pull.changes()
             scoring.run(pull.heard)
-            heard = [watch for watch in roster.live if watch.stay.patient in pull.heard]
-            mark_heard(connection, heard, hour_of(now), now)
+            heard = pull.mark_heard()
             self._count_work(pull, scoring)
             newest = max(pull.newest_data, state.newest_data or 0) or None
             with connection.transaction():
@@ -173,8 +172,7 @@ class Cycle:
         if due:  # after the alerts, which should not wait for it
             pull.reread(due)
             scoring.run(pull.heard)
-        heard = [watch for watch in roster.live if watch.stay.patient in pull.heard]
-        mark_heard(connection, heard, hour_of(now), now)
+        heard = pull.mark_heard()
         if census.without_history:
             forget_cursors(connection, source, census.without_history)
         if thorough:

@@ -42,9 +42,8 @@ def days_to_load(pulled: Pulled, patients: list[int], now: float) -> dict[int, i
     """For each patient, the first day in which an earlier version of something pulled may lie."""
     incoming, delivered = pulled.measurements, pulled.delivered
     recent = day_of(int(now) - LOOK_BACK * HOUR)
-    keys = np.array(patients, np.int64)
     index = {key: at for at, key in enumerate(patients)}
-    first = np.full(len(keys) + 1, _NEVER)  # the last entry collects other people's
+    first = np.full(len(patients) + 1, _NEVER)  # the last entry collects other people's
     if (delivered.state >= REVISED).any():
         first[:] = recent  # a revised record may have been moved from anyone
     np.minimum.at(first, look_up(index, incoming.patient, -1), day_of(incoming.end))

@@ -23,7 +23,7 @@ from sepsi.monitor.searches import TIME_PARAMETERS, Parameters
 from sepsi.site import Site
 from sepsi.store import roster as stored_roster
 from sepsi.store.database import Connection
-from sepsi.store.roster import Cursor
+from sepsi.store.roster import Cursor, Watch
 
 T = TypeVar("T")
 
@@ -114,6 +114,12 @@ class Pull:
             for name in complete:
                 self.cursors[name].reread_at = int(self.now + self.reread_every)
             self._save_cursors(complete)
+
+    def mark_heard(self) -> list[Watch]:
+        """Once they are scored, note which stays' data are complete up to now, and return them."""
+        heard = [watch for watch in self.roster.live if watch.stay.patient in self.heard]
+        stored_roster.mark_heard(self.connection, heard, hour_of(self.now), self.now)
+        return heard
 
     def _advance(self, patients: set[str]) -> set[str]:
         for name in patients:

@@ -22,7 +22,7 @@ def explain_stored(
 ) -> dict[str, Score]:
     timeline = _stored_timeline(connection, source, pk, hour - LOOK_BACK, hour)
     scores = scorer.score(Hours.since(timeline, timeline.last_hour))
-    views = Layout.of(scores).view(pack(scores)[0], hour, 0, inputs=False)["scores"]
+    views = Layout.of(scorer).view(pack(scores)[0], hour, 0, inputs=False)["scores"]
     given = [name for name in scorer.models if views[name]["value"] is not None]
     for name, reasons in zip(
         given, explain(scorer, scores.hours, [(n, 0) for n in given]), strict=True

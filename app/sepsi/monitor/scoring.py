@@ -9,7 +9,7 @@ import structlog
 
 from sepsi.clinical.arrays import Floats
 from sepsi.clinical.hours import Hours
-from sepsi.clinical.measurements import HOUR, Measurements, hour_of
+from sepsi.clinical.measurements import HOUR, hour_of
 from sepsi.clinical.signals import VITAL_SIGNS
 from sepsi.clinical.status import STATUSES
 from sepsi.monitor.alerting import update_alerts
@@ -45,7 +45,7 @@ class Scoring:
     alerts_raised: int = 0
 
     def __post_init__(self) -> None:
-        self.layout = Layout.of(self.scorer.score(Hours.of([], Measurements.join([]))))
+        self.layout = Layout.of(self.scorer)
         self.layout_id = save_layout(self.connection, self.layout)
         self._load = partial(
             Windows.load, self.connection, self.roster.source, siblings=self.roster.by_patient()

@@ -11,9 +11,7 @@ import numpy as np
 from sepsi.bundled import bundled
 from sepsi.clinical.arrays import Bools, Floats, Ints
 from sepsi.clinical.hours import Hours
-from sepsi.clinical.measurements import Measurements
 from sepsi.clinical.scores.rule import Population
-from sepsi.clinical.stays import Stay
 from sepsi.errors import ModelError
 from sepsi.risk.can_sofa_features import can_sofa_features
 from sepsi.risk.classifier import Classifier
@@ -137,8 +135,7 @@ class Model:
             raise ModelError(f"Model {card.name} needs unknown features, {card.feature_set}.")
         self.card, self.weights = card, weights
         self._features = FEATURE_SETS[card.feature_set]
-        nobody = Hours.of([Stay("", "", 0)], Measurements.join([]))
-        if tabulate(self._features, nobody).names != card.features:
+        if tabulate(self._features, Hours.none()).names != card.features:
             raise ModelError(
                 f"Model {card.name} was trained on other features than this release's."
             )

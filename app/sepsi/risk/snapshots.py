@@ -15,11 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepsi.clinical.measurements import DECIMALS, HOUR, Flag
+from sepsi.clinical.scores import RULES
 from sepsi.clinical.signals import INPUTS, SIGNALS
 from sepsi.clinical.status import STALE, STATUSES, WITHHELD
 from sepsi.clock import to_iso
 from sepsi.risk.scorer import DECIMALS as SCORE_DECIMALS
-from sepsi.risk.scorer import Definition, Scores
+from sepsi.risk.scorer import Definition, Scorer, Scores
 from sepsi.views import HourScores, Input, Score, Status
 
 UNUSUAL = 128  # an input flag: unlike anything in the lead model's training data
@@ -45,9 +46,12 @@ class Layout(msgspec.Struct, frozen=True, dict=True):
     inputs: tuple[tuple[str, str], ...]  # name and unit
 
     @classmethod
-    def of(cls, scores: Scores) -> "Layout":
+    def of(cls, scorer: Scorer) -> "Layout":
         return cls(
-            tuple((each.definition, tuple(each.components)) for each in scores.results.values()),
+            tuple(
+                (definition, tuple(RULES[name].component_names) if name in RULES else ())
+                for name, definition in scorer.definitions.items()
+            ),
             tuple((name, SIGNALS[name].unit) for name in INPUTS),
         )
 
@@ -126,7 +130,7 @@ class Layout(msgspec.Struct, frozen=True, dict=True):
 
 
 def pack(scores: Scores) -> list[bytes]:
-    """One row per stay-hour, in `Layout.of(scores)`."""
+    """One row per stay-hour, in the layout of the scorer that made them."""
     hours, nothing = scores.hours, np.full(len(scores.hours), np.nan)
     floats: list[NDArray[Any]] = []
     for result in scores.results.values():

@@ -9,7 +9,6 @@ import numpy as np
 
 from sepsi.clinical.arrays import Bools, Floats
 from sepsi.clinical.hours import Hours
-from sepsi.clinical.measurements import Measurements
 
 Population = Literal["adults", "children", "everyone"]
 Components = dict[str, Floats]  # points per component; NaN where its inputs are missing
@@ -36,7 +35,7 @@ class Rule:
 
     @cached_property
     def component_names(self) -> list[str]:
-        return list(self.components(Hours.of([], Measurements.join([]))))
+        return list(self.components(Hours.none()))
 
 
 def covers(population: Population, hours: Hours) -> Bools:

@@ -7,9 +7,7 @@ import numpy as np
 import xgboost
 
 from sepsi.clinical.hours import Hours
-from sepsi.clinical.measurements import Measurements
 from sepsi.clinical.signals import SIGNALS
-from sepsi.clinical.stays import Stay
 from sepsi.risk.features import Feature, tabulate
 from sepsi.risk.plus_features import plus_features
 from sepsi.training.dataset import HOURLY_EVENT, Dataset, in_chunks
@@ -99,7 +97,7 @@ def fit(examples: Examples) -> xgboost.Booster:
 
 @cache
 def _layout() -> list[Feature]:
-    return list(plus_features(Hours.of([Stay("", "", 0)], Measurements.join([]))))
+    return list(plus_features(Hours.none()))
 
 
 SEPSI_PLUS = Recipe(
