@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import files, interfaces, notification, operation, service
 from benchmarks.results import HEADER
-from sepsi.logs import configure_logs
+from sepsi.runtime.logs import configure_logs
 
 
 def main() -> None:

@@ -10,13 +10,13 @@ from benchmarks.peers import peer_seconds
 from benchmarks.population import Population
 from benchmarks.results import Row, faster, median_seconds
 from sepsi.clinical.hours import Hours
-from sepsi.fhir.directory import Directory
-from sepsi.fhir.reader import Reader
-from sepsi.files.loading import find_files, read_psv_files
-from sepsi.parallel import in_parallel
+from sepsi.clinical.record.directory import Directory
 from sepsi.risk.model import shipped_models
 from sepsi.risk.scorer import Scorer
+from sepsi.runtime.parallel import in_parallel
 from sepsi.site import Site
+from sepsi.sources.fhir.reading.reader import Reader
+from sepsi.sources.files import find_files, read_psv_files
 
 
 def sepsi(*arguments: object) -> None:

@@ -10,7 +10,7 @@ from benchmarks.population import Population
 from benchmarks.results import Row, duration, median_seconds
 from benchmarks.service import FULL_WINDOW, served
 from benchmarks.stage import staged
-from sepsi.files.loading import find_files
+from sepsi.sources.files import find_files
 from sepsi.store.database import connect, one
 from tests.support.processes import run
 from tests.training.emergencies import visit_table

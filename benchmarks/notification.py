@@ -14,8 +14,8 @@ import httpx
 
 from benchmarks.results import Row, duration
 from benchmarks.stage import scratch_database
-from sepsi.clinical.measurements import HOUR
-from sepsi.clock import Clock
+from sepsi.clinical.record.measurements import HOUR
+from sepsi.runtime.clock import Clock
 from sepsi.simulator import resources
 from sepsi.simulator.server import FhirServer
 from sepsi.simulator.store import ResourceStore

@@ -10,9 +10,9 @@ from itertools import islice
 
 import numpy as np
 
-from sepsi.clinical.measurements import HOUR, Measurements, key_of
+from sepsi.clinical.record.measurements import HOUR, Measurements, key_of
 from sepsi.clinical.signals import SIGNALS
-from sepsi.clock import to_iso
+from sepsi.runtime.clock import to_iso
 from sepsi.simulator import resources
 
 NOW = 1_798_812_060  # 14:01 UTC, when a rolling window is of middling length

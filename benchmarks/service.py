@@ -16,9 +16,9 @@ from benchmarks.peers import peer_seconds
 from benchmarks.population import NOW, Population
 from benchmarks.results import Row, duration, faster, median_seconds
 from benchmarks.stage import Stage, staged
-from sepsi.clinical.measurements import HOUR
-from sepsi.clock import Clock
-from sepsi.serving import listen
+from sepsi.clinical.record.measurements import HOUR
+from sepsi.runtime.clock import Clock
+from sepsi.service.processes import listen
 from sepsi.store.database import connect, one
 from sepsi.store.keys import create_key
 from tests.support.processes import serving

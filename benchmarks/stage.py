@@ -16,18 +16,18 @@ from threading import Thread
 from urllib.parse import parse_qs, urlsplit
 
 from benchmarks.population import NOW, Population, page, pages
-from sepsi.clinical.measurements import DAY, HOUR, hour_of
-from sepsi.clock import Clock
-from sepsi.fhir.reader import Reader
-from sepsi.fhir.records import Place
-from sepsi.logs import configure_logs
+from sepsi.clinical.record.measurements import DAY, HOUR, hour_of
 from sepsi.monitor.cycle import Cycle, Report
-from sepsi.monitor.lineup import Lineup
+from sepsi.monitor.model_registry import ModelRegistry
 from sepsi.monitor.roster import Roster
 from sepsi.monitor.scoring import Scoring
+from sepsi.runtime.clock import Clock
+from sepsi.runtime.logs import configure_logs
 from sepsi.settings import DEFAULT_SOURCE as SOURCE
 from sepsi.settings import Settings
 from sepsi.site import Site
+from sepsi.sources.fhir.reading.reader import Reader
+from sepsi.sources.fhir.reading.records import Place
 from sepsi.store.database import connect, embedded_database, migrate
 from sepsi.store.measurements import save_days
 from sepsi.store.roster import Cursor, save_cursors
@@ -105,12 +105,12 @@ def _fill(address: str, population: Population, score_history: int) -> None:
         for first in range(0, population.stays, step):
             values = population.stored(range(first, min(first + step, population.stays)))
             save_days(db, SOURCE, values[:0], values)
-        names = [watch.stay.patient for watch in roster.watches]
+        names = [monitored.stay.patient for monitored in roster.monitored_stays]
         save_cursors(db, SOURCE, (Cursor(name, 0, NOW, NOW + 30 * DAY) for name in names))
         save_source(db, SourceState(SOURCE, census_at=NOW, listed_at=NOW))
-        for watch in roster.watches:
-            watch.scored_hour, watch.rescore_from = present - 1, None
-        Scoring(db, roster, Lineup(Site()).scorer(db), NOW).run(set(names))
+        for monitored in roster.monitored_stays:
+            monitored.scored_hour, monitored.rescore_from = present - 1, None
+        Scoring(db, roster, ModelRegistry(Site()).scorer(db), NOW).run(set(names))
         db.execute(
             """INSERT INTO scores SELECT stay, hour - back, layout, data
                FROM generate_series(%s::int, 1, -1) AS back, scores ORDER BY 2, 1""",
@@ -128,7 +128,7 @@ def monitor_cycle(address: str, now: float, settings: dict) -> tuple[Report, int
     if not _kept:
         configure_logs("warning")
         configured = Settings(**settings, clock=Clock(now, speed=0))
-        cycle = Cycle(configured, SOURCE, configured.fhir, Lineup(Site()))
+        cycle = Cycle(configured, SOURCE, configured.fhir, ModelRegistry(Site()))
         _kept.update(cycle=cycle, db=connect(address))
     object.__setattr__(_kept["cycle"].settings.clock, "origin", now)
     report = _kept["cycle"].run(_kept["db"])

@@ -7,8 +7,10 @@ import pytest
 from hypothesis import settings
 from psycopg.conninfo import make_conninfo
 
-from sepsi.logs import configure_logs
+from sepsi.runtime.logs import configure_logs
 from sepsi.store.database import connect, embedded_database, migrate
+
+pytest_plugins = ["tests.support.fixtures"]
 
 configure_logs("warning")
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from sepsi.logs import configure_logs
+from sepsi.runtime.logs import configure_logs
 from sepsi.simulator import resources
 from tests.support.deployment import SEPTIC, START
 
@@ -68,7 +68,10 @@ def test_no_patient_data_leaves_by_logs_metrics_or_errors(sepsi, own_log, capfd,
 
     sepsi.chart("zqx-stay", 2.9)
     with monkeypatch.context() as patch:
-        for place in ("sepsi.risk.scorer.Scorer.score", "sepsi.fhir.reader.Reader.add_json"):
+        for place in (
+            "sepsi.risk.scorer.Scorer.score",
+            "sepsi.sources.fhir.reading.reader.Reader.add_json",
+        ):
             patch.setattr(place, crash)
             cycle(3, None)
         assert refused("POST", "/v1/score", json=odd) == 500
@@ -88,7 +91,7 @@ def test_no_patient_data_leaves_by_logs_metrics_or_errors(sepsi, own_log, capfd,
 def test_an_exception_that_nothing_catches_is_logged_without_its_message():
     program = """
 import asyncio, threading
-from sepsi.logs import configure_logs
+from sepsi.runtime.logs import configure_logs
 configure_logs("debug")
 def crash():
     raise KeyError("zq" + "x")

@@ -2,9 +2,9 @@ from collections import Counter
 
 import pytest
 
-from sepsi.files.loading import load
 from sepsi.simulator import resources
 from sepsi.site import LocalCode, Site, load_site
+from sepsi.sources.files import load
 
 START = 1_798_761_600
 LOCAL = "https://hospital.example/codes"

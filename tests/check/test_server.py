@@ -4,13 +4,13 @@ import time
 import pytest
 
 from sepsi.check.searches import MOST_PAGES
-from sepsi.clock import Clock
-from sepsi.fhir.profiles import PROFILES
+from sepsi.runtime.clock import Clock
 from sepsi.simulator import paging, resources
 from sepsi.simulator.auth import ClientSecret, StaticBearer
 from sepsi.simulator.profiles import Profile
 from sepsi.simulator.server import FhirServer
 from sepsi.simulator.store import ResourceStore
+from sepsi.sources.fhir.http.profiles import PROFILES
 from tests.support.deployment import HOUR
 from tests.support.medplum import medplum_server
 

@@ -8,11 +8,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from typer.testing import CliRunner
 
-from sepsi.bundled import bundled
 from sepsi.cli.main import app
 from sepsi.errors import ConflictError, ModelError, NotFoundError
 from sepsi.monitor.gauges import stability_index
 from sepsi.risk.model import InputRange, Model
+from sepsi.runtime.bundled import bundled
 
 NAME = "sepsi_plus"
 SHIPPED = Model.load(bundled("models") / NAME).card

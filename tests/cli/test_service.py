@@ -9,18 +9,18 @@ import time
 
 import pytest
 
+from sepsi.alerts.workflow import answer
 from sepsi.cli.main import main
-from sepsi.clock import Clock
-from sepsi.monitor.workflow import answer
+from sepsi.runtime.clock import Clock
 from sepsi.simulator import resources
 from sepsi.simulator.auth import StaticBearer
 from sepsi.simulator.server import FhirServer
 from sepsi.simulator.store import ResourceStore
 from sepsi.store import alerts, outbox
 from sepsi.store.database import connect
-from tests.ehr.receiver import Receiver
 from tests.support.deployment import lead_model
 from tests.support.processes import serving, wait_until
+from tests.support.receiver import Receiver
 
 
 @pytest.fixture

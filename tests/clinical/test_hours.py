@@ -3,10 +3,10 @@
 import pytest
 
 from sepsi.clinical.hours import Hours
-from sepsi.clinical.measurements import HOUR, Measurements
+from sepsi.clinical.record.measurements import HOUR, Measurements
 from sepsi.clinical.signals import VITAL_SIGNS
 from sepsi.clinical.status import STATUSES, status_of
-from sepsi.clinical.stays import Stay
+from sepsi.clinical.stays.stay import Stay
 from tests.support.charts import START, at, chart, measured, plain
 
 

@@ -9,9 +9,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from sepsi.clinical.hours import LOOK_BACK, Hours
-from sepsi.clinical.measurements import HOUR, Flag, Measurements
+from sepsi.clinical.record.measurements import HOUR, Flag, Measurements
 from sepsi.clinical.signals import INPUTS, SIGNALS
-from sepsi.clinical.stays import Stay, assign
+from sepsi.clinical.stays.stay import Stay, assign
 from sepsi.clinical.timeline import Timeline
 from sepsi.risk.scorer import Scorer
 from sepsi.site import Site
@@ -133,19 +133,19 @@ def test_windows_agree_with_a_plain_loop(by_quarter_hour, width):
     def known(hour):
         return [(when, value) for when, value in hourly.items() if when <= hour]
 
-    def standing(hour):
+    def alert_status(hour):
         return known(hour)[-1][1] if known(hour) else None
 
     window = hours.window("heart_rate", width)
     for hour in range(31):
         inside = [value for when, value in known(hour) if when > hour - width]
-        stood = [standing(each) for each in range(hour - width + 1, hour + 1)]
+        stood = [alert_status(each) for each in range(hour - width + 1, hour + 1)]
         summaries = (min, max, sum, statistics.fmean, statistics.pstdev)
         expected = [
             len(inside),
             *(summary(inside) if inside else None for summary in summaries),
             max(filter(None, stood), default=None),
-            standing(hour - width),
+            alert_status(hour - width),
             known(hour)[-2][1] if len(known(hour)) > 1 else None,
         ]
         found = [

@@ -3,7 +3,7 @@
 import pytest
 
 from sepsi.simulator import resources
-from tests.monitor.checks import GROUP, active, assert_equals_file
+from tests.support.checks import GROUP, active, assert_equals_file
 from tests.support.deployment import HOUR, SEPTIC, START
 
 MODES = {"population": {}, "epic": {"profile": "epic", "fhir": GROUP}}

@@ -13,8 +13,8 @@ from random import Random
 import httpx
 import psycopg
 
-from sepsi.clock import Clock
-from sepsi.monitor.workflow import keep_watch
+from sepsi.alerts.workflow import run_timers
+from sepsi.runtime.clock import Clock
 from sepsi.simulator import resources
 from sepsi.simulator.hospital import Hospital
 from sepsi.simulator.replay import Replay
@@ -22,7 +22,7 @@ from sepsi.simulator.server import FhirServer
 from sepsi.simulator.store import ResourceStore
 from sepsi.site import Site
 from sepsi.store.database import connect, embedded_database, one
-from tests.monitor.checks import metric
+from tests.support.checks import metric
 from tests.support.deployment import HOUR, START, all_pages
 from tests.support.parity import assert_same_hours, server_file_scores
 from tests.support.processes import Process, serving, wait_until
@@ -67,7 +67,7 @@ class Twins:
         self._poller.poll(self.troubled.api)
         self.troubled.cycle()
         for each in (self.calm, self.troubled):  # as `sepsi cycle` does, if it gets that far
-            keep_watch(each.db, Site(), each.clock.now())
+            run_timers(each.db, Site(), each.clock.now())
         query = "SELECT id, state, hour, data FROM stays JOIN scores ON stay = pk ORDER BY 1, 3"
         calm, troubled = (each.db.execute(query).fetchall() for each in (self.calm, self.troubled))
         assert troubled == calm

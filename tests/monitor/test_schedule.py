@@ -2,9 +2,9 @@
 
 import threading
 
-from sepsi.monitor import fetcher
 from sepsi.monitor.schedule import Puller
-from tests.monitor.checks import metric
+from sepsi.sources.fhir.pull import fetcher
+from tests.support.checks import metric
 from tests.support.deployment import SEPTIC
 from tests.support.processes import wait_until
 

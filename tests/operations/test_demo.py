@@ -12,8 +12,8 @@ import httpx
 import psutil
 import pytest
 
-from tests.ehr.receiver import SECRET, Receiver
 from tests.support.processes import Process, wait_until
+from tests.support.receiver import SECRET, Receiver
 
 
 @pytest.fixture

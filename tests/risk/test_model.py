@@ -6,14 +6,14 @@ import pytest
 import xgboost
 from msgspec.structs import replace
 
-from sepsi.bundled import bundled
 from sepsi.clinical.hours import Hours
-from sepsi.clinical.stays import Stay
+from sepsi.clinical.stays.stay import Stay
 from sepsi.errors import ModelError
-from sepsi.risk.features import tabulate
+from sepsi.risk.features.feature import tabulate
+from sepsi.risk.features.paper import paper_features
 from sepsi.risk.gapless import Gapless
 from sepsi.risk.model import Calibration, Model, shipped_models
-from sepsi.risk.paper_features import paper_features
+from sepsi.runtime.bundled import bundled
 from tests.support.charts import at, chart, measured
 
 SICK = [("heart_rate", 0, 125), ("temperature", 1, 39.2), ("lactate", 2, 4), ("wbc", 2, 19)]

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from sepsi.bundled import bundled
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.signals import SIGNALS
-from sepsi.clinical.stays import Stay
+from sepsi.clinical.stays.stay import Stay
 from sepsi.risk.explanations import in_words
-from sepsi.risk.features import tabulate
+from sepsi.risk.features.feature import tabulate
+from sepsi.risk.features.plus import plus_features
 from sepsi.risk.model import Calibration, Contributor, Model
-from sepsi.risk.plus_features import plus_features
+from sepsi.runtime.bundled import bundled
 from tests.support.charts import START, at, chart, measured, plain
 
 VITALS = {"heart_rate": 74, "respiratory_rate": 15, "temperature": 36.8, "spo2": 98}

@@ -8,11 +8,11 @@ import pytest
 from msgspec.structs import replace
 
 from sepsi.errors import ModelError
+from sepsi.risk.features.variability import MONITORED, SIGNS, Windows, variability_features
 from sepsi.risk.model import Model
 from sepsi.risk.scorer import Scorer
-from sepsi.risk.variability_features import MONITORED, SIGNS, Windows, variability_features
 from sepsi.site import Site
-from sepsi.training.folder import open_model
+from sepsi.training.fitting.folder import open_model
 from tests.support.charts import chart, plain
 
 

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
-from sepsi.clock import Clock
+from sepsi.runtime.clock import Clock
 from sepsi.simulator import resources
 from sepsi.simulator.server import FhirServer
 from sepsi.simulator.store import ResourceStore

@@ -1,6 +1,6 @@
 from fhir.resources.R4B import get_fhir_model_class
 
-from sepsi.clock import to_iso
+from sepsi.runtime.clock import to_iso
 from sepsi.simulator.hospital import Hospital
 from sepsi.simulator.store import ResourceStore
 

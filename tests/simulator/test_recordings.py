@@ -2,7 +2,7 @@
 
 import json
 
-from sepsi.clock import Clock
+from sepsi.runtime.clock import Clock
 from sepsi.simulator import resources
 from sepsi.simulator.recordings import recorded_resources
 from sepsi.simulator.replay import Replay

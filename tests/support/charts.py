@@ -8,13 +8,13 @@ import json
 import numpy as np
 
 from sepsi.clinical.hours import Hours
-from sepsi.clinical.measurements import HOUR, Measurements, key_of
+from sepsi.clinical.record.measurements import HOUR, Measurements, key_of
 from sepsi.clinical.scores import RULES
 from sepsi.clinical.signals import SIGNALS
-from sepsi.clinical.stays import Stay
-from sepsi.fhir.reader import Reader
+from sepsi.clinical.stays.stay import Stay
 from sepsi.simulator import resources
 from sepsi.site import Site
+from sepsi.sources.fhir.reading.reader import Reader
 
 START = 1_709_251_200  # 2024-03-01T00:00:00Z
 NAMES = {signal.id: name for name, signal in SIGNALS.items()}

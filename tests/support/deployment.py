@@ -9,18 +9,18 @@ import httpx
 import uvicorn
 
 from sepsi.api.app import create_app
-from sepsi.clock import Clock
-from sepsi.fhir.transport import Limits
 from sepsi.monitor.cycle import Cycle
-from sepsi.monitor.lineup import Lineup
+from sepsi.monitor.model_registry import ModelRegistry
 from sepsi.risk.model import shipped_models
 from sepsi.risk.scorer import Scorer
-from sepsi.serving import listen
+from sepsi.runtime.clock import Clock
+from sepsi.service.processes import listen
 from sepsi.settings import Settings
 from sepsi.simulator import resources
 from sepsi.simulator.server import FhirServer
 from sepsi.simulator.store import ResourceStore
 from sepsi.site import Site, load_site
+from sepsi.sources.fhir.http.transport import Limits
 from sepsi.store.database import connect
 from sepsi.store.keys import create_key
 
@@ -51,10 +51,10 @@ class Deployment:
         connection = {"url": self.server.url, "profile": profile, **(fhir or {})}
         self.settings = Settings(fhir=connection, clock=self.clock, **settings)
         self.db = self._stack.enter_context(connect(address))
-        lineup = Lineup(load_site(self.settings.site))
+        registry = ModelRegistry(load_site(self.settings.site))
         self.cycles = {
             name: self._stack.enter_context(
-                closing(Cycle(self.settings, name, each, lineup, Limits(first_wait=0.0001)))
+                closing(Cycle(self.settings, name, each, registry, Limits(first_wait=0.0001)))
             )
             for name, each in self.settings.connections().items()
         }
@@ -108,10 +108,10 @@ class Deployment:
 
     # The service
 
-    def cycle(self, hour=None, *, expect="ok", thorough=True, source="default"):
+    def cycle(self, hour=None, *, expect="ok", full=True, source="default"):
         if hour is not None:
             self.set_time(START + hour * HOUR)
-        report = self.cycles[source].run(self.db, thorough)
+        report = self.cycles[source].run(self.db, full)
         assert expect in (None, report.outcome), report
         return report
 

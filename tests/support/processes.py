@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 import httpx
 import msgspec
 
-from sepsi.clock import Clock
+from sepsi.runtime.clock import Clock
 
 
 def wait_until(condition, seconds=90, message="timed out"):

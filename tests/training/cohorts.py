@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 
-from sepsi.clinical.measurements import HOUR, Measurements
-from sepsi.clinical.stays import Stay
+from sepsi.clinical.record.measurements import HOUR, Measurements
+from sepsi.clinical.stays.stay import Stay
 from sepsi.simulator import resources
-from sepsi.training.dataset import Dataset
+from sepsi.training.cohorts.dataset import Dataset
 from tests.support.charts import at, measured, observed, stay
 
 VITALS = {

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from sepsi.clock import to_iso
+from sepsi.runtime.clock import to_iso
 from sepsi.simulator import resources
 from tests.support.charts import at, observed, stay
 

@@ -4,9 +4,9 @@ import pytest
 
 from sepsi.errors import InputError
 from sepsi.site import Site
-from sepsi.training.calibration import Goal, calibrate
-from sepsi.training.folder import open_model
-from sepsi.training.sources import load_dataset
+from sepsi.training.cohorts.loading import load_dataset
+from sepsi.training.fitting.calibration import Goal, calibrate
+from sepsi.training.fitting.folder import open_model
 
 
 def test_a_sensitivity_out_of_reach_gives_no_model_that_flags_everyone(tmp_path):

@@ -12,12 +12,11 @@ from sklearn.metrics import roc_auc_score
 from sepsi.errors import InputError
 from sepsi.risk.model import Model
 from sepsi.site import Site
-from sepsi.training import fitting
-from sepsi.training.hourly import episodes
+from sepsi.training.cohorts.loading import load_dataset
+from sepsi.training.fitting.thresholds import fit_calibration
+from sepsi.training.measures.hourly import episodes
 from sepsi.training.recipes import RECIPES
-from sepsi.training.sources import load_dataset
-from sepsi.training.thresholds import fit_calibration
-from tests.fhir.test_client_support import hospital
+from tests.sources.fhir.http.support import hospital
 from tests.training.cohorts import fhir_stay, write_ndjson, write_psv_files
 
 
@@ -56,7 +55,7 @@ def test_a_recipe_is_judged_only_on_stays_that_it_did_not_fit(data):
         return paper.fit(examples)
 
     recipe = replace(paper, fit=fit, held_out=0, calibrate=fit_calibration)
-    card = fitting.train(data, recipe).model.card
+    card = fit.train(data, recipe).model.card
     *folds, whole = fitted
     assert sorted(stay for fold in folds for stay in whole - fold) == list(range(400))
     assert list(card.results) == ["cross_validation"]

@@ -7,12 +7,12 @@ from sklearn.metrics import roc_auc_score
 
 from sepsi.errors import InputError
 from sepsi.site import Site
-from sepsi.training.columns import Column, ColumnMap, read_cases
+from sepsi.training.cohorts.columns import Column, ColumnMap, read_cases
+from sepsi.training.cohorts.loading import load_dataset
+from sepsi.training.cohorts.partition import folds
 from sepsi.training.discovery.nested import Forest, prepared
 from sepsi.training.discovery.screening import filtered_out
 from sepsi.training.discovery.study import from_stays
-from sepsi.training.partition import folds
-from sepsi.training.sources import load_dataset
 from tests.training.cohorts import fhir_stay, write_ndjson
 
 

@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 from sklearn import metrics as oracle
 
-from sepsi.clinical.episodes import QUIET_HOURS
+from sepsi.alerts.episodes import QUIET_HOURS
 from sepsi.errors import InputError
-from sepsi.training import thresholds
-from sepsi.training.bootstrap import bootstrap
-from sepsi.training.dataset import NEVER
-from sepsi.training.hourly import Hourly, Score, episodes
-from sepsi.training.metrics import Ranking, rates
-from sepsi.training.utility import best_utility
-from sepsi.training.windows import window_rows
+from sepsi.training.cohorts.dataset import NEVER
+from sepsi.training.cohorts.windows import window_rows
+from sepsi.training.fitting import thresholds
+from sepsi.training.measures.bootstrap import bootstrap
+from sepsi.training.measures.hourly import Hourly, Score, episodes
+from sepsi.training.measures.metrics import Ranking, rates
+from sepsi.training.measures.utility import best_utility
 from tests.training.cohorts import dataset
 
 

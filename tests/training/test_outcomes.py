@@ -3,13 +3,13 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from sepsi.clinical.measurements import HOUR
+from sepsi.clinical.record.measurements import HOUR
 from sepsi.errors import InputError
 from sepsi.site import Site
-from sepsi.training.cohort import paper_cohort
-from sepsi.training.dataset import NEVER
-from sepsi.training.labels import apply_labels
-from sepsi.training.sources import load_dataset
+from sepsi.training.cohorts.criteria import paper_cohort
+from sepsi.training.cohorts.dataset import NEVER
+from sepsi.training.cohorts.labels import apply_labels
+from sepsi.training.cohorts.loading import load_dataset
 from tests.support.charts import START
 from tests.training.cohorts import fhir_stay, write_ndjson, write_psv_files
 

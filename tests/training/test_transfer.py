@@ -5,11 +5,11 @@ import json
 import pytest
 
 from sepsi.errors import InputError, ModelError
-from sepsi.risk.can_sofa_features import can_sofa_features
+from sepsi.risk.features.can_sofa import can_sofa_features
 from sepsi.risk.model import Model
 from sepsi.risk.scorer import Scorer
 from sepsi.site import Site
-from sepsi.training.folder import open_model
+from sepsi.training.fitting.folder import open_model
 from tests.support.charts import chart
 from tests.training.cohorts import write_psv_files
 

@@ -7,7 +7,14 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from sepsi.api import (
+from sepsi.api.board import add_board
+from sepsi.api.cds import routes as cds
+from sepsi.api.cds.callers import Callers
+from sepsi.api.cds.cross_origin import CrossOrigin
+from sepsi.api.middleware import Guard
+from sepsi.api.problems import handle_errors
+from sepsi.api.responses import show_examples
+from sepsi.api.rest import (
     administration,
     alerts,
     bundles,
@@ -19,13 +26,6 @@ from sepsi.api import (
     scores,
     triage,
 )
-from sepsi.api.board import add_board
-from sepsi.api.cds import routes as cds
-from sepsi.api.cds.callers import Callers
-from sepsi.api.cds.cross_origin import CrossOrigin
-from sepsi.api.middleware import Guard
-from sepsi.api.problems import handle_errors
-from sepsi.api.responses import show_examples
 from sepsi.api.service import Service
 from sepsi.settings import Settings
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 from fastapi import Request
 from starlette.concurrency import run_in_threadpool
 
-from sepsi.api.access import Caller, Gatekeeper
+from sepsi.api.auth.access import Caller, Gatekeeper
 from sepsi.errors import InputError
 from sepsi.store.keys import Role
 

@@ -13,8 +13,8 @@ from sepsi.api.service import Service
 from sepsi.clinical.status import STATUSES
 from sepsi.monitor.health import feed_health, source_states
 from sepsi.store import metrics as stored
+from sepsi.store.answers import confirmed_share
 from sepsi.store.database import Connection, Unreachable
-from sepsi.store.handling import confirmed_share
 from sepsi.store.outbox import backlog
 
 Found = tuple[str, dict[str, str], float]

@@ -7,7 +7,7 @@ import msgspec
 from fastapi import FastAPI, Path, Query, Request, Response
 from xxhash import xxh3_64_hexdigest
 
-from sepsi.fhir.references import LONGEST_ID
+from sepsi.sources.fhir.reading.references import LONGEST_ID
 
 LARGEST_PAGE = 2000
 PRINTABLE = r"^[^\x00-\x1f]*$"

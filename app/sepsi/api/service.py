@@ -6,18 +6,18 @@ from contextlib import contextmanager
 
 from fastapi import Request
 
-from sepsi.api.oidc import Provider
-from sepsi.clinical.measurements import HOUR
+from sepsi.alerts.delivery.targets import alert_targets
+from sepsi.api.auth.oidc import Provider
+from sepsi.clinical.record.measurements import HOUR
 from sepsi.clinical.status import STALE_AFTER_HOURS
-from sepsi.monitor.delivery.outlets import alert_targets
 from sepsi.monitor.health import feed_health, source_states
-from sepsi.monitor.lineup import Lineup
+from sepsi.monitor.model_registry import ModelRegistry
 from sepsi.settings import Settings
 from sepsi.site import load_site
 from sepsi.store.database import Connection, Unreachable, open_pool
 from sepsi.store.sessions import Identity
 from sepsi.store.sources import SourceState
-from sepsi.views import Feed
+from sepsi.views.health import Feed
 
 _STATES_LAST = 0.25  # seconds; spares a query on every poll
 
@@ -28,7 +28,7 @@ class Service:
         self.site = load_site(settings.site)
         self.connections = settings.connections()
         self.alert_targets = list(alert_targets(settings))
-        self.lineup = Lineup(self.site)
+        self.registry = ModelRegistry(self.site)
         self.provider: Provider | None = None
         if settings.oidc:
             secret = settings.secret("oidc.client_secret")

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from sepsi.check.findings import Finding
 from sepsi.check.survey import Survey
-from sepsi.clinical.measurements import DAY, HOUR
-from sepsi.clock import to_iso
+from sepsi.clinical.record.directory import Directory
+from sepsi.clinical.record.measurements import DAY, HOUR
 from sepsi.errors import FhirError
-from sepsi.fhir import times, wire
-from sepsi.fhir.client import FhirClient
-from sepsi.fhir.decoding import decode_json, decode_part
-from sepsi.fhir.directory import Directory
-from sepsi.fhir.references import target
-from sepsi.monitor.fetcher import Fetcher
-from sepsi.monitor.searches import TIME_PARAMETERS, Parameters, escaped
+from sepsi.runtime.clock import to_iso
+from sepsi.sources.fhir.http.client import FhirClient
+from sepsi.sources.fhir.pull.fetcher import Fetcher
+from sepsi.sources.fhir.pull.searches import TIME_PARAMETERS, Parameters, escaped
+from sepsi.sources.fhir.reading import times, wire
+from sepsi.sources.fhir.reading.decoding import decode_json, decode_part
+from sepsi.sources.fhir.reading.references import target
 
 WINDOW = 72 * HOUR
 MOST_PAGES = 20

@@ -7,14 +7,14 @@ from sepsi.check.findings import Finding
 from sepsi.check.searches import SamplingClient, Searches, Unfit, find, recent
 from sepsi.check.survey import Survey
 from sepsi.check.text import plain
-from sepsi.clock import Clock
+from sepsi.clinical.record.directory import Directory
 from sepsi.errors import FhirError, InputError
-from sepsi.fhir import wire
-from sepsi.fhir.directory import Directory
-from sepsi.fhir.members import members
-from sepsi.fhir.records import OPEN_STATUSES
-from sepsi.monitor.fetcher import Fetcher
-from sepsi.monitor.searches import Parameters
+from sepsi.runtime.clock import Clock
+from sepsi.sources.fhir.pull.fetcher import Fetcher
+from sepsi.sources.fhir.pull.members import members
+from sepsi.sources.fhir.pull.searches import Parameters
+from sepsi.sources.fhir.reading import wire
+from sepsi.sources.fhir.reading.records import OPEN_STATUSES
 
 _NOTICEABLE_SKEW, _HARMFUL_SKEW = 60, 300  # seconds
 _CENSUS_PAGES = 5
@@ -106,11 +106,11 @@ class ServerCheck:
                 named[kind].append(name)
             self._fetcher.by_id(survey, "Encounter", named["Encounter"][: self._size])
         ignored = survey.site.encounters.ignored
-        visits = survey.records.visits.values()
-        current = (v.patient for v in visits if v.state == "open" and v.kind not in ignored)
+        contacts = survey.records.contacts.values()
+        current = (v.patient for v in contacts if v.state == "open" and v.kind not in ignored)
         patients = list(dict.fromkeys([*named["Patient"], *current]))
         if not patients:
-            kinds = plain(", ".join(sorted({visit.kind for visit in visits} & ignored)))
+            kinds = plain(", ".join(sorted({contact.kind for contact in contacts} & ignored)))
             raise Unfit(
                 f"Every open Encounter is of an ignored class ({kinds}). Set "
                 "encounters.ignored_classes in the site file."
@@ -144,8 +144,8 @@ class ServerCheck:
             read = fetcher.by_patient(survey, kind, sample, _always(recent(kind, now)))
             if kind == "Observation":
                 self.patients = sorted(read)
-        own = [visit for visit in survey.records.visits.values() if visit.patient in sample]
-        places = {name for visit in own if visit.state == "open" for name, _ in visit.places}
+        own = [contact for contact in survey.records.contacts.values() if contact.patient in sample]
+        places = {name for contact in own if contact.state == "open" for name, _ in contact.places}
         for kind, names in {"Location": places - {""}, **survey.wanted()}.items():
             fetcher.by_id(survey, kind, sorted(names)[: self._size])
 

@@ -11,10 +11,10 @@ import msgspec
 from sepsi.check.survey import Code, Survey, Unmapped
 from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.tables import load_table
-from sepsi.fhir.codes import Codes
-from sepsi.fhir.values import unusual_values
-from sepsi.fhir.wire import Quantity, Valued
 from sepsi.site import LocalCode, Site
+from sepsi.sources.fhir.reading.codes import Codes
+from sepsi.sources.fhir.reading.values import unusual_values
+from sepsi.sources.fhir.reading.wire import Quantity, Valued
 
 _LEAST_FIT = 0.9  # of a code's values, which must be readable and plausible
 _RARE_TWIN = 20  # a code this much rarer than one worded alike is probably for another fluid

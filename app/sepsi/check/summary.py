@@ -9,10 +9,10 @@ import numpy as np
 from sepsi.check.findings import Finding
 from sepsi.check.suggestions import Suggestion, suggest
 from sepsi.check.survey import Code, Survey, Unmapped
-from sepsi.clinical.measurements import DAY
+from sepsi.clinical.record.directory import Directory
+from sepsi.clinical.record.measurements import DAY
 from sepsi.clinical.signals import SIGNALS, VITAL_SIGNS
-from sepsi.clinical.stays import assign
-from sepsi.fhir.directory import Directory
+from sepsi.clinical.stays.stay import assign
 
 _LOW_COVERAGE = 0.5
 
@@ -88,16 +88,16 @@ def summarise(survey: Survey, sample: Collection[str] | None = None) -> Summary:
             units[reading.signal.name][ucum or printed or ""] += count
 
     watched = {name for stay in cohort.stays for name in (stay.id, *stay.parts)}
-    visits = survey.records.visits.values()
+    contacts = survey.records.contacts.values()
     ignored = survey.site.encounters.ignored
     balance = Counter[str]()
-    for visit in visits:
-        if visit.kind in ignored and visit.start is not None and visit.end is not None:
-            balance[visit.kind] += 1 if visit.end - visit.start > DAY else -1
+    for contact in contacts:
+        if contact.kind in ignored and contact.start is not None and contact.end is not None:
+            balance[contact.kind] += 1 if contact.end - contact.start > DAY else -1
     return Summary(
         stays=int(counted.sum()),
         encounters=Counter(
-            (v.kind, survey.statuses.get(v.id, ""), v.id in watched) for v in visits
+            (v.kind, survey.statuses.get(v.id, ""), v.id in watched) for v in contacts
         ),
         overnight_classes=set(+balance),
         coverage=Counter({n: len(np.unique(owner[signal == s.id])) for n, s in SIGNALS.items()}),

@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from sepsi.fhir import wire
-from sepsi.fhir.codes import Codes
-from sepsi.fhir.decoding import Entry, Memo, decode_json, decode_lines, decode_part
-from sepsi.fhir.reader import Reader
-from sepsi.fhir.values import has_value
 from sepsi.site import Site
+from sepsi.sources.fhir.reading import wire
+from sepsi.sources.fhir.reading.codes import Codes
+from sepsi.sources.fhir.reading.decoding import Entry, Memo, decode_json, decode_lines, decode_part
+from sepsi.sources.fhir.reading.reader import Reader
+from sepsi.sources.fhir.reading.values import has_value
 
 Code = tuple[str, str]  # system and code
 

@@ -37,10 +37,10 @@ def calibrate(
 ) -> None:
     """Fit a model's probabilities and threshold to your stays. By default, specificity 0.987."""
     from sepsi.site import load_site
-    from sepsi.training import calibration
-    from sepsi.training.calibration import Goal
-    from sepsi.training.folder import check_destination, open_model
-    from sepsi.training.thresholds import PAPER_SPECIFICITY
+    from sepsi.training.fitting import calibration
+    from sepsi.training.fitting.calibration import Goal
+    from sepsi.training.fitting.folder import check_destination, open_model
+    from sepsi.training.fitting.thresholds import PAPER_SPECIFICITY
 
     if [specificity, sensitivity, budget].count(None) < 2:
         raise InputError("Give only one of --specificity, --sensitivity and --alerts-per-100-days.")

@@ -56,7 +56,7 @@ def check(
 def _check_files(paths: list[Path], site: "Site", top: int) -> Checked:
     from sepsi.check.summary import summarise
     from sepsi.check.survey import Survey
-    from sepsi.files.loading import feed_fhir_file, find_files
+    from sepsi.sources.files import feed_fhir_file, find_files
 
     files, _ = find_files(paths)
     if not files:
@@ -76,8 +76,8 @@ def _check_servers(
     from sepsi.check.summary import summarise
     from sepsi.check.survey import Survey
     from sepsi.cli.service import checked_settings
-    from sepsi.fhir.transport import Limits
     from sepsi.settings import DEFAULT_SOURCE
+    from sepsi.sources.fhir.http.transport import Limits
 
     usual = os.environ.get("SEPSI_FHIR_URL", "").strip()
     settings = checked_settings(site=site_name, fhir_url=url)

@@ -31,9 +31,9 @@ def demo(
     """Try Sepsi on a simulated hospital. Its clock runs fast, and nothing is kept."""
     import msgspec
 
-    from sepsi import serving
     from sepsi.cli.service import checked_settings
     from sepsi.errors import ConfigurationError
+    from sepsi.service import processes
     from sepsi.simulator.demo import demo_hospital
     from sepsi.site import load_site
     from sepsi.store.database import connect, embedded_database, migrate
@@ -50,14 +50,14 @@ def demo(
             "Leave out --site and unset SEPSI_SITE."
         )
     try:
-        listener = serving.listen(host, DEFAULT_PORT if port is None else port)
+        listener = processes.listen(host, DEFAULT_PORT if port is None else port)
     except ConfigurationError:
         if port is not None:
             raise
-        listener = serving.listen(host, 0)
+        listener = processes.listen(host, 0)
     note("Starting the demo...")
     with listener, demo_hospital(replay or [], beds, speed) as hospital, ExitStack() as stack:
-        serving.defer_termination()
+        processes.defer_termination()
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="sepsi-demo-"))
         address = stack.enter_context(embedded_database(Path(folder)))
         migrate(address)
@@ -79,7 +79,7 @@ def demo(
         threading.Thread(
             target=_announce, args=(url, key, link, hospital.url, speed, bool(replay)), daemon=True
         ).start()
-        serving.serve(settings, address, listener)
+        processes.serve(settings, address, listener)
 
 
 def _announce(url: str, key: str, link: str, fhir_url: str, speed: float, replayed: bool) -> None:

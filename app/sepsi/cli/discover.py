@@ -30,7 +30,7 @@ def discover(
 ) -> None:
     """Report which variables tell cases from the rest. Compares groups of them too."""
     from sepsi.site import load_site
-    from sepsi.training.columns import load_column_map, only_table
+    from sepsi.training.cohorts.columns import load_column_map, only_table
     from sepsi.training.discovery import run
     from sepsi.training.discovery.nested import LEARNERS
     from sepsi.training.discovery.study import from_stays, from_table

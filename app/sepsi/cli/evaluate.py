@@ -37,9 +37,9 @@ def evaluate(
 
     from sepsi.cli import triage
     from sepsi.site import load_site
+    from sepsi.training.cohorts.thinning import at_rounds
     from sepsi.training.evaluation import run
-    from sepsi.training.folder import open_model
-    from sepsi.training.thinning import at_rounds
+    from sepsi.training.fitting.folder import open_model
 
     check_report(output, paths)
     if triage_model := triage.open_triage_model(model):

@@ -12,8 +12,8 @@ from sepsi.errors import ConfigurationError, InputError
 if TYPE_CHECKING:
     from sepsi.clinical.scores.rule import Population
     from sepsi.site import Site
-    from sepsi.training.dataset import Dataset
-    from sepsi.training.folder import Trained
+    from sepsi.training.cohorts.dataset import Dataset
+    from sepsi.training.fitting.folder import Trained
 
 
 class Ages(StrEnum):
@@ -41,8 +41,8 @@ ReplaceOption = Annotated[bool, typer.Option("--replace", help="Overwrite a mode
 
 
 def read_dataset(paths: list[Path], site: "Site", labels: Path | None = None) -> "Dataset":
-    from sepsi.training.labels import apply_labels
-    from sepsi.training.sources import load_dataset
+    from sepsi.training.cohorts.labels import apply_labels
+    from sepsi.training.cohorts.loading import load_dataset
 
     if labels and not labels.exists():
         raise InputError(f"{labels} does not exist.")
@@ -59,9 +59,9 @@ def read_dataset(paths: list[Path], site: "Site", labels: Path | None = None) ->
 
 
 def run_export(source: str, group: str | None, site: str | None, folder: Path) -> None:
-    from sepsi.fhir.bulk import export
-    from sepsi.fhir.client import FhirClient
     from sepsi.settings import load_settings
+    from sepsi.sources.fhir.http.bulk import export
+    from sepsi.sources.fhir.http.client import FhirClient
 
     connections = load_settings().model_copy(update={"site": site}).connections()
     if source not in connections:
@@ -74,7 +74,7 @@ def run_export(source: str, group: str | None, site: str | None, folder: Path) -
 
 
 def save_model(trained: "Trained", folder: Path) -> None:
-    from sepsi.training.folder import README_FILE, save
+    from sepsi.training.fitting.folder import README_FILE, save
     from sepsi.training.report import number
 
     save(trained, folder)

@@ -11,8 +11,8 @@ from sepsi.errors import ConflictError, ModelError, NotFoundError
 
 if TYPE_CHECKING:
     from sepsi.risk.model import Model
-    from sepsi.risk.triage import TriageModel
     from sepsi.store.database import Connection
+    from sepsi.triage.model import TriageModel
 
 app = typer.Typer(help="List, shadow, promote and roll back models.", no_args_is_help=True)
 
@@ -24,7 +24,7 @@ ModelArgument = Annotated[
 @app.command("list")
 def list_(site: SiteOption = None) -> None:
     """List the shipped and installed models, with their roles."""
-    from sepsi.monitor.lineup import usable_model
+    from sepsi.monitor.model_registry import usable_model
     from sepsi.risk.model import shipped_models
     from sepsi.site import load_site
     from sepsi.store.models import installed_models
@@ -130,10 +130,10 @@ def _installed(connection: "Connection", given: str) -> "Model | TriageModel":
     import msgspec
 
     from sepsi.clinical.scores import RULES
-    from sepsi.monitor.lineup import stored_model
+    from sepsi.monitor.model_registry import stored_model
     from sepsi.risk.model import read_folder, shipped_models
-    from sepsi.risk.triage import any_model
     from sepsi.store.models import install
+    from sepsi.triage.model import any_model
 
     shipped = {f"{each.card.name}@{each.card.version}": each for each in shipped_models()}
     if Path(given).is_dir():

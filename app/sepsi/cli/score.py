@@ -26,12 +26,12 @@ def score(
 ) -> None:
     """Score every hour of the stays in some files. Needs no server or database."""
     from sepsi.clinical.hours import LONGEST_STAY, Hours
-    from sepsi.files.loading import is_input, load
-    from sepsi.files.score_table import write_scores
-    from sepsi.parallel import in_parallel
+    from sepsi.reports.score_table import write_scores
     from sepsi.risk.model import shipped_models
     from sepsi.risk.scorer import Scorer
+    from sepsi.runtime.parallel import in_parallel
     from sepsi.site import load_site
+    from sepsi.sources.files import is_input, load
 
     if is_input(output, paths):
         raise InputError(f"{output} is both an input and the output.")

@@ -17,10 +17,10 @@ def checked_settings(**options: object) -> "Settings":
 
     Anything that would fail later, in a child, fails here with its own message.
     """
-    from sepsi.fhir.client import FhirClient
-    from sepsi.logs import configure_logs
-    from sepsi.monitor.delivery.webhooks import WebhookSender
+    from sepsi.alerts.delivery.webhooks import WebhookSender
+    from sepsi.runtime.logs import configure_logs
     from sepsi.settings import load_settings
+    from sepsi.sources.fhir.http.client import FhirClient
 
     os.environ.update({f"SEPSI_{k.upper()}": str(v) for k, v in options.items() if v is not None})
     settings = load_settings()
@@ -56,48 +56,48 @@ def serve(
     """Run the API, the board and the pulls from SEPSI_FHIR_URL."""
     import structlog
 
-    from sepsi import serving
-    from sepsi.monitor.lineup import Lineup
+    from sepsi.monitor.model_registry import ModelRegistry
+    from sepsi.service import processes
     from sepsi.site import load_site
     from sepsi.store.database import connect, open_database
 
     settings = checked_settings(host=host, port=port, site=site)
     if pull:
         _require_sources(settings)
-    with serving.listen(settings.host, settings.port) as listener:
-        serving.defer_termination()
+    with processes.listen(settings.host, settings.port) as listener:
+        processes.defer_termination()
         address = open_database(settings)
         with connect(address) as connection:
-            Lineup(load_site(settings.site)).scorer(connection)
+            ModelRegistry(load_site(settings.site)).scorer(connection)
         log = structlog.get_logger(__name__)
         log.info(
             "listening", host=settings.host, port=listener.getsockname()[1], auth=settings.auth
         )
-        serving.serve(settings, address, listener, pull)
+        processes.serve(settings, address, listener, pull)
 
 
 def cycle(site: SiteOption = None) -> None:
     """Pull and score once. Exits with 0 only if the cycle was complete."""
     from contextlib import closing
 
+    from sepsi.alerts.delivery.targets import enrol_targets
+    from sepsi.alerts.workflow import run_timers
     from sepsi.monitor.cycle import Cycle
-    from sepsi.monitor.delivery.outlets import enrol_targets
-    from sepsi.monitor.lineup import Lineup
-    from sepsi.monitor.workflow import keep_watch
+    from sepsi.monitor.model_registry import ModelRegistry
     from sepsi.site import load_site
     from sepsi.store.database import Unreachable, connect, open_database
 
     settings = checked_settings(site=site)
     _require_sources(settings)
     hospital = load_site(settings.site)
-    lineup, complete = Lineup(hospital), True
+    registry, complete = ModelRegistry(hospital), True
     with connect(open_database(settings)) as connection:
         enrol_targets(connection, settings)  # so that `sepsi serve` sends what is raised here
         for name, fhir in settings.connections().items():
             try:
-                with closing(Cycle(settings, name, fhir, lineup)) as runner:
+                with closing(Cycle(settings, name, fhir, registry)) as runner:
                     report = runner.run(connection)
-                keep_watch(connection, hospital, settings.clock.now())
+                run_timers(connection, hospital, settings.clock.now())
             except Unreachable:
                 raise DatabaseError("Lost PostgreSQL. The next cycle finishes this one.") from None
             typer.echo(

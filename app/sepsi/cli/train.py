@@ -55,12 +55,12 @@ def train(
 ) -> None:
     """Train a model on your stays or triage visits. Prints how many each criterion excludes."""
     from sepsi.cli import triage
-    from sepsi.risk.triage import TRIAGE
     from sepsi.site import load_site
-    from sepsi.training import fitting
-    from sepsi.training.cohort import labelled_stays, paper_cohort
-    from sepsi.training.folder import check_destination
+    from sepsi.training.cohorts.criteria import labelled_stays, paper_cohort
+    from sepsi.training.fitting import fit
+    from sepsi.training.fitting.folder import check_destination
     from sepsi.training.recipes import RECIPES, STUDIES
+    from sepsi.triage.model import TRIAGE
 
     if recipe not in (offered := [*RECIPES, *STUDIES, TRIAGE]):
         raise InputError(f"There is no recipe {recipe}. Choose from {', '.join(offered)}.")
@@ -95,8 +95,8 @@ def train(
     chosen, report = (
         STUDIES[recipe](data, progress) if recipe in STUDIES else (RECIPES[recipe], None)
     )
-    trained = fitting.train(data, chosen, flow, progress)
+    trained = fit.train(data, chosen, flow, progress)
     if test_data:
-        trained = fitting.with_test_results(trained, test_data)
+        trained = fit.with_test_results(trained, test_data)
     trained = changed(trained, report=report)
     save_model(trained if folds else changed(trained, fold_weights=[]), output)

@@ -4,16 +4,16 @@ from pathlib import Path
 from typing import Any
 
 from sepsi.cli.console import note, progress
-from sepsi.clinical.triage import label_of
 from sepsi.errors import InputError
 from sepsi.risk.model import CARD_FILE, read_folder
-from sepsi.risk.triage import TRIAGE, TriageModel
 from sepsi.site import Site
-from sepsi.training.columns import load_column_map
-from sepsi.training.folder import README_FILE, write_folder
+from sepsi.training.cohorts.columns import load_column_map
+from sepsi.training.fitting.folder import README_FILE, write_folder
 from sepsi.training.report import number, render
-from sepsi.training.triage import evaluation, fitting
-from sepsi.training.triage.visits import Visits, load_visits
+from sepsi.triage.model import TRIAGE, TriageModel
+from sepsi.triage.training import evaluation, fitting
+from sepsi.triage.training.dataset import Visits, load_visits
+from sepsi.triage.variables import label_of
 
 
 def open_triage_model(name: str) -> TriageModel | None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sepsi.clinical.arrays import Floats, Ints, ranges, run_starts
-from sepsi.clinical.measurements import DAY, DECIMALS, HOUR, Flag, hour_of
+from sepsi.clinical.record.measurements import DAY, DECIMALS, HOUR, Flag, hour_of
 from sepsi.clinical.samples import Samples
 from sepsi.clinical.signals import SIGNALS, Signal
 

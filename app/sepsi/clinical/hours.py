@@ -10,9 +10,16 @@ from functools import cached_property
 import numpy as np
 
 from sepsi.clinical.arrays import Bools, Floats, Ints, ranges, run_starts
-from sepsi.clinical.measurements import DAY, DECIMALS, HOUR, STILL_RUNNING, Measurements, hour_of
+from sepsi.clinical.record.measurements import (
+    DAY,
+    DECIMALS,
+    HOUR,
+    STILL_RUNNING,
+    Measurements,
+    hour_of,
+)
 from sepsi.clinical.signals import SIGNALS
-from sepsi.clinical.stays import YEAR, Stay, assign
+from sepsi.clinical.stays.stay import YEAR, Stay, assign
 from sepsi.clinical.timeline import Series, Timeline
 
 # Features may look back 72 hours. The rest lets a rise be measured over the hours just before.

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from sepsi.clinical.arrays import Bools, Floats, Ints, run_starts
-from sepsi.clinical.measurements import DECIMALS, HOUR, Flag, hour_of
+from sepsi.clinical.record.measurements import DECIMALS, HOUR, Flag, hour_of
 from sepsi.clinical.signals import Signal
-from sepsi.clinical.stays import TIME_BITS
+from sepsi.clinical.stays.stay import TIME_BITS
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ import numpy as np
 
 from sepsi.clinical.arrays import Floats, Ints
 from sepsi.clinical.derived import DERIVATIONS, hourly_doses
-from sepsi.clinical.measurements import DECIMALS, HOUR, Flag, Measurements, hour_of, key_of
+from sepsi.clinical.record.measurements import DECIMALS, HOUR, Flag, Measurements, hour_of, key_of
 from sepsi.clinical.samples import Samples
 from sepsi.clinical.signals import SIGNALS
-from sepsi.clinical.stays import Stay
+from sepsi.clinical.stays.stay import Stay
 
 _NEVER = np.iinfo(np.int64).min  # the last time usable for what belongs to no stay
 _CARRIED = np.uint8(Flag.CARRIED)

@@ -11,20 +11,20 @@ from typing import Literal
 
 import structlog
 
-from sepsi.clinical.measurements import DAY
+from sepsi.clinical.record.measurements import DAY
 from sepsi.errors import SepsiError
-from sepsi.fhir.client import FhirClient
-from sepsi.fhir.connection import Connection as FhirConnection
-from sepsi.fhir.transport import Limits
-from sepsi.monitor.census import Census
-from sepsi.monitor.fetcher import Fetcher
 from sepsi.monitor.gauges import population_gauges
-from sepsi.monitor.lineup import Lineup
+from sepsi.monitor.model_registry import ModelRegistry
 from sepsi.monitor.pull import Pull
 from sepsi.monitor.roster import Roster
 from sepsi.monitor.scoring import Scoring
 from sepsi.settings import Settings
 from sepsi.site import load_site
+from sepsi.sources.fhir.http.client import FhirClient
+from sepsi.sources.fhir.http.connection import Connection as FhirConnection
+from sepsi.sources.fhir.http.transport import Limits
+from sepsi.sources.fhir.pull.census import Census
+from sepsi.sources.fhir.pull.fetcher import Fetcher
 from sepsi.store import metrics, sources
 from sepsi.store.database import Connection, Unreachable
 from sepsi.store.metrics import Sample
@@ -60,11 +60,11 @@ class Cycle:
         settings: Settings,
         source: str,
         fhir: FhirConnection,
-        lineup: Lineup,
+        registry: ModelRegistry,
         limits: Limits | None = None,
     ) -> None:
         self.settings, self.source = settings, source
-        self._site, self._lineup = load_site(settings.site), lineup
+        self._site, self._registry = load_site(settings.site), registry
         self._counts: defaultdict[Sample, float] = defaultdict(float)
         self._configured = {source, *settings.connections()}
         self._counting = threading.Lock()
@@ -75,8 +75,8 @@ class Cycle:
     def close(self) -> None:
         self._client.close()
 
-    def run(self, connection: Connection, thorough: bool = True) -> Report:
-        """A cycle that is not thorough only follows changes, as after a notification."""
+    def run(self, connection: Connection, full: bool = True) -> Report:
+        """A cycle that is not full only follows changes, as after a notification."""
         with sources.only_cycle(connection, self.source), _rare_garbage_collection():
             started, self._report = time.perf_counter(), Report()
             now = int(self.settings.clock.now())
@@ -84,7 +84,7 @@ class Cycle:
                 self.source, SourceState(self.source)
             )
             try:
-                self._pull_and_score(connection, now, thorough)
+                self._pull_and_score(connection, now, full)
             except Unreachable:
                 raise
             except SepsiError as error:
@@ -93,7 +93,7 @@ class Cycle:
                 log.exception("cycle_crashed", source=self.source)
                 self._report.problem = f"Internal error ({type(error).__name__}); see the log."
             self._report.seconds = round(time.perf_counter() - started, 3)
-            self._finish(connection, now, thorough)
+            self._finish(connection, now, full)
             return self._report
 
     def run_for(self, connection: Connection, patients: set[str]) -> set[str]:
@@ -105,11 +105,13 @@ class Cycle:
             self._report, now = Report(), int(self.settings.clock.now())
             closed_since = now - WATCHED_AFTER_DISCHARGE
             roster = Roster.load(connection, self.source, closed_since)
-            roster.watches = [w for w in roster.live if not patients.isdisjoint(w.stay.patients)]
-            if not roster.watches:
+            roster.monitored_stays = [
+                w for w in roster.live if not patients.isdisjoint(w.stay.patients)
+            ]
+            if not roster.monitored_stays:
                 return set()
             try:
-                scoring = Scoring(connection, roster, self._lineup.scorer(connection), now)
+                scoring = Scoring(connection, roster, self._registry.scorer(connection), now)
                 server_now = int(self._client.server_time())
             except SepsiError:
                 return set()
@@ -119,8 +121,8 @@ class Cycle:
             every = self.settings.reread_hours * 3600
             pull = Pull(connection, fetcher, self._site, roster, cursors, now, server_now, every)
             pull.changes()
-            scoring.run(pull.heard)
-            heard = pull.mark_heard()
+            scoring.run(pull.synced)
+            synced = pull.mark_synced()
             self._count_work(pull, scoring)
             newest = max(pull.newest_data, state.newest_data or 0) or None
             with connection.transaction():
@@ -128,11 +130,11 @@ class Cycle:
                 metrics.add_to_counters(connection, self._counts)
             self._counts.clear()
             # New values for someone discharged may belong to a stay that is not yet listed.
-            return {name for w in heard if w.stay.end is None for name in w.stay.patients}
+            return {name for w in synced if w.stay.end is None for name in w.stay.patients}
 
-    def _pull_and_score(self, connection: Connection, now: int, thorough: bool) -> None:
+    def _pull_and_score(self, connection: Connection, now: int, full: bool) -> None:
         source, report, state = self.source, self._report, self._state
-        scorer = self._lineup.scorer(connection)
+        scorer = self._registry.scorer(connection)
         server_now = int(self._client.server_time())
         # A refusal that has lasted this long is taken as the hospital's decision.
         offered = set(() if now - (state.succeeded_at or now) > DAY else state.offered)
@@ -141,16 +143,14 @@ class Cycle:
         closed_since = min(now, state.listed_at or now) - WATCHED_AFTER_DISCHARGE
         roster = Roster.load(connection, source, closed_since)
         cursors = load_cursors(connection, source, closed_since)
-        due = {name for name, cursor in cursors.items() if thorough and cursor.reread_at <= now}
+        due = {name for name, cursor in cursors.items() if full and cursor.reread_at <= now}
 
         kept_since = now - self.settings.retention_days * DAY
         census = Census(
             fetcher, self._site, roster.records, now, closed_since, state.census_at, kept_since
         )
         unread = roster.records.people.keys() - cursors.keys()
-        records, listed = census.take(
-            sources.pushed_census(connection, source), due, unread, thorough
-        )
+        records, listed = census.take(sources.pushed_census(connection, source), due, unread, full)
         for name in roster.update(
             connection, records, self._site, now, closed_since, state.listed_at
         ):
@@ -164,18 +164,18 @@ class Cycle:
         scoring = Scoring(connection, roster, scorer, now)
         pull.look_again |= census.unfinished
         pull.changes()
-        scoring.run(pull.heard)
+        scoring.run(pull.synced)
         refused = {*state.unavailable, *fetcher.unavailable}
         if (refused & fetcher.offered) - {*state.offered, "Location"}:
             pull.start_over()
-            scoring.run(pull.heard)
+            scoring.run(pull.synced)
         if due:  # after the alerts, which should not wait for it
             pull.reread(due)
-            scoring.run(pull.heard)
-        heard = pull.mark_heard()
+            scoring.run(pull.synced)
+        synced = pull.mark_synced()
         if census.without_history:
             forget_cursors(connection, source, census.without_history)
-        if thorough:
+        if full:
             rows = present_rows(connection, source, scoring.layout_id)
             with connection.transaction():
                 gauges = population_gauges(source, scorer, scoring.layout, rows)
@@ -185,8 +185,10 @@ class Cycle:
         if scoring.failed:
             problems.append(f"{len(scoring.failed)} stays could not be scored; see the log.")
         report.problem = next(iter(problems), None)
-        report.outcome = "ok" if not problems else "incomplete" if heard else "failed"
-        report.active_stays = sum(watch.state == "active" for watch in roster.watches)
+        report.outcome = "ok" if not problems else "incomplete" if synced else "failed"
+        report.active_stays = sum(
+            monitored.state == "active" for monitored in roster.monitored_stays
+        )
         report.values_taken, report.hours_scored = pull.taken, scoring.hours_scored
         self._count_work(pull, scoring)
         self._state = state._replace(
@@ -196,7 +198,7 @@ class Cycle:
             active_stays=report.active_stays,
         )
 
-    def _finish(self, connection: Connection, now: int, thorough: bool) -> None:
+    def _finish(self, connection: Connection, now: int, full: bool) -> None:
         report, settings, state = self._report, self.settings, self._state
         self._count("sepsi_cycles_total", 1, outcome=report.outcome)
         name, labels = "sepsi_cycle_duration_seconds", (("source", self.source),)
@@ -211,7 +213,7 @@ class Cycle:
             sources.save_source(connection, state)
             metrics.add_to_counters(connection, self._counts)
         self._counts.clear()
-        if thorough:
+        if full:
             with connection.transaction():
                 before = now - settings.retention_days * DAY
                 purge(connection, self.source, before, settings.audit_retention_days)

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from sepsi.clinical.signals import VITAL_SIGNS
 from sepsi.risk.model import InputRange
 from sepsi.risk.scorer import Scorer
-from sepsi.risk.snapshots import Layout
 from sepsi.store.metrics import Sample
+from sepsi.store.packed_scores import Layout
 
 _PROBABILITIES = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 0.8, 0.95, 0.99)
 _POINTS = (0, 1, 2, 3, 4, 6, 8, 12)

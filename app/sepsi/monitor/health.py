@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from sepsi.clinical.measurements import HOUR
-from sepsi.clock import to_iso
+from sepsi.clinical.record.measurements import HOUR
+from sepsi.runtime.clock import to_iso
 from sepsi.settings import Settings
 from sepsi.store.database import Connection
 from sepsi.store.sources import SourceState, load_sources
-from sepsi.views import Feed, FeedState, SourceHealth
+from sepsi.views.health import Feed, FeedState, SourceHealth
 
 SILENT_AFTER = 4 * HOUR  # beyond one interval, without a new measurement from any patient
 _GRACE = 10 * 60

@@ -10,20 +10,20 @@ import numpy as np
 
 from sepsi.clinical.arrays import Ints
 from sepsi.clinical.hours import LONGEST_STAY
-from sepsi.clinical.measurements import DAY, HOUR, Measurements, hour_of, key_of
+from sepsi.clinical.record.measurements import DAY, HOUR, Measurements, hour_of, key_of
 from sepsi.clinical.signals import INFUSIONS, SIGNALS
-from sepsi.clinical.stays import BEFORE_ADMISSION, assign
-from sepsi.clock import to_iso
-from sepsi.fhir.deliveries import WITHDRAWN
-from sepsi.fhir.reader import Reader, Readings
-from sepsi.monitor.fetcher import Fetcher
-from sepsi.monitor.ingest import Change, Pulled, days_to_load, ingest
+from sepsi.clinical.stays.stay import BEFORE_ADMISSION, assign
+from sepsi.monitor.merge import Change, Pulled, days_to_load, ingest
 from sepsi.monitor.roster import Roster
-from sepsi.monitor.searches import TIME_PARAMETERS, Parameters
+from sepsi.runtime.clock import to_iso
 from sepsi.site import Site
+from sepsi.sources.fhir.pull.fetcher import Fetcher
+from sepsi.sources.fhir.pull.searches import TIME_PARAMETERS, Parameters
+from sepsi.sources.fhir.reading.reader import Reader, Readings
+from sepsi.sources.fhir.reading.versions import WITHDRAWN
 from sepsi.store import roster as stored_roster
 from sepsi.store.database import Connection
-from sepsi.store.roster import Cursor, Watch
+from sepsi.store.roster import Cursor, MonitoredStay
 
 T = TypeVar("T")
 
@@ -52,22 +52,23 @@ class Pull:
     now: int
     server_now: int
     reread_every: float
-    heard: set[str] = field(default_factory=set)  # patients whose Observations are up to date
+    synced: set[str] = field(default_factory=set)  # patients whose Observations are up to date
     look_again: set[str] = field(default_factory=set)  # patients to re-read on the next cycle
     taken: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
     newest_data: int = 0
 
     def __post_init__(self) -> None:
-        self._watches = self.roster.by_patient()
-        self._names = {key_of(name): name for name in self._watches}
+        self._stays = self.roster.by_patient()
+        self._names = {key_of(name): name for name in self._stays}
 
     def changes(self) -> None:
         """What is new for the patients we know, then the whole stay of those we do not."""
         oldest = self.now - LONGEST_STAY * HOUR
         needed = {
-            name: max(min(watch.stay.start for watch in watches), oldest) - BEFORE_ADMISSION
-            for name, watches in self._watches.items()
+            name: max(min(monitored.stay.start for monitored in monitored_stays), oldest)
+            - BEFORE_ADMISSION
+            for name, monitored_stays in self._stays.items()
         }
         new = {
             name: since
@@ -97,7 +98,7 @@ class Pull:
         """Read every stay from its start, as when the server begins to offer more."""
         stored_roster.forget_cursors(self.connection, self.roster.source, self.cursors)
         self.cursors.clear()
-        self.look_again.update(self._watches)
+        self.look_again.update(self._stays)
         self.changes()
 
     def reread(self, patients: Iterable[str]) -> None:
@@ -107,7 +108,7 @@ class Pull:
         since = {
             name: max(self.now - window, self.cursors[name].pulled_from)
             for name in sorted(patients)
-            if name in self._watches and name in self.cursors
+            if name in self._stays and name in self.cursors
         }
         for batch in batches(since, _PATIENTS_PER_PULL):
             complete = self._read(batch, since)
@@ -115,11 +116,13 @@ class Pull:
                 self.cursors[name].reread_at = int(self.now + self.reread_every)
             self._save_cursors(complete)
 
-    def mark_heard(self) -> list[Watch]:
+    def mark_synced(self) -> list[MonitoredStay]:
         """Once they are scored, note which stays' data are complete up to now, and return them."""
-        heard = [watch for watch in self.roster.live if watch.stay.patient in self.heard]
-        stored_roster.mark_heard(self.connection, heard, hour_of(self.now), self.now)
-        return heard
+        synced = [
+            monitored for monitored in self.roster.live if monitored.stay.patient in self.synced
+        ]
+        stored_roster.mark_synced(self.connection, synced, hour_of(self.now), self.now)
+        return synced
 
     def _advance(self, patients: set[str]) -> set[str]:
         for name in patients:
@@ -162,7 +165,7 @@ class Pull:
             else:
                 found = fetcher.by_patient(self._reader, kind, patients, window)
             if kind == "Observation":
-                self.heard |= found
+                self.synced |= found
             if by_change or kind in fetcher.unavailable:
                 unread += [
                     name for name in SIGNALS if (name in INFUSIONS) != (kind == "Observation")
@@ -197,7 +200,7 @@ class Pull:
         self.rejected += readings.rejected
         pulled = Pulled(
             readings.measurements,
-            readings.delivered,
+            readings.versions,
             {key_of(name): since for name, since in complete_since.items()},
             [SIGNALS[name].id for name in unread],
             _perhaps_misread(readings) if self._lacks_references else None,
@@ -215,22 +218,22 @@ class Pull:
         self.newest_data = int(times.max(initial=self.newest_data, where=times <= self.now + HOUR))
         changed = Measurements.join([change.added, change.removed])
         names = [self._names[key] for key in np.unique(changed.patient).tolist()]
-        watches = list({w.pk: w for name in names for w in self._watches[name]}.values())
-        owner = assign([watch.stay for watch in watches], changed)
-        first = np.full(len(watches) + 1, np.iinfo(np.int64).max)
+        monitored_stays = list({w.pk: w for name in names for w in self._stays[name]}.values())
+        owner = assign([monitored.stay for monitored in monitored_stays], changed)
+        first = np.full(len(monitored_stays) + 1, np.iinfo(np.int64).max)
         np.minimum.at(first, owner, hour_of(changed.time))
         corrected = set(owner[len(change.added) :].tolist())
         touched = []
         for index in np.unique(owner[owner >= 0]).tolist():
-            watches[index].touch(int(first[index]), index in corrected)
-            touched.append(watches[index])
+            monitored_stays[index].touch(int(first[index]), index in corrected)
+            touched.append(monitored_stays[index])
         stored_roster.save_touches(self.connection, touched)
 
 
 def _perhaps_misread(readings: Readings) -> Ints:
     """The records that a missing Medication or Specimen may have left unread or misread."""
-    values, delivered = readings.measurements, readings.delivered
+    values, versions = readings.measurements, readings.versions
     gases = [signal.id for signal in SIGNALS.values() if signal.if_arterial]
-    understood = np.isin(delivered.record, values.record[~np.isin(values.signal, gases)])
-    records: Ints = delivered.record[~understood & (delivered.state != WITHDRAWN)]
+    understood = np.isin(versions.record, values.record[~np.isin(values.signal, gases)])
+    records: Ints = versions.record[~understood & (versions.state != WITHDRAWN)]
     return records

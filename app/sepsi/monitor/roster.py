@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from sepsi.clinical.measurements import DAY, HOUR, hour_of
-from sepsi.clinical.stays import Stay
-from sepsi.fhir.admissions import comorbidity_groups, resolve_stays
-from sepsi.fhir.directory import Directory
-from sepsi.fhir.records import Diagnosis, Person, Record, Records, Visit
+from sepsi.clinical.record.directory import Directory
+from sepsi.clinical.record.measurements import DAY, HOUR, hour_of
+from sepsi.clinical.stays.building import comorbidity_groups, resolve_stays
+from sepsi.clinical.stays.stay import Stay
 from sepsi.site import Site
+from sepsi.sources.fhir.reading.records import Contact, Diagnosis, Person, Record, Records
 from sepsi.store import alerts, retention, roster
 from sepsi.store.database import Connection
-from sepsi.store.roster import Watch
+from sepsi.store.roster import MonitoredStay
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Roster:
     """One source's watched stays, as a cycle holds them."""
 
     source: str
-    watches: list[Watch]
+    monitored_stays: list[MonitoredStay]
     records: Records
     directory: Directory
 
@@ -29,19 +29,19 @@ class Roster:
     def load(cls, connection: Connection, source: str, closed_since: float) -> "Roster":
         records = Records()
         records.add(roster.load_records(connection, source, closed_since))
-        watches = roster.load_watches(connection, source, closed_since)
-        return cls(source, watches, records, Directory(records))
+        monitored_stays = roster.load_stays(connection, source, closed_since)
+        return cls(source, monitored_stays, records, Directory(records))
 
     @property
-    def live(self) -> list[Watch]:
-        return [watch for watch in self.watches if watch.state != "cancelled"]
+    def live(self) -> list[MonitoredStay]:
+        return [monitored for monitored in self.monitored_stays if monitored.state != "cancelled"]
 
-    def by_patient(self) -> dict[str, list[Watch]]:
+    def by_patient(self) -> dict[str, list[MonitoredStay]]:
         """Under each id that a patient has had."""
         grouped = defaultdict(list)
-        for watch in self.live:
-            for name in watch.stay.patients:
-                grouped[name].append(watch)
+        for monitored in self.live:
+            for name in monitored.stay.patients:
+                grouped[name].append(monitored)
         return dict(grouped)
 
     def update(
@@ -58,47 +58,57 @@ class Roster:
         `listed_at` is when the stays were last listed.
         """
         before, self.records, self.directory = self.records, records, Directory(records)
-        watches = {watch.stay.id: watch for watch in self.watches}
-        unchanged = {name: replace(watch) for name, watch in watches.items()}
+        monitored_stays = {monitored.stay.id: monitored for monitored in self.monitored_stays}
+        unchanged = {name: replace(monitored) for name, monitored in monitored_stays.items()}
         strangers: set[str] = set()
         stays = {
             stay.id: stay
             for stay in resolve_stays(records, self.directory, site)
-            if stay.id in watches or stay.end is None or stay.end >= closed_since
+            if stay.id in monitored_stays or stay.end is None or stay.end >= closed_since
         }
         tracked = self.by_patient()
         touched: list[tuple[Stay, int, bool]] = []
         for name, stay in stays.items():
-            watch = watches.get(name)
-            if watch is None:
+            monitored = monitored_stays.get(name)
+            if monitored is None:
                 # One that began since the last listing is caught up on; an older one is backfill.
                 missed = listed_at is not None and stay.start >= listed_at - HOUR
                 since = hour_of(min(stay.start, int(now)) if missed else int(now))
-                watch = watches[name] = Watch(stay, watched_since=since, heard_hour=since)
+                monitored = monitored_stays[name] = MonitoredStay(
+                    stay, monitored_since=since, synced_hour=since
+                )
                 strangers.update(patient for patient in stay.patients if patient not in tracked)
                 touched.append((stay, _from_the_start(stay), False))
-            elif watch.stay != stay or watch.state == "cancelled":
-                touched.append((stay, *_first_hour_changed(watch, stay, records)))
-                if watch.stay.patients != stay.patients or watch.state == "cancelled":
+            elif monitored.stay != stay or monitored.state == "cancelled":
+                touched.append((stay, *_first_hour_changed(monitored, stay, records)))
+                if monitored.stay.patients != stay.patients or monitored.state == "cancelled":
                     strangers.update(stay.patients)
-            self._describe(watch, stay, now)
+            self._describe(monitored, stay, now)
         vanished = [
-            w for name, w in watches.items() if name not in stays and w.state != "cancelled"
+            w for name, w in monitored_stays.items() if name not in stays and w.state != "cancelled"
         ]
-        for watch in vanished:
-            watch.state, watch.closed_at = "cancelled", int(now)
-            touched.append((watch.stay, _from_the_start(watch.stay), False))
-        self.watches = list(watches.values())
+        for monitored in vanished:
+            monitored.state, monitored.closed_at = "cancelled", int(now)
+            touched.append((monitored.stay, _from_the_start(monitored.stay), False))
+        self.monitored_stays = list(monitored_stays.values())
         siblings = self.by_patient()
         for stay, hour, corrected in touched:
             # Measurements that name no Encounter may now belong to another of the patient's stays.
-            for watch in siblings.get(stay.patient, ()):
-                if watch.stay is stay or watch.stay.end is None or hour_of(watch.stay.end) >= hour:
-                    watch.touch(hour, corrected and watch.stay is stay)
+            for monitored in siblings.get(stay.patient, ()):
+                if (
+                    monitored.stay is stay
+                    or monitored.stay.end is None
+                    or hour_of(monitored.stay.end) >= hour
+                ):
+                    monitored.touch(hour, corrected and monitored.stay is stay)
 
         with connection.transaction():
-            changed = [watch for name, watch in watches.items() if unchanged.get(name) != watch]
-            roster.save_watches(connection, self.source, changed)
+            changed = [
+                monitored
+                for name, monitored in monitored_stays.items()
+                if unchanged.get(name) != monitored
+            ]
+            roster.save_stays(connection, self.source, changed)
             roster.forget_cursors(connection, self.source, strangers)
             self._store_records(connection, before, site)
             self._end_alerts(connection, vanished, now)
@@ -107,28 +117,30 @@ class Roster:
                 retention.forget_patients(connection, self.source, left)
         return strangers
 
-    def _describe(self, watch: Watch, stay: Stay, now: float) -> None:
-        watch.stay = stay
+    def _describe(self, monitored: MonitoredStay, stay: Stay, now: float) -> None:
+        monitored.stay = stay
         if stay.end is not None:
-            watch.state = "discharged"
-            watch.closed_at = watch.closed_at or max(int(now), stay.end)
-        elif watch.closed_at is not None:
-            watch.state, watch.closed_at = "active", None
+            monitored.state = "discharged"
+            monitored.closed_at = monitored.closed_at or max(int(now), stay.end)
+        elif monitored.closed_at is not None:
+            monitored.state, monitored.closed_at = "active", None
         person = self.records.people.get(stay.patient) or Person("")
-        watch.name, watch.number = person.name, person.number
-        visits = [self.records.visits[name] for name in (stay.id, *stay.parts)]
-        located = [visit for visit in visits if visit.places] or visits
-        latest = max(located, key=lambda visit: (visit.end is None, visit.end, visit.start))
+        monitored.name, monitored.number = person.name, person.number
+        contacts = [self.records.contacts[name] for name in (stay.id, *stay.parts)]
+        located = [contact for contact in contacts if contact.places] or contacts
+        latest = max(located, key=lambda contact: (contact.end is None, contact.end, contact.start))
         # A Location that could not be read must not move a patient off a silent ward.
-        if not watch.ward or self.directory.is_located(latest):
-            watch.ward, watch.bed = self.directory.whereabouts(latest)
+        if not monitored.ward or self.directory.is_located(latest):
+            monitored.ward, monitored.bed = self.directory.whereabouts(latest)
 
     def _store_records(self, connection: Connection, before: Records, site: Site) -> None:
         """Keep only what describes a watched patient's stays and comorbidities."""
-        patients = {name for watch in self.watches for name in watch.stay.patients}
+        patients = {name for monitored in self.monitored_stays for name in monitored.stay.patients}
         records, directory = self.records, self.directory
         ignored = site.encounters.ignored
-        referenced = {directory.encounter(visit.part_of) for visit in records.visits.values()} | {
+        referenced = {
+            directory.encounter(contact.part_of) for contact in records.contacts.values()
+        } | {
             directory.encounter(each.encounter)
             for each in records.diagnoses.values()
             if comorbidity_groups(each.codes)
@@ -144,7 +156,7 @@ class Roster:
                         if comorbidity_groups(record.codes)
                         else None
                     )
-                case Visit():
+                case Contact():
                     useful = record.kind not in ignored or record.part_of or record.id in referenced
                     return (
                         directory.patient(record.patient)
@@ -159,16 +171,18 @@ class Roster:
         fresh = [(record, name or "") for record, name in kept.items() if record not in stored]
         roster.save_records(connection, self.source, fresh)
 
-    def _end_alerts(self, connection: Connection, vanished: list[Watch], now: float) -> None:
+    def _end_alerts(
+        self, connection: Connection, vanished: list[MonitoredStay], now: float
+    ) -> None:
         """An Encounter that became part of another hands over its alerts; a voided one has none."""
         if not vanished:
             return
         alerts.lock_feed(connection)
-        hosts = {part: watch for watch in self.live for part in watch.stay.parts}
-        for watch in vanished:
-            if watch.stay.id in hosts:
-                alerts.move_alerts(connection, watch.pk, hosts[watch.stay.id].pk)
-        ended = alerts.open_alerts(connection, [watch.pk for watch in vanished])
+        hosts = {part: monitored for monitored in self.live for part in monitored.stay.parts}
+        for monitored in vanished:
+            if monitored.stay.id in hosts:
+                alerts.move_alerts(connection, monitored.pk, hosts[monitored.stay.id].pk)
+        ended = alerts.open_alerts(connection, [monitored.pk for monitored in vanished])
         detail = {"reason": "encounter_withdrawn"}
         alerts.announce(
             connection, [alerts.Event(id, "retracted", "retracted", detail) for id in ended], now
@@ -179,14 +193,14 @@ def _from_the_start(stay: Stay) -> int:
     return int(hour_of(stay.start - DAY))
 
 
-def _first_hour_changed(watch: Watch, new: Stay, records: Records) -> tuple[int, bool]:
+def _first_hour_changed(monitored: MonitoredStay, new: Stay, records: Records) -> tuple[int, bool]:
     """And whether the change corrects what was known, as opposed to adding to it."""
-    old = watch.stay
+    old = monitored.stay
     who = (old.patient, old.sex) != (new.patient, new.sex) or abs(
         (old.age or 0) - (new.age or 0)
     ) > 0.1
     if (
-        watch.state == "cancelled"
+        monitored.state == "cancelled"
         or replace(old, end=None, parts=(), comorbidities=())
         != replace(new, end=None, parts=(), comorbidities=())
         or set(old.parts) - set(new.parts)
@@ -195,5 +209,5 @@ def _first_hour_changed(watch: Watch, new: Stay, records: Records) -> tuple[int,
         return min(_from_the_start(old), _from_the_start(new)), who or unmerged
     times = [end for end in (old.end, new.end) if end is not None and old.end != new.end]
     times += [since for _, since in set(old.comorbidities) ^ set(new.comorbidities)]
-    times += [(records.visits[name].start or 0) - DAY for name in set(new.parts) - set(old.parts)]
+    times += [(records.contacts[name].start or 0) - DAY for name in set(new.parts) - set(old.parts)]
     return int(hour_of(min(times))), False

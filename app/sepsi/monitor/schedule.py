@@ -7,17 +7,17 @@ from datetime import UTC, datetime
 import structlog
 from apscheduler.schedulers.background import BackgroundScheduler
 
+from sepsi.alerts.delivery.targets import start_delivery
+from sepsi.alerts.workflow import run_timers
 from sepsi.errors import DatabaseError
-from sepsi.monitor.chores import Chore
 from sepsi.monitor.cycle import Cycle
-from sepsi.monitor.delivery.outlets import start_outlets
-from sepsi.monitor.lineup import Lineup
-from sepsi.monitor.requests import Requests
-from sepsi.monitor.workflow import keep_watch
+from sepsi.monitor.model_registry import ModelRegistry
+from sepsi.monitor.pull_queue import PullQueue
 from sepsi.settings import Settings
 from sepsi.site import load_site
 from sepsi.store import sources
 from sepsi.store.database import Connection, Unreachable, connect
+from sepsi.store.periodic import PeriodicJob
 
 log = structlog.get_logger(__name__)
 
@@ -52,32 +52,32 @@ class Puller:
     def _lead(self, connection: Connection) -> None:
         log.info("leading", source=self._cycle.source)
         self.due.set()
-        retry_at, requests = float("inf"), Requests(self._cycle.pulls_by_patient)
+        retry_at, requests = float("inf"), PullQueue(self._cycle.pulls_by_patient)
         while not self._stop.is_set():
             wait = 0 if self.due.is_set() else _POLL_SECONDS
             requests.add(sources.pulls_requested(connection, self._cycle.source, wait))
             started = time.monotonic()
-            thorough = self.due.is_set() or time.monotonic() >= retry_at
-            if thorough or requests.everyone_due(started):
-                if thorough:
+            full = self.due.is_set() or time.monotonic() >= retry_at
+            if full or requests.everyone_due(started):
+                if full:
                     self.due.clear()
                     retry_at = float("inf")
-                if self._cycle.run(connection, thorough).outcome == "failed":
+                if self._cycle.run(connection, full).outcome == "failed":
                     retry_at = time.monotonic() + _RETRY_SECONDS
                 requests.pulled_everyone(started, time.monotonic())
             elif patients := requests.patients_due(started):
-                heard = self._cycle.run_for(connection, patients)
-                requests.pulled_patients(heard, time.monotonic())
+                synced = self._cycle.run_for(connection, patients)
+                requests.pulled_patients(synced, time.monotonic())
 
 
 def run_monitor(settings: Settings, address: str, stop: threading.Event) -> None:
     """Returns once `stop` is set."""
     site = load_site(settings.site)
-    lineup = Lineup(site)
-    start_outlets(settings, address, stop)
+    registry = ModelRegistry(site)
+    start_delivery(settings, address, stop)
     scheduler = BackgroundScheduler(timezone=UTC)
     for name, fhir in settings.connections().items():
-        puller = Puller(Cycle(settings, name, fhir, lineup), address, stop)
+        puller = Puller(Cycle(settings, name, fhir, registry), address, stop)
         threading.Thread(target=puller.run, name=f"pull-{name}", daemon=True).start()
         scheduler.add_job(
             puller.due.set,
@@ -87,8 +87,8 @@ def run_monitor(settings: Settings, address: str, stop: threading.Event) -> None
             coalesce=True,
             misfire_grace_time=None,  # however late a tick is, it still counts
         )
-    watchman = Chore(address, lambda db: keep_watch(db, site, settings.clock.now()), stop)
-    threading.Thread(target=watchman.run, name="alerts", daemon=True).start()
+    timers = PeriodicJob(address, lambda db: run_timers(db, site, settings.clock.now()), stop)
+    threading.Thread(target=timers.run, name="alerts", daemon=True).start()
     scheduler.start()
     stop.wait()
     scheduler.shutdown(wait=False)

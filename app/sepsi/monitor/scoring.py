@@ -7,22 +7,22 @@ from functools import partial
 import numpy as np
 import structlog
 
+from sepsi.alerts.updates import update_alerts
 from sepsi.clinical.arrays import Floats
 from sepsi.clinical.hours import Hours
-from sepsi.clinical.measurements import HOUR, hour_of
+from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.clinical.signals import VITAL_SIGNS
 from sepsi.clinical.status import STATUSES
-from sepsi.monitor.alerting import update_alerts
 from sepsi.monitor.roster import Roster
 from sepsi.monitor.windows import Plan, Windows, in_batches, plan_for
-from sepsi.parallel import THREADS, started
 from sepsi.risk.scorer import Scorer, Scores
-from sepsi.risk.snapshots import Layout, pack
+from sepsi.runtime.parallel import THREADS, started
 from sepsi.store.database import Connection, Unreachable
 from sepsi.store.measurements import save_carried
+from sepsi.store.packed_scores import Layout, pack
 from sepsi.store.roster import mark_failed
 from sepsi.store.scores import Progress, save_layout, save_progress, save_scores
-from sepsi.views import StayState
+from sepsi.views.scores import StayState
 
 log = structlog.get_logger(__name__)
 
@@ -51,14 +51,17 @@ class Scoring:
             Windows.load, self.connection, self.roster.source, siblings=self.roster.by_patient()
         )
 
-    def run(self, heard: set[str]) -> None:
+    def run(self, synced: set[str]) -> None:
         """A stay whose pull failed gets no new hours: carried values would pass for fresh ones."""
         plans = [
             plan
-            for watch in self.roster.live
-            if watch.pk not in self.failed
-            and (watch.stay.patient in heard or (watch.rescore_from and watch.scored_hour))
-            and (plan := plan_for(watch, self.now, self.layout_id))
+            for monitored in self.roster.live
+            if monitored.pk not in self.failed
+            and (
+                monitored.stay.patient in synced
+                or (monitored.rescore_from and monitored.scored_hour)
+            )
+            and (plan := plan_for(monitored, self.now, self.layout_id))
         ]
         # Other threads compute while this one, which needs a core too, reads and writes.
         loaded = map(self._load, in_batches(plans))
@@ -74,8 +77,8 @@ class Scoring:
         except Exception:
             if len(plans) == 1:
                 log.exception("stay_not_scored", source=self.roster.source)
-                self.failed.add(plans[0].watch.pk)
-                mark_failed(self.connection, plans[0].watch)
+                self.failed.add(plans[0].monitored.pk)
+                mark_failed(self.connection, plans[0].monitored)
                 return
             for half in (plans[: len(plans) // 2], plans[len(plans) // 2 :]):
                 self._finish(half, partial(self._score, self._load(half)))
@@ -88,8 +91,8 @@ class Scoring:
 
     def _store(self, plans: list[Plan], scored: _Scored) -> None:
         db, scores, rows, progress = self.connection, scored.scores, scored.rows, scored.progress
-        watches = [plan.watch for plan in plans]
-        stays = np.array([watch.pk for watch in watches])[scores.hours.stay]
+        monitored_stays = [plan.monitored for plan in plans]
+        stays = np.array([monitored.pk for monitored in monitored_stays])[scores.hours.stay]
         ended = [each.state if each.state != "active" else None for each in progress]
         # Once a day, a window's oldest day is folded into the values carried into it.
         rolled = {
@@ -104,14 +107,14 @@ class Scoring:
                 save_carried(db, rolled, day, *scores.hours.timeline.carried(day * 24))
             save_progress(db, self.layout_id, progress)
             raised = update_alerts(
-                db, self.scorer, self.layout, scores, rows, watches, ended, self.now
+                db, self.scorer, self.layout, scores, rows, monitored_stays, ended, self.now
             )
         self.alerts_raised += raised
         self.hours_scored += len(rows)
-        for watch, each in zip(watches, progress, strict=True):
-            watch.state, watch.scored_hour = each.state, each.scored_hour
-            watch.window_day, watch.layout = each.window_day, self.layout_id
-            watch.rescore_from, watch.corrected = None, False
+        for monitored, each in zip(monitored_stays, progress, strict=True):
+            monitored.state, monitored.scored_hour = each.state, each.scored_hour
+            monitored.window_day, monitored.layout = each.window_day, self.layout_id
+            monitored.rescore_from, monitored.corrected = None, False
 
     def _progress(self, plans: list[Plan], scores: Scores, dormant: list[bool]) -> list[Progress]:
         hours = scores.hours
@@ -120,9 +123,9 @@ class Scoring:
         lead = scores.results[self.layout.lead].value[latest] if self.layout.lead else age * np.nan
         return [
             Progress(
-                plan.watch.pk,
+                plan.monitored.pk,
                 _state(plan, faded),
-                hour_of(plan.watch.stay.start),
+                hour_of(plan.monitored.stay.start),
                 hour,
                 STATUSES[status],
                 risk,
@@ -142,7 +145,7 @@ class Scoring:
 
 
 def _state(plan: Plan, dormant: bool) -> StayState:
-    if plan.watch.stay.end is not None:
+    if plan.monitored.stay.end is not None:
         return "discharged"
     return "dormant" if dormant else "active"
 

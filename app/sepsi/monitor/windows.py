@@ -7,12 +7,12 @@ import numpy as np
 
 from sepsi.clinical.arrays import run_starts
 from sepsi.clinical.hours import LONGEST_STAY, LOOK_BACK
-from sepsi.clinical.measurements import DAY, Flag, hour_of, key_of
-from sepsi.clinical.stays import BEFORE_ADMISSION, Stay, assign
+from sepsi.clinical.record.measurements import DAY, Flag, hour_of, key_of
+from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay, assign
 from sepsi.clinical.timeline import Timeline
 from sepsi.store import measurements as stored
 from sepsi.store.database import Connection
-from sepsi.store.roster import Watch
+from sepsi.store.roster import MonitoredStay
 
 DORMANT_AFTER = 7 * 24  # hours without any data, after which an open stay gets no more rows
 _SPARE_HOURS = 4  # results this late never need more than the window
@@ -21,7 +21,7 @@ _ROWS_PER_BATCH = 50_000
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    watch: Watch
+    monitored: MonitoredStay
     first_hour: int  # of the stay
     last_hour: int
     score_from: int
@@ -37,23 +37,23 @@ class Plan:
         return day if day * 24 >= max(self.first_hour, self.timeline_from - 1) else None
 
 
-def plan_for(watch: Watch, now: int, layout: int) -> Plan | None:
+def plan_for(monitored: MonitoredStay, now: int, layout: int) -> Plan | None:
     """None when nothing is due."""
-    stay, present = watch.stay, hour_of(now)
+    stay, present = monitored.stay, hour_of(now)
     last = present if stay.end is None else min(hour_of(stay.end), present)
     first = max(hour_of(stay.start), last - LONGEST_STAY + 1)
-    due = [] if watch.rescore_from is None else [watch.rescore_from]
-    if watch.scored_hour is None:
+    due = [] if monitored.rescore_from is None else [monitored.rescore_from]
+    if monitored.scored_hour is None:
         due.append(first)
-    elif watch.scored_hour < last and (watch.state != "dormant" or due):
-        due.append(watch.scored_hour + 1)
-    elif watch.layout != layout and watch.state == "active":
+    elif monitored.scored_hour < last and (monitored.state != "dormant" or due):
+        due.append(monitored.scored_hour + 1)
+    elif monitored.layout != layout and monitored.state == "active":
         due.append(last)  # a model or a threshold has changed
     if not due or first > last:
         return None
-    since, day = min(*due, last), watch.window_day
+    since, day = min(*due, last), monitored.window_day
     usable = day is not None and first <= day * 24 < since - LOOK_BACK
-    return Plan(watch, first, last, max(since, first), day if usable else None)
+    return Plan(monitored, first, last, max(since, first), day if usable else None)
 
 
 def in_batches(plans: Sequence[Plan]) -> Iterator[list[Plan]]:
@@ -82,20 +82,20 @@ class Windows:
         connection: Connection,
         source: str,
         plans: list[Plan],
-        siblings: Mapping[str, list[Watch]],
+        siblings: Mapping[str, list[MonitoredStay]],
     ) -> "Windows":
-        own = {plan.watch.pk for plan in plans}
+        own = {plan.monitored.pk for plan in plans}
         since: dict[int, int] = {}
         others: dict[int, Stay] = {}
         carried = []
         for plan in plans:
-            stay = plan.watch.stay
+            stay = plan.monitored.stay
             day = plan.window_day or stored.day_of(stay.start - BEFORE_ADMISSION)
             keys = list(map(key_of, stay.patients))
             for key in keys:
                 since[key] = min(day, since.get(key, day))
             if plan.window_day is not None:
-                carried.append((plan.watch.pk, keys[0], key_of(stay.id)))
+                carried.append((plan.monitored.pk, keys[0], key_of(stay.id)))
             others |= {w.pk: w.stay for w in siblings[stay.patient] if w.pk not in own}
         rows = stored.load_windows(connection, source, since, carried)
         return cls(plans, list(others.values()), rows)
@@ -103,7 +103,7 @@ class Windows:
     def timeline(self, now: int) -> tuple[Timeline, list[bool]]:
         """And which stays have been without data for too long."""
         plans, values = self.plans, stored.unpack(self.rows)
-        stays = [plan.watch.stay for plan in plans]
+        stays = [plan.monitored.stay for plan in plans]
         owner = assign([*stays, *self.others], values)
         if self.others:
             owner[owner >= len(stays)] = -1
@@ -116,7 +116,7 @@ class Windows:
         first = np.array([plan.timeline_from for plan in plans])
         last = np.array([plan.last_hour for plan in plans])
         fades = np.maximum(hour_of(last_data[:-1]) + DORMANT_AFTER, first)
-        fades = np.maximum(fades, [plan.watch.scored_hour or 0 for plan in plans])
+        fades = np.maximum(fades, [plan.monitored.scored_hour or 0 for plan in plans])
         dormant = (last > fades) & np.array([stay.end is None for stay in stays])
         return Timeline(
             stays, values, owner, first, np.where(dormant, fades, last)

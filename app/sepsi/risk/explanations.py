@@ -7,12 +7,12 @@ from math import isnan
 import numpy as np
 
 from sepsi.clinical.hours import Hours
-from sepsi.clinical.measurements import HOUR
+from sepsi.clinical.record.measurements import HOUR
 from sepsi.clinical.signals import SIGNALS
-from sepsi.clock import to_iso
 from sepsi.risk import model
 from sepsi.risk.scorer import Scorer
-from sepsi.views import Contributor
+from sepsi.runtime.clock import to_iso
+from sepsi.views.scores import Contributor
 
 _FACTS = {
     "history": "Earlier diagnoses",

@@ -8,18 +8,18 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from sepsi.bundled import bundled
 from sepsi.clinical.arrays import Bools, Floats, Ints
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.scores.rule import Population
 from sepsi.errors import ModelError
-from sepsi.risk.can_sofa_features import can_sofa_features
 from sepsi.risk.classifier import Classifier
-from sepsi.risk.features import FeatureSet, tabulate
+from sepsi.risk.features.can_sofa import can_sofa_features
+from sepsi.risk.features.feature import FeatureSet, tabulate
+from sepsi.risk.features.paper import paper_features
+from sepsi.risk.features.plus import plus_features
+from sepsi.risk.features.variability import VARIABILITY_SETS
 from sepsi.risk.gapless import Gapless
-from sepsi.risk.paper_features import paper_features
-from sepsi.risk.plus_features import plus_features
-from sepsi.risk.variability_features import VARIABILITY_SETS
+from sepsi.runtime.bundled import bundled
 
 FEATURE_SETS: dict[str, FeatureSet] = {
     "paper": paper_features,

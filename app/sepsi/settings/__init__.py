@@ -16,13 +16,13 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
-from sepsi.clock import Clock
 from sepsi.errors import ConfigurationError
-from sepsi.fhir.connection import Connection
-from sepsi.privacy import is_protected, read_secret
+from sepsi.runtime.clock import Clock
+from sepsi.runtime.privacy import is_protected, read_secret
 from sepsi.settings.identity_provider import IdentityProvider
 from sepsi.settings.partners import CdsClient, Webhook
 from sepsi.site import load_site
+from sepsi.sources.fhir.http.connection import Connection
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from sepsi.privacy import is_protected
+from sepsi.runtime.privacy import is_protected
 
 
 class IdentityProvider(BaseModel):

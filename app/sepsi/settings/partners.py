@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from sepsi.errors import ConfigurationError
-from sepsi.privacy import is_protected, read_secret
+from sepsi.runtime.privacy import is_protected, read_secret
 
 _SHORTEST_KEY = 24  # bytes, as Standard Webhooks asks
 _STRICT = ConfigDict(

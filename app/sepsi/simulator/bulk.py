@@ -4,7 +4,7 @@ import math
 import uuid
 from dataclasses import dataclass
 
-from sepsi.clock import to_iso
+from sepsi.runtime.clock import to_iso
 from sepsi.simulator.elements import referenced_id
 from sepsi.simulator.search import checked_time
 from sepsi.simulator.store import Record, ResourceStore

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from sepsi.clock import Clock
+from sepsi.runtime.clock import Clock
 from sepsi.simulator.hospital import Hospital
 from sepsi.simulator.recordings import recorded_resources
 from sepsi.simulator.replay import Replay

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 from random import Random
 
-from sepsi.clock import to_iso
+from sepsi.runtime.clock import to_iso
 from sepsi.simulator import resources
 from sepsi.simulator.charting import Chart, Entries
 from sepsi.simulator.elements import DAY, HOUR

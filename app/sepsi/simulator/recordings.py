@@ -6,15 +6,15 @@ from typing import Any
 
 import msgspec
 
-from sepsi.clinical.measurements import key_of
+from sepsi.clinical.record.measurements import key_of
 from sepsi.clinical.signals import SIGNALS
-from sepsi.clinical.stays import YEAR
-from sepsi.clock import to_datetime
+from sepsi.clinical.stays.stay import YEAR
 from sepsi.errors import InputError
-from sepsi.fhir.decoding import UNREADABLE
-from sepsi.files.loading import feed_fhir_file, find_files, read_psv_files
+from sepsi.runtime.clock import to_datetime
 from sepsi.simulator import resources
 from sepsi.simulator.elements import Resource
+from sepsi.sources.fhir.reading.decoding import UNREADABLE
+from sepsi.sources.files import feed_fhir_file, find_files, read_psv_files
 
 MOST_PHYSIONET_STAYS = 500  # a large hospital's intensive care, and quick to load
 _ADMITTED = 1_700_002_800  # a round hour; PhysioNet has no dates, and the replay moves it

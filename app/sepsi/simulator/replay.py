@@ -10,8 +10,8 @@ from operator import itemgetter
 
 import msgspec
 
-from sepsi.clock import to_iso
 from sepsi.errors import InputError
+from sepsi.runtime.clock import to_iso
 from sepsi.simulator.elements import (
     DAY,
     HOUR,

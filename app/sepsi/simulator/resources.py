@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Iterable
 from typing import Any
 
-from sepsi.clock import to_iso
+from sepsi.runtime.clock import to_iso
 from sepsi.simulator.elements import Resource
 
 LOINC = "http://loinc.org"

@@ -8,7 +8,7 @@ from typing import Self
 
 import msgspec
 
-from sepsi.clock import to_iso
+from sepsi.runtime.clock import to_iso
 from sepsi.simulator.auth import ALGORITHMS, Auth, TokenIssuer
 from sepsi.simulator.bulk import Exports
 from sepsi.simulator.faults import Faults

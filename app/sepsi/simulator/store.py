@@ -10,7 +10,7 @@ from operator import attrgetter
 
 import msgspec
 
-from sepsi.clock import Clock, to_datetime
+from sepsi.runtime.clock import Clock, to_datetime
 from sepsi.simulator.elements import Resource, clinical_span, patient_of, tokens
 
 _UPDATED = attrgetter("updated")

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, cast
 
 import msgspec
 
-from sepsi.clinical.measurements import HOUR
-from sepsi.clock import to_iso
+from sepsi.clinical.record.measurements import HOUR
+from sepsi.runtime.clock import to_iso
 from sepsi.store.database import Connection, lock_key, one
 from sepsi.store.metrics import add_to_counters
-from sepsi.views import Alert, AlertEvent, AlertState, Answer, Evidence, Priority
+from sepsi.views.alerts import Alert, AlertEvent, AlertState, Answer, Evidence, Priority
 
 _FIXED = """s.source, s.id, s.patient, s.ward, s.bed, a.id, a.score, a.first_hour, a.raised_at,
             a.value, a.threshold, a.evidence"""

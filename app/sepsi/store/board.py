@@ -42,7 +42,7 @@ def placings(
                    WHEN NOT unanswered THEN 'answered'
                    WHEN s.state = 'dormant' THEN 'dormant'
                    WHEN s.failed OR s.status = 'withheld' OR s.last_vital <= %(stale)s
-                        OR coalesce(s.heard_at, 0) < %(overdue)s THEN 'unscored'
+                        OR coalesce(s.synced_at, 0) < %(overdue)s THEN 'unscored'
                    WHEN child.data IS NOT NULL THEN 'children'
                    WHEN s.risk IS NULL THEN 'unscored'
                    ELSE 'ranked' END, child.layout, child.data

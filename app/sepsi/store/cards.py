@@ -5,7 +5,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 from sepsi.store.database import Connection, one
-from sepsi.views import AlertState
+from sepsi.views.alerts import AlertState
 
 
 class Card(NamedTuple):

@@ -14,9 +14,9 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg_pool import ConnectionPool
 
-from sepsi.bundled import bundled
-from sepsi.clinical.measurements import key_of
+from sepsi.clinical.record.measurements import key_of
 from sepsi.errors import ConfigurationError, DatabaseError
+from sepsi.runtime.bundled import bundled
 from sepsi.settings import Settings
 
 Connection = psycopg.Connection[tuple[Any, ...]]

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepsi.clinical.arrays import Ints, run_starts
-from sepsi.clinical.measurements import DAY, Measurements
-from sepsi.clinical.stays import TIME_BITS
+from sepsi.clinical.record.measurements import DAY, Measurements
+from sepsi.clinical.stays.stay import TIME_BITS
 from sepsi.store.database import Connection, upsert
 
 EVERY_DAY = -(2**31)

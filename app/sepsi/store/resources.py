@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from sepsi.clinical.measurements import DAY, HOUR
-from sepsi.fhir import outgoing
-from sepsi.fhir.outgoing import Resource
+from sepsi.clinical.record.measurements import DAY, HOUR
+from sepsi.sources.fhir import outgoing
+from sepsi.sources.fhir.outgoing import Resource
 from sepsi.store import alerts
 from sepsi.store.database import Connection
 from sepsi.store.scores import load_layout
@@ -68,16 +68,16 @@ def risks(
 ) -> list[Found]:
     """The latest assessment of each stay with any of the keys, newest first."""
     rows = connection.execute(
-        f"""SELECT s.uid::text, s.source, s.patient, s.id, s.state, s.heard_at,
+        f"""SELECT s.uid::text, s.source, s.patient, s.id, s.state, s.synced_at,
                    s.state = 'active' AND s.last_vital <= %s, r.hour, r.layout, r.data
             FROM {_LATEST} WHERE s.{by} = ANY(%s) ORDER BY s.pk DESC""",
         [int(stale_before), keys],
     )
     found = []
-    for uid, source, patient, encounter, state, heard_at, stale, hour, id, data in rows.fetchall():
+    for uid, source, patient, encounter, state, synced_at, stale, hour, id, data in rows.fetchall():
         status = {"cancelled": "entered-in-error", "discharged": "final"}.get(state, "preliminary")
         # The end of the hour in progress is still to come.
-        time = min(max(heard_at or 0, (hour - 1) * HOUR), hour * HOUR)
+        time = min(max(synced_at or 0, (hour - 1) * HOUR), hour * HOUR)
         view = load_layout(connection, id).view(data, hour, 0, inputs=False, stale=bool(stale))
         labels = _labels(connection, id)
         risk = outgoing.risk_assessment(uid, patient, encounter, status, time, view, labels)

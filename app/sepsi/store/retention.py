@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from sepsi.clinical.measurements import DAY, HOUR, key_of
+from sepsi.clinical.record.measurements import DAY, HOUR, key_of
 from sepsi.store.alerts import lock_feed
 from sepsi.store.database import Connection
 from sepsi.store.measurements import day_of

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from sepsi.clinical.stays import Stay
-from sepsi.fhir.records import Place, Record
+from sepsi.clinical.stays.stay import Stay
+from sepsi.sources.fhir.reading.records import Place, Record
 from sepsi.store.database import Connection, upsert
-from sepsi.views import StayState
+from sepsi.views.scores import StayState
 
 _encode = msgspec.json.Encoder().encode
 _decode_stay = msgspec.json.Decoder(Stay).decode
@@ -15,7 +15,7 @@ _decode_record = msgspec.json.Decoder(Record).decode
 _WATCHED = "source = %(source)s AND (closed_at IS NULL OR closed_at >= %(closed_since)s)"
 
 
-class Watch(msgspec.Struct, gc=False):
+class MonitoredStay(msgspec.Struct, gc=False):
     """A stay and how far its scoring has come. Hours count from the epoch."""
 
     stay: Stay
@@ -26,8 +26,8 @@ class Watch(msgspec.Struct, gc=False):
     bed: str = ""
     name: str = ""
     number: str = ""
-    watched_since: int = 0  # earlier hours are backfill
-    heard_hour: int = 0  # of the last complete pull
+    monitored_since: int = 0  # earlier hours are backfill
+    synced_hour: int = 0  # of the last complete pull
     scored_hour: int | None = None
     layout: int | None = None
     rescore_from: int | None = None  # the earliest hour whose data changed since it was scored
@@ -48,15 +48,16 @@ class Cursor(msgspec.Struct, gc=False):
     reread_at: int  # when the next re-read is due
 
 
-def load_watches(connection: Connection, source: str, closed_since: float) -> list[Watch]:
+def load_stays(connection: Connection, source: str, closed_since: float) -> list[MonitoredStay]:
     rows = connection.execute(
-        f"""SELECT body, pk, state, closed_at, ward, bed, name, number, watched_since, heard_hour,
+        f"""SELECT body, pk, state, closed_at, ward, bed, name, number, monitored_since,
+                   synced_hour,
                    scored_hour, layout, rescore_from, corrected, window_day
             FROM stays WHERE {_WATCHED} ORDER BY pk""",
         {"source": source, "closed_since": int(closed_since)},
         binary=True,
     )
-    return [Watch(_decode_stay(body), *rest) for body, *rest in rows.fetchall()]
+    return [MonitoredStay(_decode_stay(body), *rest) for body, *rest in rows.fetchall()]
 
 
 def stay_with_siblings(connection: Connection, pk: int) -> list[Stay]:
@@ -70,12 +71,15 @@ def stay_with_siblings(connection: Connection, pk: int) -> list[Stay]:
     return [_decode_stay(body) for (body,) in rows.fetchall()]
 
 
-def save_watches(connection: Connection, source: str, watches: Sequence[Watch]) -> None:
+def save_stays(
+    connection: Connection, source: str, monitored_stays: Sequence[MonitoredStay]
+) -> None:
     """Write new and changed stays, and give the new ones their `pk`."""
     with connection.cursor() as cursor:
         cursor.executemany(
             """INSERT INTO stays (source, id, patient, patients, body, state, closed_at, ward, bed,
-                                  name, number, watched_since, heard_hour, rescore_from, corrected)
+                                  name, number, monitored_since, synced_hour,
+                                  rescore_from, corrected)
                VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s)
                ON CONFLICT (source, id) DO UPDATE SET
                    (patient, patients, body, state, closed_at, ward, bed, name, number,
@@ -88,40 +92,43 @@ def save_watches(connection: Connection, source: str, watches: Sequence[Watch]) 
                 (
                     *(source, w.stay.id, w.stay.patient, list(w.stay.patients)),
                     *(_encode(w.stay).decode(), w.state, w.closed_at, w.ward, w.bed, w.name),
-                    *(w.number, w.watched_since, w.heard_hour, w.rescore_from, w.corrected),
+                    *(w.number, w.monitored_since, w.synced_hour, w.rescore_from, w.corrected),
                 )
-                for w in watches
+                for w in monitored_stays
             ],
             returning=True,
         )
-        for watch in watches:
-            watch.pk = cursor.fetchall()[0][0]
+        for monitored in monitored_stays:
+            monitored.pk = cursor.fetchall()[0][0]
             cursor.nextset()
 
 
-def save_touches(connection: Connection, watches: Sequence[Watch]) -> None:
+def save_touches(connection: Connection, monitored_stays: Sequence[MonitoredStay]) -> None:
     connection.execute(
         """UPDATE stays SET rescore_from = new.hour, corrected = new.corrected
            FROM unnest(%b::int8[], %b::int8[], %b::bool[]) AS new (pk, hour, corrected)
            WHERE stays.pk = new.pk""",
         [
-            [w.pk for w in watches],
-            [w.rescore_from for w in watches],
-            [w.corrected for w in watches],
+            [w.pk for w in monitored_stays],
+            [w.rescore_from for w in monitored_stays],
+            [w.corrected for w in monitored_stays],
         ],
     )
 
 
-def mark_heard(connection: Connection, watches: Sequence[Watch], hour: int, now: float) -> None:
+def mark_synced(
+    connection: Connection, monitored_stays: Sequence[MonitoredStay], hour: int, now: float
+) -> None:
     """These stays' data are complete up to now."""
     connection.execute(
-        "UPDATE stays SET heard_hour = %s, heard_at = %s WHERE pk = ANY(%b::int8[]) AND NOT failed",
-        [hour, int(now), [watch.pk for watch in watches]],
+        """UPDATE stays SET synced_hour = %s, synced_at = %s
+           WHERE pk = ANY(%b::int8[]) AND NOT failed""",
+        [hour, int(now), [monitored.pk for monitored in monitored_stays]],
     )
 
 
-def mark_failed(connection: Connection, watch: Watch) -> None:
-    connection.execute("UPDATE stays SET failed = true WHERE pk = %s", [watch.pk])
+def mark_failed(connection: Connection, monitored: MonitoredStay) -> None:
+    connection.execute("UPDATE stays SET failed = true WHERE pk = %s", [monitored.pk])
 
 
 def load_records(connection: Connection, source: str, closed_since: float) -> list[Record]:

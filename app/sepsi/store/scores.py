@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from sepsi.clinical.measurements import key_of
-from sepsi.risk.snapshots import Layout
+from sepsi.clinical.record.measurements import key_of
 from sepsi.store.database import Connection, one, upsert
-from sepsi.views import StayState
+from sepsi.store.packed_scores import Layout
+from sepsi.views.scores import StayState
 
 _layouts: dict[int, Layout] = {}  # an id is a hash of the content, so this never goes stale
 
 SCORED = """s.pk, s.source, s.id, s.patient, s.ward, s.bed, s.name, s.number, s.state, s.failed,
-             s.admission_hour, s.heard_hour, s.heard_at, s.last_vital, r.hour, r.layout, r.data"""
+             s.admission_hour, s.synced_hour, s.synced_at, s.last_vital, r.hour, r.layout, r.data"""
 
 
 class Scored(NamedTuple):
@@ -31,8 +31,8 @@ class Scored(NamedTuple):
     state: StayState
     failed: bool
     admission_hour: int | None
-    heard_hour: int
-    heard_at: int | None
+    synced_hour: int
+    synced_at: int | None
     last_vital: int | None
     hour: int | None
     layout: int | None

@@ -4,11 +4,11 @@ import math
 from typing import Any
 
 import msgspec
-from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup
 
 from sepsi.clinical.signals import SIGNALS
-from sepsi.training.bootstrap import Estimate
+from sepsi.training.measures.bootstrap import Estimate
 
 UNDEFINED = "\N{EN DASH}"
 
@@ -28,7 +28,7 @@ def in_words(name: str) -> str:
 
 
 _TEMPLATES = Environment(
-    loader=PackageLoader("sepsi.training"),
+    loader=ChoiceLoader([PackageLoader("sepsi.training"), PackageLoader("sepsi.triage.training")]),
     autoescape=select_autoescape(["html"]),
     undefined=StrictUndefined,
     trim_blocks=True,

@@ -5,10 +5,10 @@ from urllib.parse import urlsplit
 
 from fastapi import Depends, Request, Response
 
-from sepsi.api.access import Gatekeeper
-from sepsi.api.oidc import derive, is_derived
+from sepsi.api.auth.access import Gatekeeper
+from sepsi.api.auth.oidc import derive, is_derived
 from sepsi.errors import ForbiddenError
-from sepsi.privacy import LOOPBACK, is_protected
+from sepsi.runtime.privacy import LOOPBACK, is_protected
 
 SESSION, SIGN_IN = "sepsi", "sepsi-sign-in"
 _HOST_ONLY = "__Host-"  # browsers let neither plain HTTP nor a sibling host set such a cookie

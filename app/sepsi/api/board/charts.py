@@ -10,7 +10,7 @@ import numpy as np
 
 from sepsi.api.board.wording import Times
 from sepsi.clinical.arrays import Floats
-from sepsi.clinical.measurements import HOUR
+from sepsi.clinical.record.measurements import HOUR
 from sepsi.clinical.samples import Samples
 from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.status import STALE_AFTER_HOURS

@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sepsi.api.access import Caller
+from sepsi.api.auth.access import Caller
 from sepsi.api.board import wording
 from sepsi.api.board.browser import SESSION, csrf_token, read_cookie
 from sepsi.api.service import Service

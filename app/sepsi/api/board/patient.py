@@ -4,19 +4,19 @@ from typing import Annotated
 
 from fastapi import Form, Path, Query, Request, Response
 
+from sepsi.alerts import workflow
 from sepsi.api.board.browser import Visitor
 from sepsi.api.board.charts import Axis
 from sepsi.api.board.pages import page_router, render, see
-from sepsi.api.board.standing import standing_of
+from sepsi.api.board.stay_summary import summary_of
 from sepsi.api.responses import Id, Source
-from sepsi.clinical.measurements import HOUR, hour_of
+from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.clinical.signals import VITAL_SIGNS
 from sepsi.errors import NotFoundError
-from sepsi.monitor import workflow
-from sepsi.monitor.recall import explain_stored, stored_samples
 from sepsi.store import alerts, board
 from sepsi.store.roster import stay_with_siblings
-from sepsi.views import Action
+from sepsi.store.timelines import explain_stored, stored_samples
+from sepsi.views.alerts import Action
 
 router = page_router()
 
@@ -50,19 +50,19 @@ def patient_page(
         rows = board.recent_hours(db, [pk], hours).get(pk)
         if not rows:
             raise NotFoundError("This stay is no longer stored.")
-        standing, row = standing_of(service, db, rows), rows[-1]
-        request.app.state.looks.record(caller, "view_patient", [(row.source, row.patient)])
+        summary, row = summary_of(service, db, rows), rows[-1]
+        request.app.state.page_audit.record(caller, "view_patient", [(row.source, row.patient)])
         stay = stay_with_siblings(db, pk)[0]
         end = hour_of(stay.end or int(service.settings.clock.now())) * HOUR
         start = min(max(end - hours * HOUR, stay.start - HOUR), end - _SHORTEST_AXIS)
         samples = stored_samples(db, row.source, pk, hour_of(start), hour_of(end))
         explained = {}
         if row.hour is not None:
-            explained = explain_stored(db, service.lineup.scorer(db), row.source, pk, row.hour)
+            explained = explain_stored(db, service.registry.scorer(db), row.source, pk, row.hour)
         found = alerts.alerts_of(db, [pk], ended_too=True)
         changes = board.alert_changes(db, [alert["id"] for alert in found])
         feed = service.feed(db)
-    axis, lead = Axis(start, end), standing.lead
+    axis, lead = Axis(start, end), summary.lead
     leading = [alert for alert in found if alert["priority"] == "high" or alert["silent"]]
     in_force = [alert for alert in leading if alert["state"] not in ("resolved", "retracted")]
     reasons = explained[lead.name].get("contributors") if lead and lead.name in explained else None
@@ -70,17 +70,17 @@ def patient_page(
         request,
         "patient",
         caller,
-        stay=standing,
+        stay=summary,
         details=stay,
         axis=axis,
-        risk=axis.risk(standing.times, standing.values, standing.threshold),
+        risk=axis.risk(summary.times, summary.values, summary.threshold),
         strips=axis.strips(samples),
         reasons=reasons,
         leading=leading,
         in_force=[(alert, alerts.evidence_of(alert)) for alert in in_force],
         others=[alert for alert in found if alert not in in_force],
         changes=changes,
-        missing=[name for name in _EXPECTED_INPUTS if name not in standing.view.get("inputs", {})],
+        missing=[name for name in _EXPECTED_INPUTS if name not in summary.view.get("inputs", {})],
         workflow=workflow,
         spans=SPANS,
         hours=hours,

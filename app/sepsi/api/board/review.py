@@ -9,9 +9,9 @@ from sepsi.api.board.browser import Visitor
 from sepsi.api.board.charts import Axis
 from sepsi.api.board.pages import page_router, render, see
 from sepsi.api.responses import Source
-from sepsi.api.reviews import Label, ReviewId, agreement_of, labels_file
-from sepsi.clinical.measurements import HOUR, hour_of
-from sepsi.monitor import adjudication
+from sepsi.api.rest.reviews import Label, ReviewId, agreement_of, labels_file
+from sepsi.clinical.record.measurements import HOUR, hour_of
+from sepsi.reports import adjudication
 from sepsi.store import reviews
 
 router = page_router()

@@ -6,13 +6,13 @@ from urllib.parse import quote, unquote
 
 from fastapi import Form, Query, Request, Response
 
-from sepsi.api.access import OpenService, key_holder
+from sepsi.api.auth.access import OpenService, key_holder
+from sepsi.api.auth.oidc import CALLBACK_PATH, Provider
 from sepsi.api.board import browser
 from sepsi.api.board.browser import SESSION, SIGN_IN, Visitor
 from sepsi.api.board.pages import page_router, render, see
-from sepsi.api.oidc import CALLBACK_PATH, Provider
 from sepsi.api.service import Service
-from sepsi.clinical.measurements import DAY, HOUR
+from sepsi.clinical.record.measurements import DAY, HOUR
 from sepsi.errors import ForbiddenError, NotFoundError, UnauthenticatedError
 from sepsi.store import audit, sessions
 from sepsi.store.sessions import Identity

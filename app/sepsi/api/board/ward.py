@@ -10,9 +10,9 @@ from fastapi import Query, Request, Response
 from sepsi.api.board.browser import Visitor
 from sepsi.api.board.charts import Axis, Plot
 from sepsi.api.board.pages import page_router, render
-from sepsi.api.board.standing import Standing, standing_of
+from sepsi.api.board.stay_summary import StaySummary, summary_of
 from sepsi.api.responses import PRINTABLE
-from sepsi.clinical.measurements import HOUR, hour_of
+from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.clinical.status import STALE_AFTER_HOURS
 from sepsi.monitor.health import overdue_before
 from sepsi.risk.scorer import Definition
@@ -20,7 +20,7 @@ from sepsi.store import alerts, board
 from sepsi.store.board import Group, Placing
 from sepsi.store.database import Connection
 from sepsi.store.scores import load_layout
-from sepsi.views import Alert
+from sepsi.views.alerts import Alert
 
 router = page_router()
 
@@ -31,7 +31,7 @@ TREND_HOURS = 24
 
 @dataclass(frozen=True)
 class Line:
-    stay: Standing
+    stay: StaySummary
     trend: Plot
     alert: Alert | None  # the lead score's
 
@@ -88,11 +88,11 @@ def ward_board(
         }
         lines = {}
         for pk, rows in hours.items():
-            stay = standing_of(service, db, rows)
+            stay = summary_of(service, db, rows)
             trend = axis.risk(stay.times, stay.values, stay.threshold)
             lines[pk] = Line(stay, trend, leading.get((stay.row.source, stay.row.encounter)))
         patients = ((rows[0].source, rows[0].patient) for rows in hours.values())
-        request.app.state.looks.record(caller, "view_board", patients)
+        request.app.state.page_audit.record(caller, "view_board", patients)
         feed, wards = service.feed(db), board.wards(db)
     sections = [
         Section(name, len(groups[name]), [lines[pk] for pk in pks if pk in lines])

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from sepsi.clinical.measurements import DAY, HOUR
+from sepsi.clinical.record.measurements import DAY, HOUR
 from sepsi.clinical.signals import SIGNALS
-from sepsi.clinical.stays import Stay
-from sepsi.clock import to_datetime
+from sepsi.clinical.stays.stay import Stay
 from sepsi.risk.scorer import Definition
+from sepsi.runtime.clock import to_datetime
 
 FEED = {
     "down": "The data feed is down",

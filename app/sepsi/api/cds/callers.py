@@ -9,8 +9,8 @@ import msgspec
 from joserfc import jwk
 from joserfc.errors import JoseError
 
-from sepsi.api import tokens
-from sepsi.api.access import Caller, Gate
+from sepsi.api.auth import tokens
+from sepsi.api.auth.access import Caller, Gate
 from sepsi.errors import ConfigurationError, UnauthenticatedError
 from sepsi.settings import Settings
 from sepsi.settings.partners import CdsClient

@@ -6,13 +6,13 @@ from urllib.parse import quote, urlencode
 from uuid import UUID, uuid5
 from zoneinfo import ZoneInfo
 
-from sepsi.clock import to_datetime
-from sepsi.fhir.outgoing import caveats, in_words, reasons
-from sepsi.store import alerts, handling
+from sepsi.runtime.clock import to_datetime
+from sepsi.sources.fhir.outgoing import caveats, in_words, reasons
+from sepsi.store import alerts, answers
 from sepsi.store.database import Connection
 from sepsi.store.resources import label_of
 from sepsi.store.scores import load_layout
-from sepsi.views import Action
+from sepsi.views.alerts import Action
 
 REASON_SYSTEM = "urn:sepsi:override-reasons"
 SNOOZE_MINUTES = 60
@@ -37,15 +37,15 @@ def suggestion_id(card: UUID, action: Action) -> UUID:
 
 
 def card(db: Connection, id: UUID, alert_id: int, base: str, zone: ZoneInfo) -> dict[str, Any]:
-    alert, standing = alerts.find_alert(db, alert_id), handling.standing(db, alert_id)
-    assert alert and standing  # the card's row keeps them until its transaction ends
-    evidence, label = alerts.evidence_of(alert), label_of(db, alert["score"], standing.layout)
+    alert, alert_status = alerts.find_alert(db, alert_id), answers.alert_status(db, alert_id)
+    assert alert and alert_status  # the card's row keeps them until its transaction ends
+    evidence, label = alerts.evidence_of(alert), label_of(db, alert["score"], alert_status.layout)
     score, status = evidence["score"], evidence["status"]
-    if standing.layout and standing.data:
-        latest = load_layout(db, standing.layout).view(standing.data, 0, 0, inputs=False)
+    if alert_status.layout and alert_status.data:
+        latest = load_layout(db, alert_status.layout).view(alert_status.data, 0, 0, inputs=False)
         if (now := latest["scores"].get(alert["score"])) and now["value"] is not None:
             score, status = now, latest["status"]
-    raised = to_datetime(standing.raised_at).astimezone(zone)
+    raised = to_datetime(alert_status.raised_at).astimezone(zone)
     paragraphs = [
         _plain(f"Raised {raised:%d %b at %H:%M %Z} by {in_words(label, evidence['score'])}."),
         "\n".join(f"- {_plain(reason)}" for reason in reasons(evidence)),

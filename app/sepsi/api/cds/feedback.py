@@ -5,7 +5,8 @@ from uuid import UUID
 
 from pydantic import BaseModel, Field
 
-from sepsi.api.access import Caller
+from sepsi.alerts.workflow import LONGEST_REASON, TRANSITIONS, answer
+from sepsi.api.auth.access import Caller
 from sepsi.api.cds.cards import (
     OVERRIDES,
     REASON_SYSTEM,
@@ -13,10 +14,9 @@ from sepsi.api.cds.cards import (
     SUGGESTIONS,
     suggestion_id,
 )
-from sepsi.monitor.workflow import LONGEST_REASON, TRANSITIONS, answer
 from sepsi.store import alerts, cards
 from sepsi.store.cards import Card
-from sepsi.views import Action
+from sepsi.views.alerts import Action
 
 MOST_FEEDBACK = 100
 

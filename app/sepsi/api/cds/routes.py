@@ -5,7 +5,7 @@ from typing import Any, Literal
 from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import BaseModel, Field
 
-from sepsi.api.access import Caller, Gate
+from sepsi.api.auth.access import Caller, Gate
 from sepsi.api.cds.callers import PREFIX, Callers
 from sepsi.api.cds.cards import card
 from sepsi.api.cds.feedback import Feedback, apply
@@ -13,7 +13,7 @@ from sepsi.api.problems import GUARDED, problems
 from sepsi.api.responses import PRINTABLE, Source, example, json_response
 from sepsi.api.service import Service
 from sepsi.errors import ForbiddenError, NotFoundError
-from sepsi.fhir.references import LONGEST_ID, url_name, usable
+from sepsi.sources.fhir.reading.references import LONGEST_ID, url_name, usable
 from sepsi.store.cards import issue_cards
 
 router = APIRouter(tags=["EHR"])

@@ -3,7 +3,7 @@
 from sepsi.clinical.arrays import Floats
 from sepsi.clinical.derived import ROOM_AIR, VENTILATION_LASTS
 from sepsi.clinical.hours import Hours
-from sepsi.clinical.measurements import HOUR
+from sepsi.clinical.record.measurements import HOUR
 from sepsi.clinical.scores.rule import latest, points
 
 

@@ -11,8 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sepsi.clinical.arrays import Bools, Floats, Ints
-from sepsi.training.metrics import Ranking
-from sepsi.training.partition import folds
+from sepsi.training.cohorts.partition import folds
+from sepsi.training.measures.metrics import Ranking
 
 INNER_FOLDS = 3
 TREES, TREES_IN_SEARCH, DEPTH = 100, 15, 8

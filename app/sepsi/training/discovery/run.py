@@ -8,9 +8,8 @@ import numpy as np
 
 from sepsi.clinical.arrays import Bools, Floats, Ints
 from sepsi.errors import InputError
-from sepsi.training.bootstrap import bootstrap
-from sepsi.training.curves import curve_charts
-from sepsi.training.dataset import Progress, silently
+from sepsi.training.cohorts.dataset import Progress, silently
+from sepsi.training.cohorts.partition import folds
 from sepsi.training.discovery import screening
 from sepsi.training.discovery.nested import (
     INNER_FOLDS,
@@ -21,9 +20,10 @@ from sepsi.training.discovery.nested import (
     outer_fold,
 )
 from sepsi.training.discovery.study import ALL, Study, matching
-from sepsi.training.importance import bar_chart, dependence_chart, shap_summary
-from sepsi.training.metrics import Ranking
-from sepsi.training.partition import folds
+from sepsi.training.figures.curves import curve_charts
+from sepsi.training.figures.importance import bar_chart, dependence_chart, shap_summary
+from sepsi.training.measures.bootstrap import bootstrap
+from sepsi.training.measures.metrics import Ranking
 from sepsi.training.report import render
 
 FEWEST_PER_FOLD = 2  # patients of each kind

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from sepsi.clinical.arrays import Bools, Floats
-from sepsi.training.bootstrap import bootstrap
-from sepsi.training.metrics import Ranking
+from sepsi.training.measures.bootstrap import bootstrap
+from sepsi.training.measures.metrics import Ranking
 
 FEWEST_VALUES = 5
 HIGHEST_CORRELATION = 0.8

@@ -10,10 +10,10 @@ from sepsi.clinical.arrays import Bools, Floats
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.signals import INFUSIONS, INPUTS, SIGNALS, VITAL_SIGNS
 from sepsi.errors import InputError
-from sepsi.files.tables import NO, YES, spelling
-from sepsi.training.coding import NO_ONSET
-from sepsi.training.columns import Cases, ColumnMap, read_cases
-from sepsi.training.dataset import Dataset, Texts
+from sepsi.sources.tables.delimited import NO, YES, spelling
+from sepsi.training.cohorts.coding import NO_ONSET
+from sepsi.training.cohorts.columns import Cases, ColumnMap, read_cases
+from sepsi.training.cohorts.dataset import Dataset, Texts
 
 ALL, OTHER = "All variables", "Other"
 _SIGNAL_GROUPS = {

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from sepsi.clinical.arrays import Floats
-from sepsi.training.curves import precision_chart, roc_chart
-from sepsi.training.evaluation.contest import CLOCK
-from sepsi.training.plots import Axis, Line, line_chart
+from sepsi.training.evaluation.comparison import CLOCK
+from sepsi.training.figures.curves import precision_chart, roc_chart
+from sepsi.training.figures.plots import Axis, Line, line_chart
 
 
 def charts(

@@ -7,12 +7,12 @@ import numpy as np
 from scipy import stats
 
 from sepsi.clinical.arrays import Bools, Floats
-from sepsi.clinical.measurements import DAY
+from sepsi.clinical.record.measurements import DAY
 from sepsi.clinical.signals import SIGNALS
-from sepsi.clinical.stays import COMORBIDITIES
-from sepsi.risk.paper_features import PREDICTORS
-from sepsi.training.dataset import Dataset
-from sepsi.training.metrics import ratio
+from sepsi.clinical.stays.stay import COMORBIDITIES
+from sepsi.risk.features.paper import PREDICTORS
+from sepsi.training.cohorts.dataset import Dataset
+from sepsi.training.measures.metrics import ratio
 from sepsi.training.report import in_words
 
 Row = dict[str, Any]

@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 
 from sepsi.clinical.arrays import Bools
-from sepsi.training.bootstrap import bootstrap
-from sepsi.training.dataset import Dataset, Progress
-from sepsi.training.evaluation.contest import Contest
-from sepsi.training.hourly import WARNING_HOURS, Hourly
-from sepsi.training.metrics import ratio, reliability
-from sepsi.training.utility import best_utility
+from sepsi.training.cohorts.dataset import Dataset, Progress
+from sepsi.training.evaluation.comparison import Comparison
+from sepsi.training.measures.bootstrap import bootstrap
+from sepsi.training.measures.hourly import WARNING_HOURS, Hourly
+from sepsi.training.measures.metrics import ratio, reliability
+from sepsi.training.measures.utility import best_utility
 
 AGES = (0, 1, 5, 12, 18, 45, 65, 80)
 DAYS = (1, 2, 3, 4, 6, 11, 21)  # the first day of each band
 
 
-def deployment_view(contest: Contest, progress: Progress) -> dict[str, Any]:
-    data, scores = contest.data, contest.scores
+def deployment_view(comparison: Comparison, progress: Progress) -> dict[str, Any]:
+    data, scores = comparison.data, comparison.scores
     hourly = {name: Hourly(data, score) for name, score in scores.items()}
     everyone = np.ones(len(data.stays), bool)
     return {
@@ -27,35 +27,35 @@ def deployment_view(contest: Contest, progress: Progress) -> dict[str, Any]:
             for name in progress(list(scores), "Resampling")
         },
         "best_utility": {
-            name: best_utility(data.to_onset, contest.rises.get(name, score.value))
+            name: best_utility(data.to_onset, comparison.rises.get(name, score.value))
             for name, score in scores.items()
         },
-        "at_equal_sensitivity": _at_equal_sensitivity(contest, hourly),
-        "calibration": _calibration(contest),
-        "by_day": _by_day(contest),
+        "at_equal_sensitivity": _at_equal_sensitivity(comparison, hourly),
+        "calibration": _calibration(comparison),
+        "by_day": _by_day(comparison),
         "subgroups": [
             {
                 "by": by,
                 "group": group,
                 "stays": int(members.sum()),
                 "septic_stays": int(data.septic[members].sum()),
-                **bootstrap(hourly[contest.name].measures, members),
+                **bootstrap(hourly[comparison.name].measures, members),
             }
             for by, group, members in progress(_subgroups(data), "Subgroups")
         ],
     }
 
 
-def _at_equal_sensitivity(contest: Contest, hourly: dict[str, Hourly]) -> dict[str, Any]:
+def _at_equal_sensitivity(comparison: Comparison, hourly: dict[str, Hourly]) -> dict[str, Any]:
     """The model, with its threshold moved to warn of at least as many stays as each rule."""
-    data, risk = contest.data, contest.model.value
+    data, risk = comparison.data, comparison.model.value
     counts = ~data.septic[data.hours.stay] | (
         (data.to_onset >= 0) & (data.to_onset <= WARNING_HOURS)
     )
     peak = np.maximum.reduceat(np.where(counts, risk, 0), data.first_row)
     cut_offs = np.append(np.inf, np.sort(peak[data.septic])[::-1])
     comparisons = {}
-    for name in contest.rules:
+    for name in comparison.rules:
         rule = hourly[name].measures()
         cut_off = cut_offs[round(rule["septic_stays_warned"] * data.septic.sum())]
         comparisons[name] = {
@@ -66,8 +66,11 @@ def _at_equal_sensitivity(contest: Contest, hourly: dict[str, Hourly]) -> dict[s
     return comparisons
 
 
-def _calibration(contest: Contest) -> dict[str, Any]:
-    label, risk = contest.data.label[contest.data.scored], contest.model.value[contest.data.scored]
+def _calibration(comparison: Comparison) -> dict[str, Any]:
+    label, risk = (
+        comparison.data.label[comparison.data.scored],
+        comparison.model.value[comparison.data.scored],
+    )
     return {
         "mean_predicted": ratio(risk.sum(), len(risk)),
         "observed": ratio(label.sum(), len(risk)),
@@ -76,15 +79,15 @@ def _calibration(contest: Contest) -> dict[str, Any]:
     }
 
 
-def _by_day(contest: Contest) -> list[dict[str, Any]]:
+def _by_day(comparison: Comparison) -> list[dict[str, Any]]:
     """The share of hours flagged in stays without sepsis. A climb betrays a hidden clock."""
-    data = contest.data
+    data = comparison.data
     day, well = data.hours.hours_in_stay // 24 + 1, data.scored & ~data.septic[data.hours.stay]
     return [
         {
             "days": name,
             "stays": len(np.unique(data.hours.stay[rows])),
-            "flagged": {key: float(s.flagged[rows].mean()) for key, s in contest.scores.items()},
+            "flagged": {key: float(s.flagged[rows].mean()) for key, s in comparison.scores.items()},
         }
         for name, low, high in _bands(DAYS)
         if (rows := well & (day >= low) & (day < high)).any()

@@ -5,18 +5,18 @@ from typing import Any, NamedTuple
 from sepsi.clinical.scores.rule import Population
 from sepsi.errors import InputError
 from sepsi.site import Site
-from sepsi.training.bootstrap import RESAMPLES
-from sepsi.training.cohort import ONE_OF, labelled_mask, labelled_stays, paper_cohort
-from sepsi.training.dataset import HOURLY_EVENT, Dataset, Progress, silently
+from sepsi.training.cohorts.criteria import ONE_OF, labelled_mask, labelled_stays, paper_cohort
+from sepsi.training.cohorts.dataset import HOURLY_EVENT, Dataset, Progress, silently
 from sepsi.training.evaluation.charts import charts
 from sepsi.training.evaluation.cohort_table import cohort_table
-from sepsi.training.evaluation.contest import Contest
+from sepsi.training.evaluation.comparison import Comparison
 from sepsi.training.evaluation.deployment_view import deployment_view
 from sepsi.training.evaluation.paper_view import paper_view, window_curves
-from sepsi.training.folder import Trained
-from sepsi.training.metrics import Ranking
+from sepsi.training.fitting.folder import Trained
+from sepsi.training.fitting.summary import too_few_cases
+from sepsi.training.measures.bootstrap import RESAMPLES
+from sepsi.training.measures.metrics import Ranking
 from sepsi.training.report import render
-from sepsi.training.summary import too_few_cases
 
 _OF_CARD = ("name", "label", "version", "predicts", "reliable", "never_saw", "limits")
 
@@ -44,20 +44,20 @@ def evaluate(
         )
     eligible, flow = paper_cohort(everyone, population)
     eligible = eligible[labelled_mask(everyone, population)]
-    contest = Contest.of(trained, data, site, progress)
+    comparison = Comparison.of(trained, data, site, progress)
     curves = {
-        "hourly": {n: Ranking(data.label, s.value).curves() for n, s in contest.scores.items()}
+        "hourly": {n: Ranking(data.label, s.value).curves() for n, s in comparison.scores.items()}
     }
     warnings, paper = too_few_cases(data.septic, "evaluated"), None
     if 0 < data.septic[eligible].sum() < eligible.sum():
-        paper = paper_view(contest, eligible) | {"cohort": cohort_table(data, eligible)}
-        curves["paper"] = window_curves(contest, eligible)
+        paper = paper_view(comparison, eligible) | {"cohort": cohort_table(data, eligible)}
+        curves["paper"] = window_curves(comparison, eligible)
         warnings = warnings or too_few_cases(data.septic[eligible], "the paper's protocol rests")
     if not card.reliable:
         warnings.append("The model's own card says that it is not reliable.")
     results = {
         "model": {name: getattr(card, name) for name in _OF_CARD}
-        | {"threshold": contest.threshold},
+        | {"threshold": comparison.threshold},
         "data": {
             "patient": ONE_OF[population],
             **data.counts(),
@@ -67,9 +67,9 @@ def evaluate(
         },
         "reliable": not warnings,
         "warnings": warnings,
-        "labels": contest.labels,
+        "labels": comparison.labels,
         "hourly": {"event": HOURLY_EVENT, "resamples": RESAMPLES}
-        | deployment_view(contest, progress),
+        | deployment_view(comparison, progress),
         "paper": paper,
     }
     return Evaluation(results, render("evaluation.html", charts=charts(results, curves), **results))

@@ -4,11 +4,11 @@ import numpy as np
 import xgboost
 from sklearn.utils.class_weight import compute_sample_weight
 
-from sepsi.risk.can_sofa_features import can_sofa_features
-from sepsi.risk.features import tabulate
-from sepsi.training.dataset import HOURLY_EVENT, Dataset
-from sepsi.training.recipe import Examples, Recipe
-from sepsi.training.thresholds import fit_calibration
+from sepsi.risk.features.can_sofa import can_sofa_features
+from sepsi.risk.features.feature import tabulate
+from sepsi.training.cohorts.dataset import HOURLY_EVENT, Dataset
+from sepsi.training.fitting.thresholds import fit_calibration
+from sepsi.training.recipes.recipe import Examples, Recipe
 
 TREES = 50
 SETTINGS = {

@@ -3,11 +3,11 @@
 import numpy as np
 import xgboost
 
-from sepsi.risk.features import tabulate
-from sepsi.risk.paper_features import paper_features
-from sepsi.training.dataset import Dataset
-from sepsi.training.recipe import Examples, Recipe
-from sepsi.training.windows import window_rows
+from sepsi.risk.features.feature import tabulate
+from sepsi.risk.features.paper import paper_features
+from sepsi.training.cohorts.dataset import Dataset
+from sepsi.training.cohorts.windows import window_rows
+from sepsi.training.recipes.recipe import Examples, Recipe
 
 TREES = 100
 SETTINGS = {

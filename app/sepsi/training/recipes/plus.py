@@ -8,13 +8,13 @@ import xgboost
 
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.signals import SIGNALS
-from sepsi.risk.features import Feature, tabulate
-from sepsi.risk.plus_features import plus_features
-from sepsi.training.dataset import HOURLY_EVENT, Dataset, in_chunks
-from sepsi.training.recipe import Examples, Recipe
-from sepsi.training.thinning import MONITORED, thinned, without
-from sepsi.training.thresholds import fit_calibration
-from sepsi.training.utility import EARLY, gain_from_alerting
+from sepsi.risk.features.feature import Feature, tabulate
+from sepsi.risk.features.plus import plus_features
+from sepsi.training.cohorts.dataset import HOURLY_EVENT, Dataset, in_chunks
+from sepsi.training.cohorts.thinning import MONITORED, thinned, without
+from sepsi.training.fitting.thresholds import fit_calibration
+from sepsi.training.measures.utility import EARLY, gain_from_alerting
+from sepsi.training.recipes.recipe import Examples, Recipe
 
 TREES = 300
 SETTINGS = {

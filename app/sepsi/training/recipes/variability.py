@@ -7,17 +7,17 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from sepsi.risk.classifier import Classifier
-from sepsi.risk.features import tabulate
-from sepsi.risk.variability_features import (
+from sepsi.risk.features.feature import tabulate
+from sepsi.risk.features.variability import (
     FEWEST_TEMPERATURES,
     FILLED,
     WINDOW,
     feature_set_name,
     variability_features,
 )
-from sepsi.training.dataset import HOURLY_EVENT, Dataset, Progress
-from sepsi.training.recipe import Examples, Recipe
-from sepsi.training.thresholds import fit_calibration
+from sepsi.training.cohorts.dataset import HOURLY_EVENT, Dataset, Progress
+from sepsi.training.fitting.thresholds import fit_calibration
+from sepsi.training.recipes.recipe import Examples, Recipe
 from sepsi.training.variability.cases import HORIZON, Cases
 from sepsi.training.variability.classifiers import exported
 from sepsi.training.variability.page import page

@@ -13,8 +13,8 @@ from sklearn.svm import SVC
 
 from sepsi.clinical.arrays import Bools, Floats
 from sepsi.risk.classifier import Classifier
-from sepsi.training.fitting import SEED
-from sepsi.training.metrics import Ranking
+from sepsi.training.fitting.fit import SEED
+from sepsi.training.measures.metrics import Ranking
 
 FOLDS = 10
 RADIAL = "SVM, radial"

@@ -1,8 +1,8 @@
 """The study's report, beside the paper's figures."""
 
-from sepsi.risk.variability_features import MEASURES, SIGNS
-from sepsi.training.curves import roc_chart
-from sepsi.training.plots import Axis, line_chart
+from sepsi.risk.features.variability import MEASURES, SIGNS
+from sepsi.training.figures.curves import roc_chart
+from sepsi.training.figures.plots import Axis, line_chart
 from sepsi.training.report import in_words, render
 from sepsi.training.variability.cases import Cases
 from sepsi.training.variability.classifiers import CLASSIFIERS, RADIAL

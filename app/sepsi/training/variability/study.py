@@ -9,11 +9,11 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import Pipeline
 
 from sepsi.clinical.arrays import Floats
-from sepsi.risk.variability_features import MEASURES, SIGNS, WINDOW
-from sepsi.training.bootstrap import Estimate, bootstrap
-from sepsi.training.dataset import Progress
-from sepsi.training.fitting import SEED
-from sepsi.training.metrics import Ranking, rates
+from sepsi.risk.features.variability import MEASURES, SIGNS, WINDOW
+from sepsi.training.cohorts.dataset import Progress
+from sepsi.training.fitting.fit import SEED
+from sepsi.training.measures.bootstrap import Estimate, bootstrap
+from sepsi.training.measures.metrics import Ranking, rates
 from sepsi.training.variability import classifiers
 from sepsi.training.variability.cases import Cases
 from sepsi.training.variability.classifiers import CLASSIFIERS, RADIAL, exported

@@ -1,0 +1,1 @@
+"""Who is interrupted and when: the policy, episodes, answers and delivery."""

@@ -1,0 +1,68 @@
+"""One stay as it now stands, for a row of the list or the head of its own page."""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from sepsi.api.rest.scores import stay_scores
+from sepsi.api.service import Service
+from sepsi.clinical.arrays import Floats
+from sepsi.clinical.record.measurements import HOUR
+from sepsi.risk.scorer import Definition
+from sepsi.store.database import Connection
+from sepsi.store.scores import Scored, load_layout
+from sepsi.views.scores import Score, StayScores
+
+
+@dataclass(frozen=True)
+class StaySummary:
+    row: Scored
+    view: StayScores
+    definitions: dict[str, Definition]
+    times: Floats  # of the lead score's history
+    values: Floats
+
+    @property
+    def lead(self) -> Definition | None:
+        return self.definitions.get(self.view["lead"] or "")
+
+    @property
+    def threshold(self) -> float | None:
+        return self.lead.threshold if self.lead else None
+
+    @property
+    def risk(self) -> Score | None:
+        return self.view["scores"].get(self.view["lead"] or "")
+
+    @property
+    def scores(self) -> list[tuple[Definition, Score]]:
+        """Those meant for this patient's age: the lead, then the rules, then the other models."""
+        found = [
+            (self.definitions[name], score)
+            for name, score in self.view["scores"].items()
+            if not self.definitions[name].shadow and score.get("reason") not in ("child", "adult")
+        ]
+        return sorted(found, key=lambda each: (not each[0].leads, bool(each[0].version)))
+
+    @property
+    def is_current(self) -> bool:
+        return not self.view["overdue"] and self.view["status"] != "stale"
+
+
+def summary_of(service: Service, db: Connection, hours: list[Scored]) -> StaySummary:
+    """`hours` are one stay's, oldest first."""
+    latest = hours[-1]
+    view = stay_scores(service, db, [latest], True, service.stale_before())[0]
+    definitions: dict[str, Definition] = {}
+    times: list[int] = []
+    values = [np.empty(0)]
+    for id, group in groupby(hours, lambda row: row.layout):
+        if id is None:
+            continue
+        layout, rows = load_layout(db, id), list(group)
+        definitions = {definition.name: definition for definition, _ in layout.scores}
+        if view["lead"] in definitions:
+            times += [(row.hour or 0) * HOUR for row in rows]
+            values.append(layout.columns([row.data or b"" for row in rows])[0][view["lead"]])
+    return StaySummary(latest, view, definitions, np.array(times, float), np.concatenate(values))

@@ -1,0 +1,131 @@
+"""The feed of alerts that an EHR polls, and the answers to them."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Response
+from pydantic import BaseModel, ConfigDict, Field
+from typing_extensions import TypedDict
+
+from sepsi.alerts.workflow import LONGEST_REASON, LONGEST_SNOOZE_MINUTES, answer
+from sepsi.api.auth.access import Gate
+from sepsi.api.problems import GUARDED, problems
+from sepsi.api.responses import Limit, example, json_response
+from sepsi.api.rest import examples
+from sepsi.errors import ConflictError, NotFoundError
+from sepsi.store import alerts
+from sepsi.views import documented
+from sepsi.views.alerts import Action, Alert, AlertEvent, Priority
+from sepsi.views.health import Feed
+
+router = APIRouter(prefix="/v1/alerts", tags=["Alerts"], responses=GUARDED)
+
+AlertId = Annotated[int, Path(ge=1, le=10**18)]
+
+
+@documented
+class AlertPage(TypedDict):
+    items: list[AlertEvent]
+    cursor: str
+    """Store this once the items are handled, and send it with the next poll."""
+    more: bool
+    """Poll again at once."""
+    feed: Feed
+
+
+@router.get(
+    "",
+    response_model=AlertPage,
+    responses=problems(409)
+    | example({"items": [examples.EVENT], "cursor": "412", "more": False, "feed": examples.FEED}),
+)
+def alert_feed(
+    gate: Gate,
+    cursor: Annotated[
+        str | None,
+        Query(
+            pattern=r"^([0-9]{0,18}|now)$",
+            description="From the previous answer. Without it, the feed starts at the oldest "
+            "alert kept; `now` starts at its end.",
+        ),
+    ] = None,
+    priority: Priority | None = None,
+    limit: Limit = 200,
+) -> Response:
+    """Every alert and every change to one, oldest first, exactly once."""
+    with gate.admit("reader") as caller:
+        after = alerts.latest_cursor(caller.db) if cursor == "now" else int(cursor or 0)
+        events, reached = alerts.read_feed(caller.db, after, priority, limit)
+        if reached < after and alerts.highest_possible_cursor(caller.db) < after:
+            raise ConflictError("This feed has not issued that cursor. Start again without one.")
+        if events:
+            caller.audit(
+                "read_alerts", ((e["alert"]["source"], e["alert"]["patient"]) for e in events)
+            )
+        feed = gate.service.feed(caller.db)
+    return json_response(
+        AlertPage(
+            items=events, cursor=str(max(reached, after)), more=len(events) == limit, feed=feed
+        )
+    )
+
+
+@router.get(
+    "/{id}", response_model=Alert, responses=problems(404) | example(examples.EVENT["alert"])
+)
+def one_alert(gate: Gate, id: AlertId) -> Response:
+    """An alert as it now stands."""
+    with gate.admit("reader") as caller:
+        alert = alerts.find_alert(caller.db, id)
+        if alert is None:
+            raise NotFoundError("No alert has this id.")
+        caller.audit("read_alert", [(alert["source"], alert["patient"])], f"alert {id}")
+    return json_response(alert)
+
+
+class Note(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    reason: str | None = Field(None, max_length=LONGEST_REASON, examples=["Seen at the bedside"])
+
+
+class Snooze(Note):
+    minutes: int = Field(ge=1, le=LONGEST_SNOOZE_MINUTES, examples=[120])
+
+
+class Dismissal(Note):
+    reason: str = Field(
+        min_length=1, max_length=LONGEST_REASON, examples=["Bleeding, not infection"]
+    )
+
+
+_ANSWERED = problems(400, 404, 409, 413) | example(examples.EVENT["alert"])
+
+
+@router.post("/{id}/acknowledge", response_model=Alert, responses=_ANSWERED)
+def acknowledge(gate: Gate, id: AlertId, note: Note | None = None) -> Response:
+    """Someone has seen the alert, so it does not escalate."""
+    return _answer(gate, id, "acknowledge", note)
+
+
+@router.post("/{id}/snooze", response_model=Alert, responses=_ANSWERED)
+def snooze(gate: Gate, id: AlertId, note: Snooze) -> Response:
+    """Keep the alert quiet for a time, unless the risk clearly worsens."""
+    return _answer(gate, id, "snooze", note)
+
+
+@router.post("/{id}/confirm", response_model=Alert, responses=_ANSWERED)
+def confirm(gate: Gate, id: AlertId, note: Note | None = None) -> Response:
+    """The patient has sepsis."""
+    return _answer(gate, id, "confirm", note)
+
+
+@router.post("/{id}/dismiss", response_model=Alert, responses=_ANSWERED)
+def dismiss(gate: Gate, id: AlertId, note: Dismissal) -> Response:
+    """Keep the alert quiet for the rest of the episode, unless the risk clearly worsens."""
+    return _answer(gate, id, "dismiss", note)
+
+
+def _answer(gate: Gate, id: int, action: Action, note: Note | None) -> Response:
+    now, details = gate.service.settings.clock.now(), note.model_dump() if note else {}
+    with gate.admit("clinician") as caller:
+        answer(caller.db, id, action, caller.name, now, **details)
+        return json_response(alerts.find_alert(caller.db, id))

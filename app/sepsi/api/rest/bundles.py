@@ -1,0 +1,144 @@
+"""Scores for a Bundle that the caller sends. Nothing is stored."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+from typing_extensions import TypedDict
+
+from sepsi.api.auth.access import Gate
+from sepsi.api.bodies import admitted_body, feed_fhir_body
+from sepsi.api.problems import GUARDED, problems
+from sepsi.api.responses import example, json_response
+from sepsi.api.rest import examples
+from sepsi.api.rest.scores import Inputs
+from sepsi.clinical.hours import LONGEST_STAY, Hours
+from sepsi.clinical.record.measurements import HOUR
+from sepsi.errors import InputError, TooLargeError
+from sepsi.risk.explanations import explain
+from sepsi.risk.scorer import Scorer
+from sepsi.site import Site
+from sepsi.sources.fhir.reading.reader import Reader
+from sepsi.store.packed_scores import Layout, pack
+from sepsi.views import documented
+from sepsi.views.scores import HourScores
+
+router = APIRouter(prefix="/v1", tags=["Scores"], responses=GUARDED)
+
+MOST_HOURS = 20_000
+MOST_EXPLAINED = 200
+
+
+@documented
+class ScoredStay(TypedDict):
+    encounter: str
+    patient: str
+    hours: list[HourScores]
+    """Oldest first."""
+
+
+@documented
+class ScoredBundle(TypedDict):
+    stays: list[ScoredStay]
+    rejected: dict[str, int]
+    """What could not be used, by reason."""
+
+
+_BUNDLE = {
+    "resourceType": "Bundle",
+    "type": "collection",
+    "entry": [
+        {"resource": {"resourceType": "Patient", "id": "patient-9", "birthDate": "1950-03-01"}},
+        {
+            "resource": {
+                "resourceType": "Encounter",
+                "id": "stay-17",
+                "status": "in-progress",
+                "class": {"code": "IMP"},
+                "subject": {"reference": "Patient/patient-9"},
+                "period": {"start": "2027-01-02T07:40:00Z"},
+            }
+        },
+        *(
+            {
+                "resource": {
+                    "resourceType": "Observation",
+                    "status": "final",
+                    "code": {"coding": [{"system": "http://loinc.org", "code": code}]},
+                    "subject": {"reference": "Patient/patient-9"},
+                    "effectiveDateTime": "2027-01-02T08:30:00Z",
+                    "valueQuantity": {"value": value, "code": unit},
+                }
+            }
+            for code, value, unit in [("9279-1", 26, "/min"), ("8480-6", 94, "mm[Hg]")]
+        ),
+    ],
+}
+_BODY = {"schema": {"type": "object", "title": "FHIR R4 Bundle"}, "example": _BUNDLE}
+_ANSWER = {
+    "stays": [{"encounter": "stay-17", "patient": "patient-9", "hours": [examples.HOUR]}],
+    "rejected": {},
+}
+
+
+@router.post(
+    "/score",
+    response_model=ScoredBundle,
+    responses=problems(413) | example(_ANSWER),
+    openapi_extra={
+        "requestBody": {
+            "required": True,
+            "content": {"application/fhir+json": _BODY, "application/json": _BODY},
+        }
+    },
+)
+async def score_bundle(
+    request: Request,
+    gate: Gate,
+    inputs: Inputs = False,
+    explain: Annotated[
+        bool, Query(description="Add the models' main contributors to each stay's last hour.")
+    ] = False,
+) -> Response:
+    """Score every hour of the stays in a FHIR R4 Bundle. Nothing is stored."""
+    body, scorer = await admitted_body(
+        request, gate, "reader", lambda caller: gate.service.registry.scorer(caller.db)
+    )
+    return await run_in_threadpool(_score, body, gate.service.site, scorer, inputs, explain)
+
+
+def _score(body: bytes, site: Site, scorer: Scorer, inputs: bool, explained: bool) -> Response:
+    reader = Reader(site)
+    feed_fhir_body(body, reader.add_json)
+    cohort = reader.cohort()
+    if not cohort.stays:
+        raise InputError(
+            "The Bundle holds no hospital stay: it needs an Encounter with a subject and a start, "
+            "of a class that is not ignored."
+        )
+    latest = int(cohort.measurements.time.max(initial=0))
+    lengths = [max((stay.end or latest) - stay.start, 0) // HOUR + 1 for stay in cohort.stays]
+    if sum(min(length, LONGEST_STAY) for length in lengths) > MOST_HOURS:
+        raise TooLargeError(f"The stays span more than {MOST_HOURS:,} hours. Use `sepsi score`.")
+    if explained and len(cohort.stays) > MOST_EXPLAINED:
+        raise TooLargeError(f"At most {MOST_EXPLAINED} stays are explained at a time.")
+
+    scores = scorer.score(Hours.of(cohort.stays, cohort.measurements))
+    hours, layout = scores.hours, Layout.of(scorer)
+    stays = [ScoredStay(encounter=stay.id, patient=stay.patient, hours=[]) for stay in cohort.stays]
+    views, last_rows = [], {}
+    columns = (hours.stay.tolist(), hours.hour.tolist(), hours.hours_in_stay.tolist())
+    for at, (row, stay, hour, number) in enumerate(zip(pack(scores), *columns, strict=True)):
+        views.append(layout.view(row, hour, hour - number, inputs))
+        stays[stay]["hours"].append(views[-1])
+        last_rows[stay] = at
+    if explained:
+        wanted = [
+            (name, at)
+            for at in last_rows.values()
+            for name in scorer.models
+            if views[at]["scores"][name]["value"] is not None
+        ]
+        for (name, at), reasons in zip(wanted, explain(scorer, hours, wanted), strict=True):
+            views[at]["scores"][name]["contributors"] = reasons
+    return json_response(ScoredBundle(stays=stays, rejected=dict(cohort.rejected)))

@@ -1,0 +1,124 @@
+"""Scores as FHIR RiskAssessments and alerts as Flags."""
+
+from typing import Annotated, Any, Literal
+from uuid import UUID, uuid4
+
+from fastapi import APIRouter, Query, Request, Response
+
+from sepsi.api.auth.access import Caller, Gate
+from sepsi.api.problems import GUARDED, problems
+from sepsi.api.responses import Filter, Id, Source, json_response
+from sepsi.api.service import Service
+from sepsi.errors import ConflictError, InputError, NotFoundError
+from sepsi.sources.fhir.reading.references import url_name
+from sepsi.store import resources
+from sepsi.store.database import Connection
+from sepsi.store.resources import Found
+
+router = APIRouter(prefix="/fhir", tags=["EHR"], responses=GUARDED)
+
+FHIR_JSON = "application/fhir+json"
+Kind = Literal["RiskAssessment", "Flag"]
+_Status = Annotated[str | None, Query(max_length=100, description="One or more, with commas.")]
+
+
+def _answers(example: dict[str, Any]) -> dict[int | str, dict[str, Any]]:
+    return {200: {"content": {FHIR_JSON: {"schema": {"type": "object"}, "example": example}}}}
+
+
+def _routes(kind: Kind, name: str, what: str) -> None:
+    @router.get(
+        f"/{kind}",
+        operation_id=f"search_{name}s",
+        summary=f"Search {kind}s",
+        description=f"{what} Give `patient` or `encounter`. Newest first, in one Bundle.",
+        response_class=Response,
+        responses=problems(409)
+        | _answers({"resourceType": "Bundle", "type": "searchset", "total": 0}),
+    )
+    def search(
+        request: Request,
+        gate: Gate,
+        patient: Filter = None,
+        subject: Filter = None,
+        encounter: Filter = None,
+        status: _Status = None,
+        source: Source = None,
+    ) -> Response:
+        with gate.admit("reader") as caller:
+            stays = _stays(caller.db, patient or subject, encounter, source)
+            found = _find(gate.service, caller, kind, stays, by_id=False)
+            feed = gate.service.feed(caller.db)["state"]
+        base = gate.service.public_url(request)
+        entries = [
+            {
+                "fullUrl": f"{base}/fhir/{kind}/{each.resource['id']}",
+                "resource": each.resource,
+                "search": {"mode": "match"},
+            }
+            for each in found
+            if not status or each.resource["status"] in status.split(",")
+        ]
+        bundle = {"resourceType": "Bundle", "type": "searchset", "total": len(entries)}
+        if feed != "ok":
+            entries.append(_feed_warning(feed))
+        return json_response(bundle | ({"entry": entries} if entries else {}), media_type=FHIR_JSON)
+
+    @router.get(
+        f"/{kind}/{{id}}",
+        operation_id=f"read_{name}",
+        summary=f"Read {kind}",
+        description=what,
+        response_class=Response,
+        responses=problems(404) | _answers({"resourceType": kind}),
+    )
+    def read(gate: Gate, id: Id) -> Response:
+        try:
+            ids = [UUID(id)]
+        except ValueError:
+            ids = []
+        with gate.admit("reader") as caller:
+            found = _find(gate.service, caller, kind, ids, by_id=True)
+        if not found:
+            raise NotFoundError(f"No {kind} has this id.")
+        return json_response(found[0].resource, media_type=FHIR_JSON)
+
+
+_routes("RiskAssessment", "risk_assessment", "A stay's latest scores as a FHIR R4 RiskAssessment.")
+_routes("Flag", "flag", "A `high` alert as a FHIR R4 Flag.")
+
+
+def _stays(
+    db: Connection, patient: str | None, encounter: str | None, source: str | None
+) -> list[int]:
+    if not patient and not encounter:
+        raise InputError("Give `patient` or `encounter`.")
+    stays = resources.matching_stays(
+        db,
+        url_name(patient, "Patient") if patient else None,
+        url_name(encounter, "Encounter") if encounter else None,
+        source,
+    )
+    if len({name for _, name in stays}) > 1:
+        raise ConflictError("Several sources use this id. Say which with `source`.")
+    return [pk for pk, _ in stays]
+
+
+def _find(service: Service, caller: Caller, kind: Kind, keys: object, by_id: bool) -> list[Found]:
+    if kind == "Flag":
+        found = resources.flags(caller.db, "uid" if by_id else "stay", keys)
+    else:
+        found = resources.risks(caller.db, "uid" if by_id else "pk", keys, service.stale_before())
+    if found:
+        caller.audit("read_fhir", ((each.source, each.patient) for each in found), kind)
+    return found
+
+
+def _feed_warning(state: str) -> dict[str, Any]:
+    text = f"The feed is {state}: scores may be out of date, and alerts may be missing."
+    issue = {"severity": "warning", "code": "incomplete", "diagnostics": text}
+    return {
+        "fullUrl": uuid4().urn,
+        "resource": {"resourceType": "OperationOutcome", "issue": [issue]},
+        "search": {"mode": "outcome"},
+    }

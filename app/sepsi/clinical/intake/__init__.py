@@ -1,0 +1,1 @@
+"""Codes, units and plausibility, written once for every source."""

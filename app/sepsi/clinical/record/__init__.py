@@ -1,0 +1,1 @@
+"""What is known of patients, in our own words, whichever source it came from."""

@@ -1,0 +1,116 @@
+"""Who is who: resolves other names for patients and Encounters, merges and places."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from sepsi.clinical.arrays import Ints, look_up
+from sepsi.clinical.record.measurements import Measurements, key_of
+from sepsi.sources.fhir.reading.records import Contact, Person, Place, Records
+
+_BED_KINDS = ("bd", "ro")
+_DEEPEST_CHAIN = 10  # also ends a chain that loops
+
+
+class Directory:
+    def __init__(self, records: Records) -> None:
+        self._records = records
+        self._patient_ids = _by_alias(records.people.values())
+        self._encounter_ids = _by_alias(records.contacts.values())
+        self._replaced_by = {
+            self.patient(old): person.id
+            for person in records.people.values()
+            for old in person.replaces
+        } | {
+            person.id: self.patient(person.replaced_by)
+            for person in records.people.values()
+            if person.replaced_by
+        }
+        self._merged: dict[str, list[str]] = {}
+        for old in sorted(self._replaced_by):
+            if (survivor := self.survivor(old)) != old:
+                self._merged.setdefault(survivor, []).append(old)
+
+    def patient(self, name: str) -> str:
+        return name if name in self._records.people else self._patient_ids.get(name, name)
+
+    def encounter(self, name: str) -> str:
+        return name if name in self._records.contacts else self._encounter_ids.get(name, name)
+
+    def survivor(self, name: str) -> str:
+        """The record that a patient was merged into, or their own."""
+        return root_of(self.patient(name), self._replaced_by)
+
+    def merged_into(self, survivor: str) -> tuple[str, ...]:
+        return tuple(self._merged.get(survivor, ()))
+
+    def patient_keys(self, keys: Ints) -> Ints:
+        return _resolve(keys, self._patient_ids, self._records.people)
+
+    def resolve(self, measurements: Measurements) -> Measurements:
+        """Point references at ids, and take a missing patient from the Encounter."""
+        encounter = _resolve(measurements.encounter, self._encounter_ids, self._records.contacts)
+        patient = self.patient_keys(measurements.patient)
+        if not patient.all():
+            of_contact = {
+                key_of(contact.id): key_of(self.patient(contact.patient))
+                for contact in self._records.contacts.values()
+            }
+            patient = np.where(patient == 0, look_up(of_contact, encounter, 0), patient)
+        return replace(measurements, patient=patient, encounter=encounter)
+
+    def is_located(self, contact: Contact) -> bool:
+        """Whether every Location that says where the patient is has been read."""
+        names, places = [name for name, _ in contact.places], self._records.places
+        for _ in range(_DEEPEST_CHAIN):
+            if not (names := [name for name in names if name and "|" not in name]):
+                break
+            if any(name not in places for name in names):
+                return False
+            names = [places[name].part_of for name in names]
+        return True
+
+    def whereabouts(self, contact: Contact) -> tuple[str, str]:
+        """The names of the ward and the bed."""
+        places: list[Place] = []
+        for name, display in reversed(contact.places):
+            place = self._records.places.get(name) or Place(name, display or name)
+            for _ in range(_DEEPEST_CHAIN):
+                places.append(place if place.name else Place(place.id, display, place.kind))
+                if place.part_of not in self._records.places:
+                    break
+                place = self._records.places[place.part_of]
+        beds = [place for kind in _BED_KINDS for place in places if place.kind == kind]
+        wards = [place for place in places if place.kind == "wa"] or [
+            place for place in places if place.kind not in _BED_KINDS
+        ]
+        return wards[0].name if wards else "", beds[0].name if beds else ""
+
+
+def root_of(name: str, parents: Mapping[str, str]) -> str:
+    """The end of a chain of ids. Of a loop it is the least, so that all its members agree."""
+    chain = [name]
+    while chain[-1] in parents:
+        parent = parents[chain[-1]]
+        if parent in chain:
+            return min(chain[chain.index(parent) :])
+        chain.append(parent)
+    return chain[-1]
+
+
+def _by_alias(records: Iterable[Person | Contact]) -> dict[str, str]:
+    """An identifier that two records share names neither."""
+    ids: dict[str, str] = {}
+    shared = {
+        alias
+        for record in records
+        for alias in record.aliases
+        if ids.setdefault(alias, record.id) != record.id
+    }
+    return {alias: name for alias, name in ids.items() if alias not in shared} if shared else ids
+
+
+def _resolve(keys: Ints, ids: dict[str, str], own: Iterable[str]) -> Ints:
+    table = {key_of(alias): key_of(name) for alias, name in ids.items() if alias not in own}
+    return look_up(table, keys, keys)

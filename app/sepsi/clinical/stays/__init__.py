@@ -1,0 +1,1 @@
+"""Hospital stays, built from the record."""

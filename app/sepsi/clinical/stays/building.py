@@ -1,0 +1,145 @@
+"""Encounters to stays: emergency and ICU spells that are part of a stay belong to its root."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from sepsi.clinical.record.directory import Directory, root_of
+from sepsi.clinical.record.measurements import DAY
+from sepsi.clinical.stays.stay import COMORBIDITIES, YEAR, Stay
+from sepsi.site import Site
+from sepsi.sources.fhir.reading.records import Contact, Diagnosis, Person, Records
+
+_FOREVER = float("inf")
+_BORN_WITHIN = 30 * DAY  # a baby's Encounter may be opened ahead of the birth
+
+
+def resolve_stays(records: Records, directory: Directory, site: Site) -> list[Stay]:
+    """Each patient's stays in order. Encounters without a start are left out."""
+    ignored = site.encounters.ignored
+    contacts: dict[str, dict[str, Contact]] = defaultdict(dict)
+    for contact in records.contacts.values():
+        if contact.state != "void" and contact.start is not None:
+            contacts[directory.survivor(contact.patient)][contact.id] = contact
+    diagnoses: dict[str, list[Diagnosis]] = defaultdict(list)
+    for diagnosis in records.diagnoses.values():
+        if comorbidity_groups(diagnosis.codes):
+            diagnoses[directory.survivor(diagnosis.patient)].append(diagnosis)
+
+    stays: list[Stay] = []
+    for patient, own in contacts.items():
+        families = _families(own, directory, ignored)
+        merged = directory.merged_into(patient)
+        people = [records.people[name] for name in (patient, *merged) if name in records.people]
+        history = _history(diagnoses.get(patient, ()), families, directory)
+        stays += [
+            _stay(family, patient, merged, people, history)
+            for family in families
+            if any(contact.kind not in ignored for contact in family)
+        ]
+    return sorted(stays, key=lambda stay: (stay.patient, stay.start, stay.id))
+
+
+@lru_cache(maxsize=50_000)
+def comorbidity_groups(codes: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(
+        group
+        for group, prefixes in COMORBIDITIES.items()
+        if any(code.startswith(prefixes) for code in codes)
+    )
+
+
+def _families(
+    contacts: dict[str, Contact], directory: Directory, ignored: set[str]
+) -> list[list[Contact]]:
+    """One patient's Encounters, grouped, with each group's root first."""
+    if len(contacts) == 1:
+        return [list(contacts.values())]
+    parents = {
+        name: parent
+        for name, contact in contacts.items()
+        if (parent := directory.encounter(contact.part_of)) in contacts
+    }
+    families: dict[str, list[Contact]] = {}
+    for name in sorted(contacts):
+        root = root_of(name, parents)
+        family = families.setdefault(root, [contacts[root]])
+        if name != root:
+            family.append(contacts[name])
+    # A spell whose parent is missing joins the same patient's stay that it overlaps.
+    whole = [
+        each for each in families.values() if not each[0].part_of and each[0].kind not in ignored
+    ]
+    for name, family in list(families.items()):
+        hosts = [each for each in whole if family[0].part_of and _overlap(each[0], family[0])]
+        if hosts:
+            max(hosts, key=lambda each: each[0].start or 0).extend(families.pop(name))
+    return list(families.values())
+
+
+def _overlap(one: Contact, other: Contact) -> bool:
+    return max(one.start or 0, other.start or 0) <= min(one.end or _FOREVER, other.end or _FOREVER)
+
+
+def _end(family: Sequence[Contact]) -> int | None:
+    """A discharge closes spells that were left open, but an emergency visit's end does not."""
+    root = family[0]
+    if root.end is None or any(
+        contact.end is None
+        and (root.kind == "EMER" != contact.kind or (contact.start or 0) >= root.end)
+        for contact in family[1:]
+    ):
+        return None
+    return max(contact.end for contact in family if contact.end is not None)
+
+
+def _history(
+    diagnoses: Iterable[Diagnosis], families: list[list[Contact]], directory: Directory
+) -> list[tuple[int, str, str]]:
+    """When each comorbidity became known, with the root of the stay that it was coded for."""
+    history = []
+    for diagnosis in diagnoses:
+        encounter = directory.encounter(diagnosis.encounter)
+        family = next((each for each in families if any(v.id == encounter for v in each)), None)
+        known, coded_for = diagnosis.recorded, ""
+        if family and not (diagnosis.on_problem_list and known is not None):
+            end = _end(family)
+            known, coded_for = end and max(end, known or end), family[0].id
+        if known is not None:
+            history += [(known, group, coded_for) for group in comorbidity_groups(diagnosis.codes)]
+    return sorted(history)
+
+
+def _stay(
+    family: list[Contact],
+    patient: str,
+    merged: tuple[str, ...],
+    people: list[Person],
+    history: list[tuple[int, str, str]],
+) -> Stay:
+    root = family[0]
+    start, end = min(contact.start or 0 for contact in family), _end(family)
+    birth = next((person.birth for person in people if person.birth is not None), None)
+    comorbidities: dict[str, int] = {}
+    for known, group, coded_for in history:
+        if coded_for != root.id and (end is None or known <= end):
+            comorbidities.setdefault(group, max(known, start))
+    return Stay(
+        id=root.id,
+        patient=patient,
+        start=start,
+        end=None if end is None else max(end, start),
+        age=None if birth is None else _age(birth, start),
+        sex=next((person.sex for person in people if person.sex), None),
+        parts=tuple(sorted(contact.id for contact in family[1:])),
+        merged_patients=merged,
+        comorbidities=tuple(sorted(comorbidities.items())),
+    )
+
+
+def _age(birth: int, start: int) -> float | None:
+    """Leap days make a birthday fall up to a day short of a whole year; round that up."""
+    if birth - start > _BORN_WITHIN:
+        return None  # a wrong century must not make an adult a newborn, whom no adult score watches
+    years = max(start - birth, 0) / YEAR
+    return float(round(years)) if 0 < round(years) - years < 1 / 365 else round(years, 4)

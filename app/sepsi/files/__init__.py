@@ -1,1 +1,0 @@
-"""Stays from files, FHIR or PhysioNet, and scores to files."""

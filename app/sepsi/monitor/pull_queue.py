@@ -1,0 +1,44 @@
+"""Merges the requests for a pull that notifications make, and spaces the pulls out."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+REST = 0.5  # seconds after any pull; what arrives meanwhile shares the next
+CENSUS_REST = 5 * 60  # where a pull of everyone takes requests for each patient
+_RESTS_PER_PULL = 4  # and such pulls then take at most a fifth of the time
+
+
+@dataclass
+class PullQueue:
+    """Times are `time.monotonic()` values. A request that has to wait is kept."""
+
+    by_patient: bool  # the server cannot list everyone's changes in one search
+    _everyone: bool = False
+    _patients: set[str] = field(default_factory=set)
+    _rested_at: float = -math.inf
+    _census_rested_at: float = -math.inf
+
+    def add(self, patients: Iterable[str]) -> None:
+        """An empty name stands for everyone."""
+        for name in patients:
+            if name and self.by_patient:
+                self._patients.add(name)
+            else:
+                self._everyone = True
+
+    def everyone_due(self, now: float) -> bool:
+        return self._everyone and now >= max(self._rested_at, self._census_rested_at)
+
+    def patients_due(self, now: float) -> set[str]:
+        return set(self._patients) if now >= self._rested_at else set()
+
+    def pulled_everyone(self, started: float, ended: float) -> None:
+        self._everyone, self._patients, self._rested_at = False, set(), ended + REST
+        if self.by_patient:
+            self._census_rested_at = ended + max(CENSUS_REST, _RESTS_PER_PULL * (ended - started))
+
+    def pulled_patients(self, synced: set[str], ended: float) -> None:
+        """Anyone who is not yet watched, or could not be read, is left to a pull of everyone."""
+        self._everyone |= bool(self._patients - synced)
+        self._patients, self._rested_at = set(), ended + REST

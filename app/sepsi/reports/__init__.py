@@ -1,0 +1,1 @@
+"""Tables and measures for people to read, and the review of stays."""

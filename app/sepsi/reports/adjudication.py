@@ -1,0 +1,107 @@
+"""Two blind reviewers label a stay and a third breaks ties."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median_low
+
+from sepsi.clinical.record.measurements import HOUR, hour_of
+from sepsi.clinical.samples import Samples
+from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay
+from sepsi.errors import ConflictError, InputError, NotFoundError
+from sepsi.store import audit, reviews
+from sepsi.store.database import Connection
+from sepsi.store.reviews import Review, Verdict
+from sepsi.store.roster import stay_with_siblings
+from sepsi.store.sessions import Identity
+from sepsi.store.timelines import stored_samples
+
+ONSETS_AGREE_HOURS = 6
+LARGEST_SAMPLE = 1000
+
+
+@dataclass(frozen=True)
+class Case:
+    """All that a reviewer is shown: no score, no alert and no other label."""
+
+    review: Review
+    stay: Stay
+    end: int
+    samples: dict[str, Samples]
+
+
+def settle(labels: Sequence[Verdict]) -> Verdict | None:
+    """The majority's verdict, with the middle of three onsets or the earlier of two."""
+    onsets = [label.onset for label in labels if label.onset is not None]
+    if len(labels) - len(onsets) >= 2:
+        return Verdict(False, None)
+    if len(onsets) < 2:
+        return None
+    if len(labels) == 2 and max(onsets) - min(onsets) > ONSETS_AGREE_HOURS * HOUR:
+        return None
+    return Verdict(True, median_low(onsets))
+
+
+def agreement(pairs: Sequence[tuple[bool, bool]]) -> tuple[float | None, float | None]:
+    """The share of equal labels and Cohen's kappa, each None where it is undefined."""
+    if not pairs:
+        return None, None
+    share = sum(first == second for first, second in pairs) / len(pairs)
+    first, second = (sum(labels) / len(pairs) for labels in zip(*pairs, strict=True))
+    by_chance = first * second + (1 - first) * (1 - second)
+    return share, None if by_chance == 1 else (share - by_chance) / (1 - by_chance)
+
+
+def draw_sample(db: Connection, actor: str, alerted: int, quiet: int) -> tuple[int, int]:
+    """How many of each kind were found."""
+    with db.transaction():
+        drawn = reviews.add_sample(db, alerted, quiet)
+        audit.record(db, actor, "sample_reviews", (stay[:2] for stay in drawn))
+    with_alerts = sum(stay[2] for stay in drawn)
+    return with_alerts, len(drawn) - with_alerts
+
+
+def open_case(db: Connection, id: int, reviewer: Identity, now: float) -> Case:
+    review, stay, end = _awaiting(db, id, reviewer, now)
+    _audit(db, reviewer, "read_review", review)
+    samples = stored_samples(db, review.source, review.stay, hour_of(stay.start), hour_of(end))
+    return Case(review, stay, end, samples)
+
+
+def label(db: Connection, id: int, reviewer: Identity, verdict: Verdict, now: float) -> None:
+    if verdict.sepsis != (verdict.onset is not None):
+        raise InputError("Give an onset for a stay with sepsis, and none for a stay without.")
+    with db.transaction():
+        review, stay, end = _awaiting(db, id, reviewer, now)
+        earliest, latest = stay.start - BEFORE_ADMISSION, hour_of(end) * HOUR
+        if verdict.onset is not None and not earliest <= verdict.onset <= latest:
+            raise InputError("The onset lies outside the stay.")
+        if settled := settle(reviews.add_label(db, id, reviewer.subject, verdict)):
+            reviews.finish(db, id, settled)
+        _audit(db, reviewer, "label_review", review)
+
+
+def withdraw(db: Connection, id: int, admin: Identity) -> None:
+    with db.transaction():
+        _audit(db, admin, "delete_review", _found(db, id, admin))
+        reviews.delete_review(db, id)
+
+
+def _found(db: Connection, id: int, who: Identity) -> Review:
+    review = reviews.find_review(db, id, who.subject)
+    if review is None:
+        raise NotFoundError("No review has this id.")
+    return review
+
+
+def _awaiting(db: Connection, id: int, reviewer: Identity, now: float) -> tuple[Review, Stay, int]:
+    review = _found(db, id, reviewer)
+    if not review.awaits_reviewer:  # one message for both, or it would tell who agreed
+        raise ConflictError("This stay needs no label from you: you gave one, or it has enough.")
+    stays = stay_with_siblings(db, review.stay)
+    if not stays:
+        raise ConflictError("The hospital has withdrawn this stay. An admin can delete its review.")
+    return review, stays[0], stays[0].end or int(now)
+
+
+def _audit(db: Connection, who: Identity, action: str, review: Review) -> None:
+    audit.record(db, who.name, action, [(review.source, review.patient)], f"review {review.id}")

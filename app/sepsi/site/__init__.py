@@ -1,0 +1,100 @@
+"""What is particular to one hospital, from its TOML site file."""
+
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo, available_timezones
+
+import msgspec
+
+from sepsi.clinical.signals import SIGNALS
+from sepsi.errors import ConfigurationError
+
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+
+IGNORE = "ignore"
+BLOOD_PRESSURE = "blood_pressure"  # a panel, or both pressures in one text such as "120/80"
+
+
+class LocalCode(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    signal: str
+    unit: str = ""  # assumed when a value comes without one
+    value: float | None = None  # the code's presence means this value
+    answers: dict[str, float] = {}
+
+
+class Encounters(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    # Listing what to leave out means that an unforeseen class is watched, not missed.
+    ignored_classes: tuple[str, ...] = ("AMB", "FLD", "HH", "PRENC", "VR")
+
+    @property
+    def ignored(self) -> set[str]:
+        return {kind.upper() for kind in self.ignored_classes}
+
+
+class Alerts(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    silent: bool = False
+    silent_wards: tuple[str, ...] = ()
+    escalate_after_minutes: Annotated[float, msgspec.Meta(gt=0, le=10_080)] = 30
+
+    def is_silent(self, ward: str) -> bool:
+        return self.silent or ward.casefold() in (
+            each.strip().casefold() for each in self.silent_wards
+        )
+
+
+class Triage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    skin_codes: tuple[str, ...] = ()
+    blood_culture_codes: tuple[str, ...] = ()
+    intensive_care_wards: tuple[str, ...] = ()
+
+
+class Site(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    timezone: str = "UTC"
+    encounters: Encounters = Encounters()
+    alerts: Alerts = Alerts()
+    triage: Triage = Triage()
+    thresholds: dict[str, Positive] = {}
+    codes: dict[str, dict[str, str | LocalCode]] = {}  # by system, then code
+    units: dict[str, dict[str, Positive]] = {}  # by signal, then spelling: the factor to its unit
+    sources: dict[str, dict[str, Any]] = {}  # further FHIR servers, by name
+    webhooks: dict[str, dict[str, Any]] = {}  # further receivers, by name
+    cds_clients: dict[str, dict[str, Any]] = {}  # further EHRs that call CDS Hooks, by name
+
+    def __post_init__(self) -> None:
+        if self.timezone != "UTC" and self.timezone not in available_timezones():
+            raise ValueError(f"timezone {self.timezone!r} is not a name such as Europe/Paris")
+        named = {code.signal for code in self.local_codes().values()} - {IGNORE, BLOOD_PRESSURE}
+        if unknown := (named | self.units.keys()) - SIGNALS.keys():
+            raise ValueError(
+                f"unknown signal {', '.join(sorted(unknown))}; choose from {', '.join(SIGNALS)}"
+            )
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+    def local_codes(self) -> dict[tuple[str, str], LocalCode]:
+        return {
+            (system, code): LocalCode(entry) if isinstance(entry, str) else entry
+            for system, codes in self.codes.items()
+            for code, entry in codes.items()
+        }
+
+
+def load_site(name: str | Path | None) -> Site:
+    """Read a site file by its path, or a shipped one by its name."""
+    if not name:
+        return Site()
+    shipped = {entry.name: entry for entry in files(__name__).joinpath("shipped").iterdir()}
+    source = Path(name) if Path(name).is_file() else shipped.get(f"{str(name).lower()}.toml")
+    if source is None:
+        known = ", ".join(sorted(entry.removesuffix(".toml") for entry in shipped))
+        raise ConfigurationError(f"There is no site file {name}. Shipped sites: {known}.")
+    try:
+        return msgspec.convert(tomllib.loads(source.read_text("utf-8-sig")), Site, strict=False)
+    except UnicodeError:
+        raise ConfigurationError(f"Site file {name} is not UTF-8 text.") from None
+    except (OSError, ValueError, msgspec.ValidationError) as error:
+        raise ConfigurationError(f"Site file {name}: {error}") from None

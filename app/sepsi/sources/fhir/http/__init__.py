@@ -1,0 +1,1 @@
+"""Requests to a FHIR server: credentials, retries, paging and vendors' profiles."""

@@ -1,0 +1,129 @@
+"""Scores as RiskAssessments and alerts as Flags."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sepsi.runtime.clock import to_iso
+from sepsi.sources.fhir.reading.references import reference_to
+from sepsi.views.alerts import Alert, Evidence
+from sepsi.views.scores import HourScores, Score
+
+Resource = dict[str, Any]
+
+SYSTEM = "urn:sepsi:codes"
+_SEPSIS = {"system": "http://snomed.info/sct", "code": "91302008", "display": "Sepsis"}
+_HL7 = "http://terminology.hl7.org/CodeSystem"
+_FLAG_STATUS = {"dismissed": "inactive", "resolved": "inactive", "retracted": "entered-in-error"}
+_CAVEATS = {
+    "limited": "Fewer than five vital signs are known.",
+    "stale": "No vital sign has been charted for 12 hours.",
+}
+_WITHHELD = {
+    "no_vital_signs": "no vital sign has been charted",
+    "child": "the patient is a child",
+    "adult": "the patient is an adult",
+    "too_little_data": "too little has been measured",
+}
+
+
+def in_words(label: str, score: Score, *, leads: bool = True) -> str:
+    """Such as `SEPSI Plus 4.1% (alerts at 3.0%)`. Only the lead model's output reads as a risk."""
+    value, threshold = score["value"], score.get("threshold")
+    if value is None:
+        return f"{label} is not given: {_WITHHELD[score['reason']]}"
+    if "version" in score and not leads:
+        return f"{label} {value:.3f} (for comparison, not a risk)"
+    form = ".1%" if "version" in score else "g"
+    if threshold is None:
+        return f"{label} {value:{form}}"
+    rise = "a rise of " if "rise" in score else ""
+    return f"{label} {value:{form}} (alerts at {rise}{threshold:{form}})"
+
+
+def reasons(evidence: Evidence) -> list[str]:
+    """Why an alert was raised: a model's main contributors, or the parts of a rule that scored."""
+    score = evidence["score"]
+    found = [each["text"] for each in score.get("contributors", ()) if each["weight"] > 0]
+    return found + [
+        f"{name.replace('_', ' ').capitalize()}: {points:g} point{'' if points == 1 else 's'}"
+        for name, points in score.get("components", {}).items()
+        if points
+    ]
+
+
+def caveats(status: str) -> list[str]:
+    return [_CAVEATS[status]] if status in _CAVEATS else []
+
+
+def flag(id: str, alert: Alert, label: str, evidence: Evidence, ended_at: int | None) -> Resource:
+    """Active until the episode is over or someone dismisses it."""
+    status = _FLAG_STATUS.get(alert["state"], "active")
+    period = {"start": alert["raised_at"]}
+    if status != "active" and ended_at is not None:
+        period["end"] = max(to_iso(ended_at), period["start"])
+    headline = "Sepsis confirmed" if alert["state"] == "confirmed" else "Possible sepsis"
+    sentences = [f"{headline}: {in_words(label, evidence['score'])}", *reasons(evidence)]
+    return {
+        "resourceType": "Flag",
+        "id": id,
+        "identifier": [{"system": "urn:sepsi:alert", "value": str(alert["id"])}],
+        "status": status,
+        "category": [{"coding": [{"system": f"{_HL7}/flag-category", "code": "clinical"}]}],
+        # Not SNOMED's code for sepsis, which an EHR could take for a diagnosis.
+        "code": {
+            "coding": [{"system": SYSTEM, "code": "sepsis-alert", "display": "Sepsis alert"}],
+            "text": ". ".join(sentences) + ".",
+        },
+        "subject": reference_to("Patient", alert["patient"]),
+        "encounter": reference_to("Encounter", alert["encounter"]),
+        "period": period,
+        "author": {"display": "Sepsi"},
+    }
+
+
+def risk_assessment(
+    id: str,
+    patient: str,
+    encounter: str,
+    status: str,
+    time: int,
+    hour: HourScores,
+    labels: Mapping[str, str],
+) -> Resource:
+    """The lead score is the prediction, and the others are notes. Models on trial are left out."""
+    lead, scores = hour["lead"], hour["scores"]
+    notes = caveats(hour["status"]) + [
+        in_words(labels[name], score, leads=name == lead)
+        for name, score in scores.items()
+        if not score.get("shadow") and (score["value"] is not None or name == lead)
+    ]
+    resource: Resource = {
+        "resourceType": "RiskAssessment",
+        "id": id,
+        "status": status,
+        "code": {"coding": [{"system": SYSTEM, "code": "sepsis-risk", "display": "Sepsis risk"}]},
+        "subject": reference_to("Patient", patient),
+        "encounter": reference_to("Encounter", encounter),
+        "occurrenceDateTime": to_iso(time),
+        "performer": {"display": "Sepsi"},
+    }
+    if lead and scores[lead]["value"] is not None:
+        coding = {"system": "urn:sepsi:scores", "code": lead, "display": labels[lead]}
+        version = {"version": scores[lead]["version"]} if "version" in scores[lead] else {}
+        resource["method"] = {"coding": [coding | version]}
+        resource["prediction"] = [_prediction(labels[lead], scores[lead])]
+    return resource | ({"note": [{"text": note} for note in notes]} if notes else {})
+
+
+def _prediction(label: str, score: Score) -> dict[str, Any]:
+    prediction: dict[str, Any] = {
+        "outcome": {"coding": [_SEPSIS]},
+        "rationale": in_words(label, score),
+    }
+    if "version" in score:  # a model; R4 defines this element as a percentage
+        prediction["probabilityDecimal"] = round(100 * (score["value"] or 0), 4)
+    if score["above_threshold"]:  # below it the risk is not known to be low
+        prediction["qualitativeRisk"] = {
+            "coding": [{"system": f"{_HL7}/risk-probability", "code": "high"}]
+        }
+    return prediction

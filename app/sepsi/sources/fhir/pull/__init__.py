@@ -1,0 +1,1 @@
+"""What to ask a FHIR server for in a cycle."""

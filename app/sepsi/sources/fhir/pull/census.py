@@ -1,0 +1,235 @@
+"""Finds out who is in hospital, and brings their Patients, Encounters and Conditions up to date."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from sepsi.clinical.hours import LONGEST_STAY, LOOK_BACK
+from sepsi.clinical.record.directory import Directory
+from sepsi.clinical.record.measurements import DAY, HOUR, key_of
+from sepsi.monitor.windows import DORMANT_AFTER
+from sepsi.runtime.clock import to_iso
+from sepsi.site import Site
+from sepsi.sources.fhir.pull.fetcher import Fetcher
+from sepsi.sources.fhir.pull.members import members
+from sepsi.sources.fhir.pull.searches import Parameters
+from sepsi.sources.fhir.reading.reader import Reader
+from sepsi.sources.fhir.reading.records import OPEN_STATUSES, Contact, Person, Place, Records
+
+_LONGEST_CHAIN = 4  # of merges, of parent Encounters and of parent Locations
+_FAR_AHEAD = 2 * DAY  # an end this late, such as the year 9999, stands for none
+
+
+@dataclass
+class Census:
+    fetcher: Fetcher
+    site: Site
+    known: Records  # as stored after the last cycle
+    now: float
+    closed_since: float  # a stay that ended earlier is no longer watched
+    last_census: float | None  # by the server's clock
+    kept_since: float  # a stay that went dormant earlier has been purged
+
+    def __post_init__(self) -> None:
+        self._reader = Reader(self.site)
+        self._seen = self._reader.records
+        self._ignored = self.site.encounters.ignored
+        self._reviewed: set[str] = set()  # patients whose Conditions were all read again
+        self._unsearched: set[str] = set()  # listed patients whose Encounters could not be read
+        self.unfinished: set[str] = set()  # patients whose Patient or Conditions could not be read
+        self.without_history: set[str] = set()  # and those whose earlier Encounters could not
+
+    def take(
+        self, pushed: list[str], due: set[str], unread: set[str], full: bool
+    ) -> tuple[Records, bool]:
+        """The records as they now stand, and whether the listing of stays was complete.
+
+        `due` are the patients whose records are to be read again. The `unread` have not yet
+        been read to the end, and are treated as new.
+        """
+        source = self.fetcher.client.connection.census
+        follows_changes = self.last_census is not None and self.fetcher.sees_all_changes(
+            "Encounter"
+        )
+        lists_all = full or not follows_changes or source != "search"
+        if source != "search":
+            complete = self._list_members(source, pushed)
+        else:
+            complete = not lists_all or self._search(
+                "Encounter", {"status": ",".join(OPEN_STATUSES)}
+            )
+        if self.last_census is not None:
+            for kind in ("Encounter", "Patient", "Condition"):
+                # With a list, the hospital has chosen who is watched.
+                wanted = kind != "Encounter" or source == "search"
+                if wanted and self.fetcher.sees_all_changes(kind):
+                    complete &= self._search(kind, self.fetcher.since(self.last_census))
+        if complete and lists_all:
+            self._confirm_absent(due, sees_changes=source == "search" and follows_changes)
+        self._pass_over_abandoned()
+        self._read_former_owners()
+        introduced = self.known.people.keys() - unread if follows_changes else set()
+        self._introduce(due | unread, introduced, has_encounters=source != "search")
+        self._locate(due)
+        return self._merged(), complete
+
+    def _search(self, kind: str, parameters: Parameters) -> bool:
+        return self.fetcher.search(self._reader.add_json, kind, parameters)
+
+    def _list_members(self, source: str, references: list[str]) -> bool:
+        complete = True
+        if source != "pushed":
+            body = self.fetcher.read(*source.split("/"))
+            if body == b"":
+                self.fetcher.problems.append(f"The census, {source}, does not exist on the server.")
+            listed = members(body) if body else None
+            if body and listed is None:
+                self.fetcher.problems.append(f"The census, {source}, is not a Group or a List.")
+            references, complete = listed or [], listed is not None
+        named: dict[str, set[str]] = {"Patient": set(), "Encounter": set()}
+        for reference in references:
+            kind, _, name = reference.partition("/")
+            named[kind].add(name)
+        strangers = named["Encounter"] - self.known.contacts.keys()
+        self.fetcher.by_id(self._reader, "Encounter", strangers)
+        # A patient who has left the list stays watched until the server says they are discharged.
+        began: dict[str, float] = {}
+        for contact in filter(self._is_current, self.known.contacts.values()):
+            began[contact.patient] = min(
+                began.get(contact.patient, self.closed_since), contact.start or 0
+            )
+        patients = (
+            named["Patient"] | began.keys() | {v.patient for v in self._seen.contacts.values()}
+        )
+
+        def recent(chunk: list[str]) -> Parameters:
+            if all(name in began for name in chunk):
+                since = max(min(began[name] for name in chunk), self.now - LONGEST_STAY * HOUR)
+                return {"date": "ge" + to_iso(since - DAY)}
+            return {}
+
+        found = self.fetcher.by_patient(self._reader, "Encounter", sorted(patients), recent)
+        self._unsearched = patients - found
+        return complete and bool(found or not patients)
+
+    def _is_current(self, contact: Contact) -> bool:
+        recent = contact.state == "open" or (contact.end or 0) >= self.closed_since
+        return recent and contact.state != "void" and contact.kind not in self._ignored
+
+    def _confirm_absent(self, due: set[str], sees_changes: bool) -> None:
+        """Missing from a search is never a discharge: the Encounter itself must say so."""
+        absent = [
+            name
+            for name, contact in self.known.contacts.items()
+            if name not in self._seen.contacts
+            and contact.patient not in self._unsearched
+            and (
+                contact.state == "open"
+                or ((contact.patient in due or not sees_changes) and self._is_current(contact))
+            )
+        ]
+        for name in self.fetcher.by_id(self._reader, "Encounter", absent):
+            self._seen.add([replace(self.known.contacts[name], state="void")])
+
+    def _pass_over_abandoned(self) -> None:
+        """An Encounter that nobody closed stays purged, until its patient is measured again."""
+        long_ago = self.kept_since - DORMANT_AFTER * HOUR
+        strangers = [
+            contact
+            for contact in self._seen.contacts.values()
+            if contact.patient not in self.known.people and self._is_current(contact)
+        ]
+        old = {v.id for v in strangers if v.state == "open" and (v.start or self.now) < long_ago}
+        suspects = {v.patient for v in strangers if v.id in old and "|" not in v.patient}
+        suspects -= {contact.patient for contact in strangers if contact.id not in old}
+        if not suspects:
+            return
+        reader, since = Reader(self.site), self.now - DORMANT_AFTER * HOUR
+        self.fetcher.by_patient(
+            reader, "Observation", sorted(suspects), lambda _: {"date": "ge" + to_iso(since)}
+        )
+        values = reader.readings(Directory(self._seen)).measurements
+        measured = set(values.patient[values.time >= since].tolist())
+        for contact in strangers:
+            if contact.patient in suspects and key_of(contact.patient) not in measured:
+                del self._seen.contacts[contact.id]
+
+    def _read_former_owners(self) -> None:
+        """When an Encounter changes hands, only its old Patient says whether that was a merge."""
+        former = {
+            before.patient
+            for name, contact in self._seen.contacts.items()
+            if (before := self.known.contacts.get(name)) and before.patient != contact.patient
+        }
+        self.fetcher.by_id(self._reader, "Patient", former)
+
+    def _introduce(self, due: set[str], introduced: set[str], has_encounters: bool) -> None:
+        """Read the history of new patients, and of those that they were merged with."""
+        done: set[str] = set()
+        for round_ in range(_LONGEST_CHAIN):
+            records = self._merged()
+            directory = Directory(records)
+            patients = {
+                name
+                for contact in filter(self._is_current, records.contacts.values())
+                for survivor in [directory.survivor(contact.patient)]
+                for name in (survivor, *directory.merged_into(survivor))
+            }
+            wanted = sorted(((patients - self.known.people.keys()) | (patients & due)) - done)
+            if not wanted:
+                return
+            done.update(wanted)
+            gone = self.fetcher.by_id(self._reader, "Patient", wanted)
+            self._seen.add(self.known.people.get(name) or Person(name) for name in gone)
+            wanted = [name for name in wanted if "|" not in name]
+            self._reviewed |= self.fetcher.by_patient(self._reader, "Condition", wanted)
+            self.unfinished |= set(wanted) - (self._reviewed & self._seen.people.keys())
+            if round_ or not has_encounters:
+                new = [name for name in wanted if name not in introduced]
+                found = self.fetcher.by_patient(self._reader, "Encounter", new)
+                self.without_history |= set(new) - found
+
+    def _locate(self, due: set[str]) -> None:
+        current = list(filter(self._is_current, self._seen.contacts.values()))
+        wanted = {
+            name
+            for contact in current
+            for name, _ in contact.places
+            if "|" not in name and (name not in self.known.places or contact.patient in due)
+        }
+        wanted |= {place.part_of for place in self.known.places.values()} - self.known.places.keys()
+        for _ in range(_LONGEST_CHAIN):
+            wanted = {name for name in wanted if name and name not in self._seen.places}
+            gone = self.fetcher.by_id(self._reader, "Location", wanted)
+            self._seen.add(self.known.places.get(name) or Place(name) for name in gone)
+            wanted = {
+                place.part_of
+                for place in self._seen.places.values()
+                if place.id in wanted and (due or place.part_of not in self.known.places)
+            }
+
+    def _merged(self) -> Records:
+        known, seen = self.known, self._seen
+        reviewed = set() if "Condition" in self.fetcher.unavailable else self._reviewed
+        return Records(
+            known.people | seen.people,
+            known.contacts
+            | {name: self._dated(contact) for name, contact in seen.contacts.items()},
+            {name: d for name, d in known.diagnoses.items() if d.patient not in reviewed}
+            | seen.diagnoses,
+            known.places | seen.places,
+        )
+
+    def _dated(self, contact: Contact) -> Contact:
+        """A missing start or end is put at about when it was noticed, and then stays put."""
+        before = self.known.contacts.get(contact.id)
+        if contact.start is None and (before or contact.state == "open"):
+            start = before and before.start
+            contact = replace(contact, start=start or int(self.now) - LOOK_BACK * HOUR)
+        if contact.state == "closed" and (
+            contact.end is None or contact.end > self.now + _FAR_AHEAD
+        ):
+            contact = replace(
+                contact, end=(before.end or int(self.now)) if before else contact.start
+            )
+        return contact

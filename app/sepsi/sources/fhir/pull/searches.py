@@ -1,0 +1,40 @@
+"""The searches that together find all of a patient's Observations."""
+
+import re
+from collections import defaultdict
+
+from sepsi.clinical.signals import SIGNALS
+from sepsi.site import IGNORE, Site
+from sepsi.sources.fhir.http.client import fitting_a_url
+from sepsi.sources.fhir.http.profiles import Profile
+from sepsi.sources.fhir.reading.codes import LOINC
+
+Parameters = dict[str, str]
+TIME_PARAMETERS = {"Observation": "date", "MedicationAdministration": "effective-time"}
+
+
+def observation_searches(profile: Profile, site: Site) -> list[tuple[str, Parameters]]:
+    """Each with its name. Those not named just `Observation` may be refused by the server."""
+    searches = [("Observation", extra) for extra in profile.observation_filters]
+    searches += [
+        (f"Observation ({category})", {"category": category})
+        for category in profile.optional_categories
+    ]
+    if not profile.signals_by_code:
+        return searches
+    # One system to a search, so that a system which the server refuses costs no other.
+    codes: defaultdict[str, list[str]] = defaultdict(list)
+    for name in profile.signals_by_code:
+        codes[LOINC] += SIGNALS[name].loinc + SIGNALS[name].implied_by
+    for (system, code), meaning in site.local_codes().items():
+        if meaning.signal != IGNORE:
+            codes[system].append(code)
+    for system, own in codes.items():
+        tokens = [f"{escaped(system)}|{escaped(code)}" for code in dict.fromkeys(own)]
+        for number, chunk in enumerate(fitting_a_url(tokens, len(tokens)), start=1):
+            searches.append((f"Observation ({system} codes, {number})", {"code": ",".join(chunk)}))
+    return searches
+
+
+def escaped(value: str) -> str:
+    return re.sub(r"([\\,$|])", r"\\\1", value)

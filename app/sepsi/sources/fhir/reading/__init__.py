@@ -1,0 +1,1 @@
+"""FHIR JSON to a `Batch`."""

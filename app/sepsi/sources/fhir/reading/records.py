@@ -1,0 +1,208 @@
+"""What Sepsi keeps of Patients, Encounters, Conditions and Locations."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from typing import Literal
+
+import msgspec
+
+from sepsi.sources.fhir.reading import times, wire
+from sepsi.sources.fhir.reading.references import identifier_name, target, url_name, usable
+
+OPEN_STATUSES = ("in-progress", "arrived", "triaged", "onleave")
+_VOID_STATUSES = ("planned", "cancelled", "entered-in-error")
+_ICD_10 = re.compile(r"icd-?10(?!-?pcs)|cim-?10|2\.16\.840\.1\.113883\.6\.(3|90)$", re.IGNORECASE)
+_LONGEST_LABEL = 200
+
+
+class _Record(msgspec.Struct, frozen=True, gc=False, omit_defaults=True, tag=True):
+    """Stored as JSON: a field may be added with a default, but not renamed."""
+
+    id: str
+
+
+class Person(_Record, frozen=True):
+    birth: int | None = None
+    sex: Literal["female", "male"] | None = None
+    name: str = ""
+    number: str = ""  # the medical record number
+    replaced_by: str = ""
+    replaces: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()  # other names that references may use
+
+
+class Contact(_Record, frozen=True):
+    """One Encounter."""
+
+    patient: str
+    state: Literal["open", "closed", "void"]
+    kind: str = ""
+    start: int | None = None
+    end: int | None = None
+    part_of: str = ""
+    places: tuple[tuple[str, str], ...] = ()  # id and display name of where the patient is now
+    aliases: tuple[str, ...] = ()
+
+
+class Diagnosis(_Record, frozen=True):
+    patient: str
+    codes: tuple[str, ...] = ()  # ICD-10 without dots; none when refuted or coded otherwise
+    encounter: str = ""
+    recorded: int | None = None
+    on_problem_list: bool = False
+
+
+class Place(_Record, frozen=True):
+    name: str = ""
+    kind: str = ""  # FHIR's physical type: "bd" bed, "ro" room, "wa" ward
+    part_of: str = ""
+
+
+Record = Person | Contact | Diagnosis | Place
+
+
+@dataclass
+class Records:
+    people: dict[str, Person] = field(default_factory=dict)
+    contacts: dict[str, Contact] = field(default_factory=dict)
+    diagnoses: dict[str, Diagnosis] = field(default_factory=dict)
+    places: dict[str, Place] = field(default_factory=dict)
+
+    def add(self, records: Iterable[Record]) -> None:
+        for record in records:
+            match record:
+                case Contact():
+                    self.contacts[record.id] = record
+                case Person():
+                    self.people[record.id] = record
+                case Diagnosis():
+                    self.diagnoses[record.id] = record
+                case Place():
+                    self.places[record.id] = record
+
+    def all(self) -> list[Record]:
+        return [
+            *self.people.values(),
+            *self.contacts.values(),
+            *self.diagnoses.values(),
+            *self.places.values(),
+        ]
+
+
+def to_record(resource: wire.Resource, url: str | None, zone: tzinfo) -> Record | None:
+    """None when the resource cannot be told apart from others, or names no patient."""
+    by_url = url_name(url, type(resource).__name__)
+    name = usable(resource.id) or by_url
+    aliases = (by_url,) if by_url and by_url != name else ()
+    match resource:
+        case wire.Patient() if name:
+            return _person(resource, name, aliases, zone)
+        case wire.Encounter() if name and (patient := target(resource.subject, "Patient")):
+            return _contact(resource, name, patient, aliases, zone)
+        case wire.Condition() if name and (patient := target(resource.subject, "Patient")):
+            return _diagnosis(resource, name, patient, zone)
+        case wire.Location() if name:
+            kinds = resource.physical_type.codes() if resource.physical_type else []
+            parent = target(resource.part_of, "Location")
+            return Place(name, _label(resource.name), _label(*kinds[:1]), parent)
+    return None
+
+
+def has_unreadable_date(resource: wire.Resource, zone: tzinfo) -> bool:
+    """Whether a birth, admission or discharge was stated but has to be taken as unknown."""
+    match resource:
+        case wire.Patient(birth_date=str(born)):
+            return times.earliest(born, zone) is None
+        case wire.Encounter(period=wire.Period(start=start, end=end)):
+            return any(
+                text and read(text, zone) is None
+                for text, read in ((start, times.earliest), (end, times.latest))
+            )
+    return False
+
+
+def _label(*words: str | None) -> str:
+    text = " ".join(" ".join(filter(None, words)).split())[:_LONGEST_LABEL]
+    return text if text.isprintable() else "".join(filter(str.isprintable, text))
+
+
+def _identifiers(identifiers: tuple[wire.Identifier, ...] | None) -> tuple[str, ...]:
+    return tuple(filter(None, map(identifier_name, identifiers or ())))
+
+
+def _person(patient: wire.Patient, name: str, aliases: tuple[str, ...], zone: tzinfo) -> Person:
+    def linked(kind: str) -> tuple[str, ...]:
+        others = (target(link.other, "Patient") for link in patient.link or () if link.type == kind)
+        return tuple(filter(None, others))
+
+    called = min(patient.name or [wire.Name()], key=lambda each: each.use != "official")
+    number = min(
+        patient.identifier or [wire.Identifier()],
+        key=lambda each: not (each.type and "MR" in each.type.codes()),
+    )
+    gender = (patient.gender or "").strip().lower()
+    return Person(
+        name,
+        birth=times.earliest(patient.birth_date, zone),
+        sex="male" if gender == "male" else "female" if gender == "female" else None,
+        name=_label(*called.given or (), called.family) or _label(called.text),
+        number=_label(number.value),
+        replaced_by=next(iter(linked("replaced-by")), ""),
+        replaces=linked("replaces"),
+        aliases=aliases + _identifiers(patient.identifier),
+    )
+
+
+def _contact(
+    encounter: wire.Encounter, name: str, patient: str, aliases: tuple[str, ...], zone: tzinfo
+) -> Contact:
+    period, status = encounter.period or wire.Period(), (encounter.status or "").strip().lower()
+    start, end = times.earliest(period.start, zone), times.latest(period.end, zone)
+    spells = [
+        (times.earliest(spell.period and spell.period.start, zone), spell)
+        for spell in encounter.location or ()
+        if spell.location and spell.status not in ("planned", "reserved")
+    ]
+    known_starts = [began for began, _ in spells if began is not None]
+    here = [
+        spell
+        for _, spell in spells
+        if spell.status != "completed" and not (spell.period and spell.period.end)
+    ] or [spell for began, spell in spells if began == max(known_starts, default=None)]
+    # An end on an Encounter still in progress is a plan, so the patient stays watched.
+    is_open = status in OPEN_STATUSES or (status != "finished" and end is None)
+    return Contact(
+        name,
+        patient,
+        state="void" if status in _VOID_STATUSES else "open" if is_open else "closed",
+        kind=_label(encounter.kind and encounter.kind.code).upper(),
+        start=min(known_starts, default=None) if start is None else start,
+        end=None if is_open else end,
+        part_of=target(encounter.part_of, "Encounter"),
+        places=tuple(
+            (target(spell.location, "Location"), _label(spell.location and spell.location.display))
+            for spell in here
+        ),
+        aliases=aliases + _identifiers(encounter.identifier),
+    )
+
+
+def _diagnosis(condition: wire.Condition, name: str, patient: str, zone: tzinfo) -> Diagnosis:
+    verification = condition.verification_status.codes() if condition.verification_status else []
+    void = {"refuted", "entered-in-error"} & set(verification)
+    return Diagnosis(
+        name,
+        patient,
+        codes=tuple(
+            re.sub(r"[^A-Z0-9]", "", coding.code.upper())
+            for coding in (condition.code and condition.code.coding) or ()
+            if coding.code and not void and _ICD_10.search(coding.system or "")
+        ),
+        encounter=target(condition.encounter, "Encounter"),
+        recorded=times.latest(condition.recorded_date, zone),
+        on_problem_list=any(
+            "problem-list-item" in each.codes() for each in condition.category or ()
+        ),
+    )

@@ -1,0 +1,1 @@
+"""The files of the PhysioNet 2019 challenge."""

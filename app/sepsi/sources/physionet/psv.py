@@ -1,0 +1,176 @@
+"""The `.psv` files of the PhysioNet/Computing in Cardiology Challenge 2019."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from sepsi.clinical.arrays import Floats
+from sepsi.clinical.record.measurements import DECIMALS, HOUR, Measurements, key_of
+from sepsi.clinical.signals import SIGNALS
+from sepsi.clinical.stays.stay import Stay
+from sepsi.errors import InputError
+from sepsi.sources.fhir.reading.reader import Cohort
+from sepsi.sources.fhir.reading.records import Records
+
+# A value goes to the first of its column's signals for which it is plausible.
+COLUMNS = {
+    "HR": ["heart_rate"],
+    "O2Sat": ["spo2"],
+    "Temp": ["temperature"],
+    "SBP": ["systolic_bp"],
+    "MAP": ["mean_bp"],
+    "DBP": ["diastolic_bp"],
+    "Resp": ["respiratory_rate"],
+    "EtCO2": ["etco2"],
+    "BaseExcess": ["base_excess"],
+    "HCO3": ["bicarbonate"],
+    "FiO2": ["fio2"],
+    "pH": ["ph"],
+    "PaCO2": ["paco2"],
+    "SaO2": ["sao2"],
+    "AST": ["ast"],
+    "BUN": ["bun"],
+    "Alkalinephos": ["alkaline_phosphatase"],
+    "Calcium": ["calcium", "ionised_calcium"],  # the data mix the two
+    "Chloride": ["chloride"],
+    "Creatinine": ["creatinine"],
+    "Bilirubin_direct": ["direct_bilirubin"],
+    "Glucose": ["glucose"],
+    "Lactate": ["lactate"],
+    "Magnesium": ["magnesium"],
+    "Phosphate": ["phosphate"],
+    "Potassium": ["potassium"],
+    "Bilirubin_total": ["bilirubin"],
+    "TroponinI": ["troponin_i"],
+    "Hct": ["hematocrit"],
+    "Hgb": ["hemoglobin"],
+    "PTT": ["ptt"],
+    "WBC": ["wbc"],
+    "Fibrinogen": ["fibrinogen"],
+    "Platelets": ["platelets"],
+}
+_WANTED = [name.lower() for name in (*COLUMNS, "Age", "Gender", "ICULOS", "SepsisLabel")]
+_AGE, _GENDER, _CLOCK, _LABEL = range(len(COLUMNS), len(_WANTED))
+_MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
+_SEPARATORS = "|\t;,"
+
+
+@dataclass(frozen=True)
+class PhysioNetCohort(Cohort):
+    """With two more columns, one entry per input row, stay after stay."""
+
+    label: Floats  # SepsisLabel, which turns 1 six hours before onset; NaN when absent
+    clock: Floats  # ICULOS, for baselines only: no model may use it
+
+
+def read_physionet(files: Iterable[tuple[str, str, str]]) -> PhysioNetCohort:
+    """Read (stay id, name for messages, text) triples. Row n of a file is hour n."""
+    stays, tables = [], [np.empty((0, len(_WANTED)))]
+    for name, origin, text in files:
+        try:
+            table = _table(text)
+        except InputError as error:
+            raise InputError(f"{origin}: {error}") from None
+        age, gender = (np.fmax.reduce(table[:, column]) for column in (_AGE, _GENDER))
+        stays.append(
+            Stay(
+                id=name,
+                patient=name,
+                start=0,
+                end=(len(table) - 1) * HOUR,
+                age=float(age) if 0 <= age < np.inf else None,
+                sex="male" if gender == 1 else "female" if gender == 0 else None,
+                dated=False,
+            )
+        )
+        tables.append(table)
+    lengths = [len(table) for table in tables[1:]]
+    keys = np.repeat(np.array([key_of(stay.id) for stay in stays], np.int64), lengths)
+    hour = np.concatenate([np.arange(len(table)) for table in tables])
+    columns = np.concatenate(tables).T
+
+    parts, rejected = [], Counter[str]()
+    for column, names in zip(columns, COLUMNS.values(), strict=False):
+        rows = np.flatnonzero(~np.isnan(column))
+        for signal in map(SIGNALS.__getitem__, names):
+            low, high = signal.plausible
+            fits = (column[rows] >= low) & (column[rows] <= high)
+            at, rows = rows[fits], rows[~fits]
+            parts.append(
+                Measurements.of(
+                    patient=keys[at],
+                    encounter=keys[at],
+                    time=hour[at] * HOUR,
+                    signal=signal.id,
+                    value=np.round(column[at], DECIMALS),
+                )
+            )
+        rejected["implausible"] += len(rows)
+    label, clock = columns[_LABEL].copy(), columns[_CLOCK].copy()
+    return PhysioNetCohort(stays, Measurements.join(parts), +rejected, Records(), label, clock)
+
+
+def _table(text: str) -> Floats:
+    """The wanted columns in a fixed order; those that the file lacks are missing throughout."""
+    lines = text.splitlines()
+    for number, line in enumerate(lines):
+        separator = max(_SEPARATORS, key=line.count)
+        header = [cell.strip(' "\ufeff').lower() for cell in line.split(separator)]
+        if len(set(header).intersection(_WANTED)) >= min(2, len(header)):
+            body = lines[number + 1 :]
+            break
+    else:
+        raise InputError("no header with PhysioNet's column names, such as HR|O2Sat|Temp")
+    present = [name for name in _WANTED if name in header]
+    if repeated := [name for name in present if header.count(name) > 1]:
+        raise InputError(f"the column {repeated[0]} appears twice")
+    positions = [header.index(name) for name in present]
+    try:
+        if not any(body):
+            raise ValueError
+        whole = np.loadtxt(body, delimiter=separator, comments=None, ndmin=2)
+        if whole.shape[1] != len(header):
+            raise ValueError
+        values = whole[:, positions]
+    except ValueError:
+        values = _cell_by_cell(body, number + 2, separator, header, positions)
+    table = np.full((len(values), len(_WANTED)), np.nan)
+    table[:, [_WANTED.index(name) for name in present]] = values
+    return table
+
+
+def _cell_by_cell(
+    lines: list[str], first_line: int, separator: str, header: list[str], positions: list[int]
+) -> Floats:
+    """For files that have been through a spreadsheet, and to say where a bad value is."""
+    rows = []
+    try:
+        parsed = list(csv.reader(io.StringIO("\n".join(lines)), delimiter=separator))
+    except csv.Error as error:
+        raise InputError(f"not a table ({error})") from None
+    for number, cells in enumerate(parsed, first_line):
+        cells = [cell.strip().lower() for cell in cells]
+        if not any(cell.strip("-") for cell in cells) or cells == header:
+            continue
+        if len(cells) <= max(positions) or any(cells[len(header) :]):
+            raise InputError(f"line {number} has {len(cells)} columns and the header {len(header)}")
+        rows.append([_number(cells[at], number, header[at]) for at in positions])
+    if not rows:
+        raise InputError("it has a header but no rows")
+    return np.array(rows)
+
+
+def _number(cell: str, line: int, column: str) -> float:
+    if cell in _MISSING:
+        return np.nan
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
+        raise InputError(f"line {line}, column {column}: is the comma a decimal mark? Use a point")
+    try:
+        return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        raise InputError(f"line {line}, column {column}: not a number") from None

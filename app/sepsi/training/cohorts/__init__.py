@@ -1,0 +1,1 @@
+"""Stays and tables with their outcomes."""

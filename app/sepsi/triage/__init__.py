@@ -1,0 +1,1 @@
+"""The paediatric triage model: its variables, visits, inference and training."""

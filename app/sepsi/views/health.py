@@ -1,0 +1,29 @@
+"""Whether data are arriving, as it is served."""
+
+from typing import Literal
+
+from typing_extensions import TypedDict
+
+from sepsi.views import documented
+
+FeedState = Literal["ok", "starting", "degraded", "silent", "down"]
+
+
+@documented
+class SourceHealth(TypedDict):
+    name: str
+    state: FeedState
+    """`degraded`: the last pull was incomplete. `silent`: pulls bring no recent data."""
+    last_success: str | None
+    newest_data: str | None
+    problem: str | None
+    unavailable: list[str]
+    """Resource types that the server does not let us read."""
+
+
+@documented
+class Feed(TypedDict):
+    """Whether data are arriving. Unless this is `ok`, no alert does not mean no sepsis."""
+
+    state: FeedState
+    sources: list[SourceHealth]

@@ -1,0 +1,126 @@
+import json
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+from sepsi.monitor.pull_queue import PullQueue
+from sepsi.monitor.schedule import Puller
+from sepsi.sources.fhir.pull.notifications import measured_patients
+from sepsi.store import sources
+from sepsi.store.database import connect, one
+from tests.support.deployment import HOUR, SEPTIC, START
+from tests.support.processes import wait_until
+
+ENDPOINT = "/v1/notifications/default"
+
+
+def about(patient, kind="Observation"):
+    return {"resourceType": kind, "subject": {"reference": f"Patient/{patient}"}}
+
+
+def bundle(*resources):
+    return {"resourceType": "Bundle", "entry": [{"resource": each} for each in resources]}
+
+
+def cycles(sepsi):
+    return one(sepsi.db, "SELECT sum(value) FROM metrics WHERE name = 'sepsi_cycles_total'") or 0
+
+
+@contextmanager
+def leading(sepsi):
+    """The scheduler's own loop, once its first cycle is over."""
+    stop, before = threading.Event(), cycles(sepsi)
+    thread = threading.Thread(target=Puller(sepsi.cycles["default"], sepsi.address, stop).run)
+    thread.start()
+    try:
+        wait_until(lambda: cycles(sepsi) > before)
+        yield sepsi.client("notifier")
+    finally:
+        stop.set()
+        thread.join()
+
+
+@pytest.mark.parametrize(
+    ("body", "patients"),
+    [
+        (about("a"), {"a"}),
+        (about("a/_history/2", "MedicationAdministration"), {"a"}),
+        (bundle({"resourceType": "SubscriptionStatus"}, about("a"), about("b")), {"a", "b"}),
+        (bundle(about("a"), None), set()),
+        (bundle(about("a"), about("b", "Encounter")), set()),
+        (about("a\x00"), set()),
+        ({"resourceType": "Observation", "subject": 7}, set()),
+        ([], set()),
+    ],
+)
+def test_whom_a_notification_is_about(body, patients):
+    assert measured_patients(json.dumps(body).encode()) == patients
+
+
+def test_each_way_of_notifying_is_taken_and_the_key_can_do_nothing_else(sepsi):
+    notifier = sepsi.client("notifier")
+    with connect(sepsi.address) as leader:
+        sources.try_to_lead(leader, "default")
+        for method, path, body, asked in [
+            ("POST", "", None, ""),
+            ("POST", "?patient=Patient/a", None, "a"),
+            ("POST", "", json.dumps(about("b")), "b"),
+            ("PUT", "/Observation/1", json.dumps(about("c")), "c"),
+            ("POST", "/Observation", "<Observation/>", ""),
+            ("DELETE", "/Observation/1", None, ""),
+        ]:
+            assert notifier.request(method, ENDPOINT + path, content=body).status_code == 200
+            assert sources.pulls_requested(leader, "default", 30) == {asked}
+        assert sepsi.client().post(ENDPOINT).status_code == 401
+        assert notifier.post("/v1/notifications/elsewhere").status_code == 404
+        assert sources.pulls_requested(leader, "default", 0.05) == set()
+    for path in ("/v1/scores", "/v1/alerts", "/fhir/Flag?patient=a"):
+        assert notifier.get(path).status_code == 403
+
+
+def test_a_burst_of_notifications_brings_the_alert_in_few_pulls(sepsi):
+    sepsi.admit("s")
+    sepsi.chart("s", 0.5)
+    sepsi.set_time(START + 1.5 * HOUR)
+    with leading(sepsi) as notifier:
+        with sources.only_cycle(sepsi.db, "default"):  # a pull is under way throughout the burst
+            for observation in sepsi.chart("s", 1.4, SEPTIC) * 4:
+                notifier.put(f"{ENDPOINT}/Observation/{observation['id']}", json=observation)
+        wait_until(lambda: sepsi.changes("qsofa") == [("s", "raised")])
+    assert cycles(sepsi) <= 3
+
+
+def test_on_a_per_patient_server_only_the_notified_patient_is_pulled(deploy):
+    sepsi = deploy(profile="epic", fhir={"census": "pushed"})
+    for name in "stu":
+        sepsi.admit(name)
+        sepsi.chart(name, 0.5)
+    sources.change_census(sepsi.db, "default", [f"Patient/p-{name}" for name in "stu"], None)
+    sepsi.set_time(START + 1.2 * HOUR)
+    with leading(sepsi) as notifier:
+        sepsi.server.requests.clear()
+        sepsi.set_time(START + 1.5 * HOUR)
+        sepsi.chart("t", 1.4, SEPTIC)
+        notifier.post(ENDPOINT)
+        notifier.post(ENDPOINT, json=about("outpatient"))
+        notifier.post(ENDPOINT, json=sepsi.chart("s", 1.4, SEPTIC)[0])
+        wait_until(lambda: sepsi.changes("qsofa"))
+
+    assert (sepsi.changes("qsofa"), cycles(sepsi)) == ([("s", "raised")], 1)
+    assert {dict(each.params).get("patient") for each in sepsi.server.requests} == {None, "p-s"}
+    assert sources.load_sources(sepsi.db)["default"].succeeded_at == START + 1.2 * HOUR
+    sepsi.cycle()
+    assert sepsi.changes("qsofa") == [("s", "raised"), ("t", "raised")]
+
+
+@pytest.mark.parametrize(
+    ("by_patient", "pull_took", "rest"), [(False, 100, 0.5), (True, 10, 300), (True, 100, 400)]
+)
+def test_a_request_for_everyone_waits_its_turn_and_is_not_forgotten(by_patient, pull_took, rest):
+    requests = PullQueue(by_patient)
+    requests.pulled_everyone(-pull_took, 0)
+    assert not requests.everyone_due(1e6)
+    requests.add({"stranger"})
+    requests.pulled_patients(set(), 0)
+    assert [requests.everyone_due(rest + lag) for lag in (-0.1, 0)] == [False, True]

@@ -1,0 +1,138 @@
+"""Vasoactive drugs: which drug, whether it ran, and at what dose."""
+
+import pytest
+
+from sepsi.clinical.record.measurements import Flag
+from sepsi.simulator.resources import RXNORM, concept, quantity
+from tests.support.charts import changed, hours_of, infused, observed, plain, points, read, stay
+from tests.support.charts import values as values_of
+
+DRIP = infused(0.2, "ug/kg/min")
+WEIGHT = observed("29463-7", 50, "kg", 0)
+SNOMED = "http://snomed.info/sct"
+MIXTURE = {
+    "resourceType": "Medication",
+    "id": "mix",
+    "ingredient": [
+        {"itemCodeableConcept": {"text": "Glucose 5%"}},
+        {
+            "itemCodeableConcept": concept(RXNORM, "7512"),
+            "strength": {"numerator": quantity(4, "mg"), "denominator": quantity(250, "mL")},
+        },
+    ],
+}
+
+
+def taken(*resources):
+    cohort = read(stay(), *resources)
+    return values_of(cohort) or dict(cohort.rejected)
+
+
+def dose(*resources):
+    return plain(hours_of(read(stay(), WEIGHT, *resources)).last("norepinephrine"))[3]
+
+
+@pytest.mark.parametrize(
+    ("medication", "expected"),
+    [
+        (concept(RXNORM, "1745276"), [("norepinephrine", 0.2)]),
+        (concept("http://www.whocc.no/atc", "C01CA24"), [("epinephrine", 0.2)]),
+        (concept("http://fhir.de/CodeSystem/bfarm/atc", "C01CA07"), [("dobutamine", 0.2)]),
+        ({"text": "NOREPINEPHRINE 4mg/250mL"}, [("norepinephrine", 0.2)]),
+        ({"text": "Nor-adrenaline"}, [("norepinephrine", 0.2)]),
+        ({"text": "EPINEPHrine infusion"}, [("epinephrine", 0.2)]),
+        ({"text": "DOPamine-D5W"}, [("dopamine", 0.2)]),
+        ({"text": "Vasopressin"}, [("vasopressin", 1)]),
+        ({"text": "Lidocaine-epinephrine 1%"}, {"not_intravenous": 1}),
+        ({"text": "Epinephrine auto-injector"}, {"not_intravenous": 1}),
+        ({"text": "Phenylephrine nasal spray"}, {"not_intravenous": 1}),
+        ({"text": "Desmopressin"}, {}),
+        (concept("urn:local", "7512"), {}),
+    ],
+)
+def test_which_drug(medication, expected):
+    assert taken(changed(DRIP, medicationCodeableConcept=medication)) == expected
+
+
+@pytest.mark.parametrize(
+    ("route", "counts"),
+    [
+        (None, True),
+        ({"text": "IV"}, True),
+        (concept(SNOMED, "418114005"), True),  # central
+        (concept(SNOMED, "255560000"), True),
+        (concept("urn:local", "17"), True),
+        ({"text": "Intramuscular"}, False),
+        (concept(SNOMED, "78421000"), False),  # intramuscular
+        (concept(SNOMED, "404820008", "Epidural"), False),
+    ],
+)
+def test_routes(route, counts):
+    found = taken(changed(DRIP, dosage=changed(DRIP["dosage"], route=route)))
+    assert found == ([("norepinephrine", 0.2)] if counts else {"not_intravenous": 1})
+
+
+@pytest.mark.parametrize(
+    "dosage",
+    [
+        {"rateQuantity": quantity(0.2, "mcg/kg/min")},
+        {"rateQuantity": quantity(200, "ng/kg/min")},
+        {"rateQuantity": quantity(12, "ug/(kg.h)")},
+        {"rateQuantity": quantity(10, "ug/min")},  # at 50 kg, not at an assumed 80
+        {"rateQuantity": quantity(0.6, "mg/h")},
+        {"rateRatio": {"numerator": quantity(1.2, "mg"), "denominator": quantity(2, "h")}},
+        {"dose": quantity(1.8, "mg")},  # over the three hours
+    ],
+)
+def test_every_spelling_of_one_dose(dosage):
+    assert dose(changed(DRIP, dosage=dosage)) == 0.2
+
+
+def test_a_pump_rate_uses_the_medications_strength():
+    pump = changed(infused(37.5, "mL/h"), medicationCodeableConcept=None)  # of 16 µg/mL
+    inside = changed(pump, medicationReference={"reference": "#mix"}, contained=[MIXTURE])
+    beside = changed(pump, medicationReference={"reference": "Medication/mix"})
+    assert dose(inside) == dose(beside, MIXTURE) == 0.2
+    assert taken(beside) == {"unknown_medication": 1}
+
+
+@pytest.mark.parametrize(
+    "drip", [infused(10, "mL/h"), infused(0.2, "mg/kg/min"), changed(DRIP, dosage=None)]
+)
+def test_an_unknown_or_impossible_dose_is_not_zero(drip):
+    hours = hours_of(read(stay(), WEIGHT, drip))
+    assert points("sofa", "circulation", hours)[3] == 3
+    assert hours.flags("norepinephrine")[3] == Flag.UNKNOWN_DOSE
+
+
+AT_A_MOMENT = changed(DRIP, effectivePeriod=None, effectiveDateTime="2024-03-01T01:00:00Z")
+ADRENALINE = {"medicationCodeableConcept": {"text": "Adrenaline"}}
+
+
+@pytest.mark.parametrize(
+    ("resource", "reason"),
+    [
+        (infused(0, "ug/kg/min"), "not_running"),
+        (changed(AT_A_MOMENT, status="on-hold"), "not_running"),
+        (changed(AT_A_MOMENT, status="stopped"), "not_running"),
+        (changed(DRIP, status="not-done"), "withdrawn"),
+        (changed(DRIP, status="entered-in-error"), "withdrawn"),
+        (changed(DRIP, effectivePeriod=None), "no_time"),
+        (changed(AT_A_MOMENT, dosage={"dose": quantity(1, "mg")}, **ADRENALINE), "bolus"),
+    ],
+)
+def test_what_did_not_run_is_counted(resource, reason):
+    assert taken(resource) == {reason: 1}
+
+
+@pytest.mark.parametrize(
+    ("resource", "running"),
+    [
+        (changed(DRIP, status="stopped"), [2, 3, 4]),
+        (infused(0.2, "ug/kg/min", end=None), [2, 3, 4, 5, 6]),
+        (AT_A_MOMENT, [2]),
+    ],
+)
+def test_the_hours_in_which_it_ran(resource, running):
+    doses = plain(hours_of(read(stay(end=6), resource)).last("norepinephrine"))
+    assert [hour for hour, value in enumerate(doses) if value] == running

@@ -1,0 +1,68 @@
+"""PhysioNet tables, as published and as a spreadsheet saves them."""
+
+import pytest
+
+from sepsi.errors import InputError
+from sepsi.sources.physionet.psv import read_physionet
+from tests.support.charts import hours_of, plain, values
+
+TEXT = """\
+HR|Temp|FiO2|Calcium|Age|Gender|SepsisLabel
+NaN|NaN|NaN|NaN|61.5|1|0
+97|38.61|4000|8.4|61.5|1|0
+NaN|NaN|0.4|1.1|61.5|1|1
+"""
+
+
+def cohort_of(text):
+    return read_physionet([("p1", "p1.psv", text)])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TEXT,
+        TEXT.replace("\n", "\r\n"),
+        TEXT.replace("\n", "\n\n"),
+        TEXT.replace("|", "\t").upper(),
+        TEXT.replace("|", ",").replace("NaN", "") + ",,,,,,\n",
+        TEXT.replace("|", ";").replace(".", ","),
+        TEXT.replace("|", " | ").replace("NaN", "N/A"),
+        TEXT.replace("97", '"97"'),
+        TEXT.replace("Label\n", "Label\n||||-|-|-\n"),
+        "Export of bed 4\n\n" + TEXT,
+    ],
+)
+def test_each_row_is_an_hour_however_the_table_was_saved(text):
+    cohort = cohort_of(text)
+    assert values(cohort) == [
+        ("calcium", 8.4),
+        ("fio2", 0.4),
+        ("heart_rate", 97),
+        ("ionised_calcium", 1.1),
+        ("temperature", 38.61),
+    ]
+    assert plain(hours_of(cohort).last("heart_rate")) == [None, 97, 97]
+    assert (cohort.stays[0].age, cohort.stays[0].sex) == (61.5, "male")
+    assert (cohort.label.tolist(), cohort.rejected) == ([0, 0, 1], {"implausible": 1})
+
+
+def test_an_impossible_age_is_unknown_and_not_a_childs():
+    assert cohort_of(TEXT.replace("61.5", "-1")).stays[0].age is None
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no header"),
+        ("a|b\n1|2\n", "no header"),
+        ("HR|Temp\n \n", "no rows"),
+        ("HR|Temp|HR\n1|2|3\n", "hr appears twice"),
+        (TEXT.replace("97", "fast"), "line 3, column hr: not a number"),
+        (TEXT.replace("4000", "4,000"), "line 3, column fio2: is the comma a decimal mark"),
+        (TEXT + "80|37\n", "line 5 has 2 columns"),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_place(text, message):
+    with pytest.raises(InputError, match=f"p1.psv: .*{message}"):
+        cohort_of(text)

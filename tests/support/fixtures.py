@@ -1,0 +1,38 @@
+"""Fixtures for tests of what reaches an EHR."""
+
+import pytest
+
+from sepsi.alerts.delivery.targets import alert_targets
+from sepsi.simulator import resources
+from sepsi.store import outbox
+from tests.support.deployment import START, lead_model
+from tests.support.receiver import Receiver
+
+
+@pytest.fixture
+def site_file(tmp_path):
+    """A site whose lead model alerts on anyone with vital signs."""
+
+    def write(more=""):
+        path = tmp_path / "site.toml"
+        path.write_text(f"{more}\n[thresholds]\n{lead_model()} = 1e-6\n")
+        return str(path)
+
+    return write
+
+
+@pytest.fixture
+def hospital(deploy, site_file):
+    def start(site="", **options):
+        sepsi = deploy(site=site_file(site), **options)
+        sepsi.store.put(resources.location("a", "Ward A"), resources.location("b", "Ward B"))
+        outbox.enrol(sepsi.db, alert_targets(sepsi.settings), START)
+        return sepsi
+
+    return start
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as running:
+        yield running
