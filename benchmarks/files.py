@@ -10,7 +10,6 @@ from benchmarks.peers import peer_seconds
 from benchmarks.population import Population
 from benchmarks.results import Row, faster, median_seconds
 from sepsi.clinical.hours import Hours
-from sepsi.clinical.record.directory import Directory
 from sepsi.risk.model import shipped_models
 from sepsi.risk.scorer import Scorer
 from sepsi.runtime.parallel import in_parallel
@@ -32,7 +31,7 @@ def reading(folder: Path, seed: int) -> Iterator[Row]:
         def read(body: bytes = body, stays: int = stays) -> None:
             reader = Reader(Site())
             reader.add_json(body)
-            assert len(reader.readings(Directory(reader.records)).measurements) == stays * 550
+            assert len(reader.batch().measurements) == stays * 550
 
         ours, work = median_seconds(read, 2 * repeats + 1), f"Read {stays * 500:,} Observations"
         yield faster(

@@ -16,6 +16,7 @@ from threading import Thread
 from urllib.parse import parse_qs, urlsplit
 
 from benchmarks.population import NOW, Population, page, pages
+from sepsi.clinical.record.facts import Place
 from sepsi.clinical.record.measurements import DAY, HOUR, hour_of
 from sepsi.monitor.cycle import Cycle, Report
 from sepsi.monitor.model_registry import ModelRegistry
@@ -27,7 +28,6 @@ from sepsi.settings import DEFAULT_SOURCE as SOURCE
 from sepsi.settings import Settings
 from sepsi.site import Site
 from sepsi.sources.fhir.reading.reader import Reader
-from sepsi.sources.fhir.reading.records import Place
 from sepsi.store.database import connect, embedded_database, migrate
 from sepsi.store.measurements import save_days
 from sepsi.store.roster import Cursor, save_cursors

@@ -9,7 +9,6 @@ import numpy as np
 from sepsi.check.findings import Finding
 from sepsi.check.suggestions import Suggestion, suggest
 from sepsi.check.survey import Code, Survey, Unmapped
-from sepsi.clinical.record.directory import Directory
 from sepsi.clinical.record.measurements import DAY
 from sepsi.clinical.signals import SIGNALS, VITAL_SIGNS
 from sepsi.clinical.stays.stay import assign
@@ -79,9 +78,7 @@ def summarise(survey: Survey, sample: Collection[str] | None = None) -> Summary:
     owner, signal = owner[counted[owner]], cohort.measurements.signal[counted[owner]]
     units: dict[str, Counter[str]] = defaultdict(Counter)
     unknown_units = Counter[tuple[str, str]]()
-    for (_, ucum, printed), reading, reason, count in survey.readings(
-        Directory(survey.records)
-    ).outcomes:
+    for (_, ucum, printed), reading, reason, count in survey.outcomes():
         if reading.signal and reason == "unknown_unit":
             unknown_units[reading.signal.name, ucum or printed or ""] += count
         elif reading.signal and not reason:

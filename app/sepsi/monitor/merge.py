@@ -9,7 +9,7 @@ import numpy as np
 from sepsi.clinical.arrays import Bools, Ints, look_up, run_starts
 from sepsi.clinical.hours import LOOK_BACK
 from sepsi.clinical.record.measurements import HOUR, Flag, Measurements
-from sepsi.sources.fhir.reading.versions import MAYBE_SEEN, REVISED, Versions
+from sepsi.sources.batch import MAYBE_SEEN, REVISED, Versions
 from sepsi.store.database import Connection
 from sepsi.store.measurements import EVERY_DAY, day_of, load_days, row_keys, save_days
 

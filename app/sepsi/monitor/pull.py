@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import TypeVar
 
@@ -17,10 +17,10 @@ from sepsi.monitor.merge import Change, Pulled, days_to_load, ingest
 from sepsi.monitor.roster import Roster
 from sepsi.runtime.clock import to_iso
 from sepsi.site import Site
+from sepsi.sources.batch import WITHDRAWN, Batch
 from sepsi.sources.fhir.pull.fetcher import Fetcher
 from sepsi.sources.fhir.pull.searches import TIME_PARAMETERS, Parameters
-from sepsi.sources.fhir.reading.reader import Reader, Readings
-from sepsi.sources.fhir.reading.versions import WITHDRAWN
+from sepsi.sources.fhir.reading.reader import Reader
 from sepsi.store import roster as stored_roster
 from sepsi.store.database import Connection
 from sepsi.store.roster import Cursor, MonitoredStay
@@ -196,7 +196,14 @@ class Pull:
     def _merge(
         self, patients: list[str], complete_since: dict[str, int], unread: list[str]
     ) -> None:
-        readings = self._reader.readings(self.roster.directory)
+        batch, directory = self._reader.batch(), self.roster.directory
+        readings = replace(
+            batch,
+            measurements=directory.resolve(batch.measurements),
+            versions=replace(
+                batch.versions, patient=directory.patient_keys(batch.versions.patient)
+            ),
+        )
         self.rejected += readings.rejected
         pulled = Pulled(
             readings.measurements,
@@ -230,7 +237,7 @@ class Pull:
         stored_roster.save_touches(self.connection, touched)
 
 
-def _perhaps_misread(readings: Readings) -> Ints:
+def _perhaps_misread(readings: Batch) -> Ints:
     """The records that a missing Medication or Specimen may have left unread or misread."""
     values, versions = readings.measurements, readings.versions
     gases = [signal.id for signal in SIGNALS.values() if signal.if_arterial]

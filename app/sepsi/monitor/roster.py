@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from sepsi.clinical.record.directory import Directory
+from sepsi.clinical.record.facts import Contact, Diagnosis, Person, Record, Records
 from sepsi.clinical.record.measurements import DAY, HOUR, hour_of
 from sepsi.clinical.stays.building import comorbidity_groups, resolve_stays
 from sepsi.clinical.stays.stay import Stay
 from sepsi.site import Site
-from sepsi.sources.fhir.reading.records import Contact, Diagnosis, Person, Record, Records
 from sepsi.store import alerts, retention, roster
 from sepsi.store.database import Connection
 from sepsi.store.roster import MonitoredStay

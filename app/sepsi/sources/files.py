@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from sepsi.clinical.stays.cohort import Cohort
 from sepsi.errors import InputError
 from sepsi.site import Site
-from sepsi.sources.fhir.reading.reader import Cohort, Reader
+from sepsi.sources.fhir.reading.reader import Reader
 from sepsi.sources.physionet.psv import PhysioNetCohort, read_physionet
 
 FHIR_SUFFIXES = (".json", ".ndjson", ".jsonl")

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from sepsi.clinical.record.facts import Place, Record
 from sepsi.clinical.stays.stay import Stay
-from sepsi.sources.fhir.reading.records import Place, Record
 from sepsi.store.database import Connection, upsert
 from sepsi.views.scores import StayState
 

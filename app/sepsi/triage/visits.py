@@ -9,10 +9,11 @@ import numpy as np
 from sepsi.clinical.record.directory import Directory
 from sepsi.clinical.record.measurements import DAY, HOUR, Flag, Measurements, key_of
 from sepsi.clinical.signals import SIGNALS, VITAL_SIGNS
+from sepsi.clinical.stays.cohort import Cohort
 from sepsi.clinical.stays.stay import Stay
 from sepsi.errors import TooLargeError
 from sepsi.site import Site
-from sepsi.sources.fhir.reading.reader import Cohort, Reader
+from sepsi.sources.fhir.reading.reader import Reader
 from sepsi.triage.background import CODES, Background, Event
 from sepsi.triage.variables import (
     BACTERAEMIA,

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from sepsi.clinical.arrays import Ints, look_up
+from sepsi.clinical.record.facts import Contact, Person, Place, Records
 from sepsi.clinical.record.measurements import Measurements, key_of
-from sepsi.sources.fhir.reading.records import Contact, Person, Place, Records
 
 _BED_KINDS = ("bd", "ro")
 _DEEPEST_CHAIN = 10  # also ends a chain that loops

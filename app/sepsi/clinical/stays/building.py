@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from sepsi.clinical.record.directory import Directory, root_of
+from sepsi.clinical.record.facts import Contact, Diagnosis, Person, Records
 from sepsi.clinical.record.measurements import DAY
 from sepsi.clinical.stays.stay import COMORBIDITIES, YEAR, Stay
 from sepsi.site import Site
-from sepsi.sources.fhir.reading.records import Contact, Diagnosis, Person, Records
 
 _FOREVER = float("inf")
 _BORN_WITHIN = 30 * DAY  # a baby's Encounter may be opened ahead of the birth

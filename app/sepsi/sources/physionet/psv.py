@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from sepsi.clinical.arrays import Floats
+from sepsi.clinical.record.facts import Records
 from sepsi.clinical.record.measurements import DECIMALS, HOUR, Measurements, key_of
 from sepsi.clinical.signals import SIGNALS
+from sepsi.clinical.stays.cohort import Cohort
 from sepsi.clinical.stays.stay import Stay
 from sepsi.errors import InputError
-from sepsi.sources.fhir.reading.reader import Cohort
-from sepsi.sources.fhir.reading.records import Records
 
 # A value goes to the first of its column's signals for which it is plausible.
 COLUMNS = {

@@ -11,9 +11,9 @@ from sepsi.clinical.record.measurements import Measurements
 from sepsi.clinical.scores.psofa import PSOFA
 from sepsi.clinical.scores.rule import baseline
 from sepsi.clinical.scores.sofa import SOFA
+from sepsi.clinical.stays.cohort import Cohort
 from sepsi.clinical.stays.stay import Stay
 from sepsi.clinical.tables import load_table
-from sepsi.sources.fhir.reading.reader import Cohort
 from sepsi.training.cohorts.dataset import NEVER, Texts
 
 CODES = {

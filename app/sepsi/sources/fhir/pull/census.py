@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from sepsi.clinical.hours import LONGEST_STAY, LOOK_BACK
 from sepsi.clinical.record.directory import Directory
+from sepsi.clinical.record.facts import Contact, Person, Place, Records
 from sepsi.clinical.record.measurements import DAY, HOUR, key_of
 from sepsi.monitor.windows import DORMANT_AFTER
 from sepsi.runtime.clock import to_iso
@@ -14,7 +15,7 @@ from sepsi.sources.fhir.pull.fetcher import Fetcher
 from sepsi.sources.fhir.pull.members import members
 from sepsi.sources.fhir.pull.searches import Parameters
 from sepsi.sources.fhir.reading.reader import Reader
-from sepsi.sources.fhir.reading.records import OPEN_STATUSES, Contact, Person, Place, Records
+from sepsi.sources.fhir.reading.records import OPEN_STATUSES
 
 _LONGEST_CHAIN = 4  # of merges, of parent Encounters and of parent Locations
 _FAR_AHEAD = 2 * DAY  # an end this late, such as the year 9999, stands for none
@@ -148,7 +149,7 @@ class Census:
         self.fetcher.by_patient(
             reader, "Observation", sorted(suspects), lambda _: {"date": "ge" + to_iso(since)}
         )
-        values = reader.readings(Directory(self._seen)).measurements
+        values = Directory(self._seen).resolve(reader.batch().measurements)
         measured = set(values.patient[values.time >= since].tolist())
         for contact in strangers:
             if contact.patient in suspects and key_of(contact.patient) not in measured:

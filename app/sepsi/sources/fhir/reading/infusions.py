@@ -13,17 +13,12 @@ from sepsi.clinical.intake import units
 from sepsi.clinical.record.measurements import HOUR, STILL_RUNNING, Flag, Measurements, key_of
 from sepsi.clinical.signals import INFUSIONS, SIGNALS
 from sepsi.clinical.tables import load_table
+from sepsi.sources.batch import WITHDRAWN, Versions
 from sepsi.sources.fhir.reading.codes import Codes
 from sepsi.sources.fhir.reading.decoding import contained
 from sepsi.sources.fhir.reading.references import target
 from sepsi.sources.fhir.reading.times import moment
-from sepsi.sources.fhir.reading.versions import (
-    WITHDRAWN,
-    Versions,
-    current_versions,
-    state_of_status,
-    states,
-)
+from sepsi.sources.fhir.reading.versions import current_versions, state_of_status, states
 from sepsi.sources.fhir.reading.wire import (
     Concept,
     Dosage,

@@ -22,18 +22,13 @@ from sepsi.clinical.record.measurements import (
 )
 from sepsi.clinical.signals import SIGNALS, VITAL_SIGNS
 from sepsi.site import Site
+from sepsi.sources.batch import WITHDRAWN, Versions
 from sepsi.sources.fhir.reading import times
 from sepsi.sources.fhir.reading.codes import Codes, Reading
 from sepsi.sources.fhir.reading.decoding import Memo, as_bytes, contained, decode_part
 from sepsi.sources.fhir.reading.references import target
 from sepsi.sources.fhir.reading.values import has_value, unusual_values
-from sepsi.sources.fhir.reading.versions import (
-    WITHDRAWN,
-    Versions,
-    current_versions,
-    state_of_status,
-    states,
-)
+from sepsi.sources.fhir.reading.versions import current_versions, state_of_status, states
 from sepsi.sources.fhir.reading.wire import Meta, Observation, Reference, Specimen, Valued
 
 Label = tuple[bytes, str | None, str | None]  # a code as sent, with its unit's two spellings

@@ -1,46 +1,25 @@
-"""FHIR JSON in; records and measurements out. Files, requests and pulls all come this way."""
+"""FHIR JSON in; a batch out. Files, requests and pulls all come this way."""
 
 from collections import Counter
 from collections.abc import Container
-from dataclasses import dataclass
 
-import msgspec
 import numpy as np
 
-from sepsi.clinical.record.directory import Directory
-from sepsi.clinical.record.measurements import Measurements, key_of
-from sepsi.clinical.stays.building import resolve_stays
-from sepsi.clinical.stays.stay import Stay, assign
+from sepsi.clinical.record.facts import Records
+from sepsi.clinical.record.measurements import Measurements
+from sepsi.clinical.stays.cohort import Cohort
 from sepsi.site import Site
+from sepsi.sources.batch import Batch, Versions
 from sepsi.sources.fhir.reading import wire
 from sepsi.sources.fhir.reading.codes import Codes, Reading
 from sepsi.sources.fhir.reading.decoding import Entry, decode_json, decode_lines
 from sepsi.sources.fhir.reading.infusions import read_infusions
 from sepsi.sources.fhir.reading.observations import Label, ObservationReader
-from sepsi.sources.fhir.reading.records import Records, has_unreadable_date, to_record
+from sepsi.sources.fhir.reading.records import has_unreadable_date, to_record
 from sepsi.sources.fhir.reading.references import target, url_name
-from sepsi.sources.fhir.reading.versions import Versions, recency
+from sepsi.sources.fhir.reading.versions import recency
 
 _BLOCK = 500  # Observations at a time, so that each pass finds them in the processor's cache
-
-
-@dataclass(frozen=True)
-class Readings:
-    measurements: Measurements
-    versions: Versions
-    rejected: Counter[str]  # by reason
-    # How often each code and unit was met, with the reason for refusal or "" when it was taken.
-    outcomes: list[tuple[Label, Reading, str, int]]
-
-
-@dataclass(frozen=True)
-class Cohort:
-    """Whole stays with their measurements, ready to score."""
-
-    stays: list[Stay]
-    measurements: Measurements
-    rejected: Counter[str]
-    records: Records
 
 
 class Reader:
@@ -87,52 +66,31 @@ class Reader:
             "Specimen": self._observations.wanted_specimens() - self._specimens.keys(),
         }
 
-    def readings(self, directory: Directory) -> Readings:
+    def batch(self) -> Batch:
         rejected = self._rejected.copy()
-        observed, observations, outcomes = self._observations.finish(self._specimens, rejected)
+        observed, observations, _ = self._observations.finish(self._specimens, rejected)
         infused, administrations = read_infusions(
             self._administrations, self._medications, self._codes, self._zone, rejected
         )
-        return Readings(
-            directory.resolve(Measurements.join([observed, infused])),
-            Versions(
-                np.append(observations.record, administrations.record),
-                directory.patient_keys(np.append(observations.patient, administrations.patient)),
-                np.append(observations.state, administrations.state),
-            ),
-            rejected,
-            [
-                (*self._observations.readings[number], reason, count)
-                for (number, reason), count in outcomes.items()
-            ],
+        versions = Versions(
+            np.append(observations.record, administrations.record),
+            np.append(observations.patient, administrations.patient),
+            np.append(observations.state, administrations.state),
         )
+        arrived = len(self._observations) + len(self._administrations)
+        rejected["superseded"] = arrived - len(versions.record)
+        return Batch(self.records, Measurements.join([observed, infused]), versions, +rejected)
+
+    def outcomes(self) -> list[tuple[Label, Reading, str, int]]:
+        """How often each code and unit was met, with the reason for refusal or "" if taken."""
+        *_, outcomes = self._observations.finish(self._specimens, Counter())
+        return [
+            (*self._observations.readings[number], reason, count)
+            for (number, reason), count in outcomes.items()
+        ]
 
     def cohort(self) -> Cohort:
-        """Everything read, as a closed world: an undated Encounter starts with its first value."""
-        directory = Directory(self.records)
-        readings = self.readings(directory)
-        measurements = readings.measurements
-        undated = [
-            v for v in self.records.contacts.values() if v.start is None and v.state != "void"
-        ]
-        if undated:
-            order = np.argsort(-measurements.time)
-            first = dict(
-                zip(
-                    measurements.encounter[order].tolist(),
-                    measurements.time[order].tolist(),
-                    strict=True,
-                )
-            )
-            for contact in undated:
-                start = first.get(key_of(contact.id))
-                self.records.add([msgspec.structs.replace(contact, start=start)])
-                readings.rejected.update(["undated_encounter"] * (start is None))
-        stays = resolve_stays(self.records, directory, self._site)
-        rejected, arrived = readings.rejected, len(self._observations) + len(self._administrations)
-        rejected["superseded"] = arrived - len(readings.versions.record)
-        rejected["no_stay"] = int(np.count_nonzero(assign(stays, measurements) < 0))
-        return Cohort(stays, measurements, +rejected, self.records)
+        return self.batch().cohort(self._site)
 
     def _add(self, entries: list[Entry]) -> int:
         observations = [e.resource for e in entries if type(e.resource) is wire.Observation]

@@ -1,32 +1,21 @@
 """Which resources arrived, usable or not, and which version of each counts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC
 
 import numpy as np
 
 from sepsi.clinical.arrays import Bools, Ints, run_starts
+from sepsi.sources.batch import MAYBE_SEEN, NEW, REVISED, WITHDRAWN
 from sepsi.sources.fhir.reading.decoding import Memo
 from sepsi.sources.fhir.reading.times import moment
 from sepsi.sources.fhir.reading.wire import Meta
-
-NEW, MAYBE_SEEN, REVISED, WITHDRAWN = range(4)  # how a resource relates to what came before
 
 _STATES = {
     **dict.fromkeys(("amended", "corrected"), REVISED),
     **dict.fromkeys(("entered-in-error", "cancelled", "not-done"), WITHDRAWN),
     "registered": WITHDRAWN,
 }
-
-
-@dataclass(frozen=True)
-class Versions:
-    """One entry per resource. Whatever is stored under these keys is now out of date."""
-
-    record: Ints
-    patient: Ints
-    state: Ints
 
 
 def state_of_status(status: str | None) -> int:

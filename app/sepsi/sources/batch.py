@@ -1,0 +1,49 @@
+"""What every source yields: facts in our own words, and how far they can be relied on."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from sepsi.clinical.arrays import Ints
+from sepsi.clinical.record.facts import Records
+from sepsi.clinical.record.measurements import Measurements
+from sepsi.clinical.stays.cohort import Cohort, build_cohort
+from sepsi.site import Site
+
+NEW, MAYBE_SEEN, REVISED, WITHDRAWN = range(4)  # how a result relates to what came before
+
+
+def _no_keys() -> Ints:
+    return np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Versions:
+    """One entry per result that arrived, usable or not: it outdates what is stored of it."""
+
+    record: Ints = field(default_factory=_no_keys)
+    patient: Ints = field(default_factory=_no_keys)
+    state: Ints = field(default_factory=_no_keys)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Facts name patients and contacts as their source does, by an id or by an alias."""
+
+    records: Records = field(default_factory=Records)
+    measurements: Measurements = field(default_factory=partial(Measurements.join, []))
+    versions: Versions = field(default_factory=Versions)
+    rejected: Counter[str] = field(default_factory=Counter)  # what was not used, by reason
+
+    # For some patients, the clinical time from which these are all the source's measurements,
+    # so that a stored one which is not among them may have been deleted.
+    complete_since: Mapping[str, int] = field(default_factory=dict)
+    unread_signals: tuple[str, ...] = ()  # those for which that does not hold
+    unsure: Ints | None = None  # keys of results that must not replace what is stored of them
+
+    def cohort(self, site: Site) -> Cohort:
+        """The stays, if this batch is all that there is to know."""
+        return build_cohort(self.records, self.measurements, self.rejected, site)
