@@ -28,7 +28,8 @@ from sepsi.settings import DEFAULT_SOURCE as SOURCE
 from sepsi.settings import Settings
 from sepsi.site import Site
 from sepsi.sources.fhir.reading.reader import Reader
-from sepsi.store.database import connect, embedded_database, migrate
+from sepsi.store.database import connect, migrate
+from sepsi.store.embedded import embedded_database
 from sepsi.store.measurements import save_days
 from sepsi.store.roster import Cursor, save_cursors
 from sepsi.store.sources import SourceState, save_source

@@ -8,7 +8,8 @@ from hypothesis import settings
 from psycopg.conninfo import make_conninfo
 
 from sepsi.runtime.logs import configure_logs
-from sepsi.store.database import connect, embedded_database, migrate
+from sepsi.store.database import connect, migrate
+from sepsi.store.embedded import embedded_database
 
 pytest_plugins = ["tests.support.fixtures"]
 

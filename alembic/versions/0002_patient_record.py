@@ -1,6 +1,7 @@
 """The patient record of our own, and what reports keep."""
 
 from alembic import op
+from sqlalchemy import Column, Text
 
 revision = "0002"
 down_revision = "0001"
@@ -14,3 +15,5 @@ def upgrade() -> None:
         """UPDATE records SET kind = 'Contact',
                body = jsonb_set(body::jsonb, '{type}', '"Contact"')::text WHERE kind = 'Visit'"""
     )
+    op.add_column("alerts", Column("ward", Text, nullable=False, server_default=""))
+    op.execute("UPDATE alerts SET ward = stays.ward FROM stays WHERE stays.pk = alerts.stay")

@@ -36,7 +36,8 @@ def demo(
     from sepsi.service import processes
     from sepsi.simulator.demo import demo_hospital
     from sepsi.site import load_site
-    from sepsi.store.database import connect, embedded_database, migrate
+    from sepsi.store.database import connect, migrate
+    from sepsi.store.embedded import embedded_database
     from sepsi.store.keys import create_key
     from sepsi.store.sessions import Identity, open_session
 

@@ -1,0 +1,360 @@
+"""Every table, declared once. The migrations in `alembic/` build the same, which a test checks.
+
+Integer times are seconds since the epoch; hours and days count from it too. Storage parameters,
+such as fill factors, are set by the migrations alone.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Double,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Identity,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+    Uuid,
+    false,
+    func,
+    text,
+)
+from sqlalchemy.dialects.postgresql import ARRAY
+
+metadata = MetaData(
+    naming_convention={  # PostgreSQL's own
+        "ix": "%(table_name)s_%(column_0_N_name)s_idx",
+        "uq": "%(table_name)s_%(column_0_N_name)s_key",
+        "fk": "%(table_name)s_%(column_0_N_name)s_fkey",
+        "pk": "%(table_name)s_pkey",
+    }
+)
+
+
+def _required(name: str, *arguments: Any, default: Any = None, **options: Any) -> Column[Any]:
+    return Column(name, *arguments, nullable=False, server_default=default, **options)
+
+
+def _key(name: str, *arguments: Any, **options: Any) -> Column[Any]:
+    return _required(name, *arguments, primary_key=True, autoincrement=False, **options)
+
+
+def _serial(name: str, primary_key: bool = True) -> Column[Any]:
+    return _required(name, BigInteger, Identity(always=True), primary_key=primary_key)
+
+
+def _part_of(key: str) -> ForeignKey:
+    return ForeignKey(key, ondelete="CASCADE")
+
+
+def _alert_status() -> list[Column[Any]]:
+    """What can change in an alert, which each event records as that change left it."""
+    return [
+        _required("priority", Text),
+        _required("silent", Boolean),
+        Column("snoozed_until", BigInteger),
+        Column("answer", Text),
+        Column("answered_by", Text),
+        Column("answered_at", BigInteger),
+        Column("reason", Text),
+    ]
+
+
+# Sources and the patient record
+
+sources = Table(
+    "sources",
+    metadata,
+    _key("name", Text),
+    Column("census_at", BigInteger),
+    Column("listed_at", BigInteger),
+    Column("attempted_at", BigInteger),
+    Column("succeeded_at", BigInteger),
+    Column("newest_data", BigInteger),
+    Column("outcome", Text),
+    Column("problem", Text),
+    _required("unavailable", ARRAY(Text)),
+    _required("offered", ARRAY(Text), default="{}"),
+    _required("active_stays", Integer),
+)
+
+census = Table("census", metadata, _key("source", Text), _key("reference", Text))
+
+records = Table(
+    "records",
+    metadata,
+    _key("source", Text),
+    _key("kind", Text),
+    _key("id", Text),
+    _required("patient", Text),
+    _required("body", Text),
+    Index(None, "source", "patient"),
+)
+
+patients = Table(
+    "patients",
+    metadata,
+    _key("source", Text),
+    _key("id", Text),
+    _required("pulled_from", BigInteger),
+    _required("pulled_at", BigInteger),
+    _required("reread_at", BigInteger),
+)
+
+measurements = Table(
+    "measurements",
+    metadata,
+    _key("source", Text),
+    _key("patient", BigInteger),
+    _key("day", Integer),
+    _key("encounter", BigInteger),
+    _required("data", LargeBinary),
+    _required("records", LargeBinary),
+)
+
+stays = Table(
+    "stays",
+    metadata,
+    _serial("pk"),
+    _required("source", Text),
+    _required("id", Text, index=True),
+    _required("patient", Text),
+    _required("patients", ARRAY(Text)),
+    _required("body", Text),
+    _required("state", Text),
+    Column("closed_at", BigInteger, index=True),
+    _required("ward", Text),
+    _required("bed", Text),
+    _required("name", Text),
+    _required("number", Text),
+    _required("monitored_since", Integer),
+    _required("synced_hour", Integer),
+    Column("synced_at", BigInteger),
+    Column("rescore_from", Integer),
+    _required("corrected", Boolean),
+    _required("failed", Boolean, default=false()),
+    Column("admission_hour", Integer),
+    Column("scored_hour", Integer),
+    Column("layout", BigInteger),
+    _required("status", Text, default="withheld"),
+    Column("risk", Double),
+    Column("last_vital", BigInteger),
+    Column("window_day", Integer),
+    _required("uid", Uuid, default=func.gen_random_uuid(), unique=True),  # of its RiskAssessment
+    UniqueConstraint("source", "id"),
+    Index(None, "patients", postgresql_using="gin", postgresql_with={"fastupdate": "off"}),
+    Index(None, "state", "pk"),
+)
+
+# Scores. Windows and scores have no foreign key, whose check on each row would slow the cycle.
+
+windows = Table(
+    "windows",
+    metadata,
+    _key("stay", BigInteger),
+    _required("day", Integer),
+    _required("carried", LargeBinary),
+)
+
+scores = Table(
+    "scores",
+    metadata,
+    _key("stay", BigInteger),
+    _key("hour", Integer),
+    _required("layout", BigInteger),
+    _required("data", LargeBinary),
+)
+
+layouts = Table("layouts", metadata, _key("id", BigInteger), _required("body", Text))
+
+# Alerts and their delivery
+
+alerts = Table(
+    "alerts",
+    metadata,
+    _serial("id"),
+    _required("stay", BigInteger, _part_of("stays.pk")),
+    _required("score", Text),
+    _required("state", Text, default="open"),
+    _required("ward", Text, default=""),  # in which it was raised
+    _required("first_hour", Integer),
+    _required("last_hour", Integer),
+    Column("baseline", Double),
+    _required("reference", Double),
+    _required("value", Double),
+    _required("threshold", Double),
+    Column("version", Text),
+    _required("evidence", Text),
+    _required("raised_at", BigInteger),
+    _required("opened_at", BigInteger),
+    _required("uid", Uuid, default=func.gen_random_uuid(), unique=True),  # of its Flag
+    _required("escalated", Boolean, default=false()),
+    *_alert_status(),
+    Column("closed_at", BigInteger),
+    Index(None, "stay", "closed_at"),
+    Index(None, "priority", postgresql_where=text("closed_at IS NULL")),
+)
+
+alert_events = Table(
+    "alert_events",
+    metadata,
+    _serial("seq"),
+    _required("alert", BigInteger, _part_of("alerts.id"), index=True),
+    _required("change", Text),
+    _required("state", Text),
+    _required("detail", Text),
+    _required("at", BigInteger),
+    _required("escalated", Boolean),
+    *_alert_status(),
+)
+
+targets = Table(
+    "targets",
+    metadata,
+    _key("name", Text),
+    Column("source", Text),
+    _required("cursor", BigInteger),
+    _required("enrolled_at", Double),
+    _required("paused_until", Double, default=text("0")),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    _key("id", Uuid, default=func.gen_random_uuid()),
+    _required("target", Text, _part_of("targets.name")),
+    _required("event", BigInteger, _part_of("alert_events.seq"), index=True),
+    _required("alert", BigInteger),
+    _required("attempts", Integer, default=text("0")),
+    _required("queued_at", Double),
+    _required("due_at", Double),
+    UniqueConstraint("target", "alert", "event"),
+    Index(None, "target", "attempts", "event"),
+)
+
+written_risks = Table(
+    "written_risks",
+    metadata,
+    _key("stay", BigInteger, _part_of("stays.pk")),
+    Column("digest", LargeBinary),
+    _required("tried_at", BigInteger),
+)
+
+cds_cards = Table(
+    "cds_cards",
+    metadata,
+    _key("id", Uuid, default=func.gen_random_uuid()),
+    _required("alert", BigInteger, _part_of("alerts.id"), index=True),
+    _required("event", BigInteger),
+    _required("caller", Text),
+    _required("viewer", Text),
+    _required("taken", ARRAY(Text), default="{}"),
+)
+
+# Access
+
+cds_tokens = Table(
+    "cds_tokens",
+    metadata,
+    _key("digest", LargeBinary),
+    _required("expires_at", BigInteger, index=True),
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    _serial("id"),
+    _required("name", Text),
+    _required("role", Text),
+    _required("digest", LargeBinary, unique=True),
+    _required("created_at", DateTime(timezone=True), default=func.now()),
+    Column("revoked_at", DateTime(timezone=True)),
+    Index(None, "name", unique=True, postgresql_where=text("revoked_at IS NULL")),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    _key("digest", LargeBinary),
+    _required("name", Text),
+    _required("role", Text),
+    _required("subject", Text),
+    Column("key", BigInteger, ForeignKey("api_keys.id")),
+    _required("link", Boolean),
+    _required("expires_at", DateTime(timezone=True)),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    _serial("id"),
+    _required("at", DateTime(timezone=True), default=func.now(), index=True),
+    _required("actor", Text),
+    _required("action", Text),
+    _required("patients", ARRAY(Text)),
+    _required("detail", Text),
+)
+
+# Reviews, models and metrics
+
+reviews = Table(
+    "reviews",
+    metadata,
+    _serial("id"),
+    # Labels cost clinicians' time, so a finished review stays when its stay is purged.
+    Column("stay", BigInteger, ForeignKey("stays.pk", ondelete="SET NULL"), unique=True),
+    _required("source", Text),
+    _required("encounter", Text),
+    _required("patient", Text),
+    _required("alerted", Boolean),
+    Column("sepsis", Boolean),
+    Column("onset", BigInteger),
+    UniqueConstraint("source", "encounter"),
+)
+
+review_labels = Table(
+    "review_labels",
+    metadata,
+    _serial("seq", primary_key=False),
+    _key("review", BigInteger, _part_of("reviews.id")),
+    _key("reviewer", Text),
+    _required("sepsis", Boolean),
+    Column("onset", BigInteger),
+)
+
+models = Table(
+    "models",
+    metadata,
+    _key("name", Text),
+    _key("version", Text),
+    _required("card", Text),
+    _required("weights", LargeBinary),
+    _required("shadow", Boolean, default=false()),
+    _required("added_at", DateTime(timezone=True), default=func.now()),
+)
+
+promotions = Table(
+    "promotions",
+    metadata,
+    _serial("id"),
+    _required("name", Text),
+    _required("version", Text),
+    ForeignKeyConstraint(["name", "version"], ["models.name", "models.version"]),
+)
+
+metrics = Table(
+    "metrics",
+    metadata,
+    _key("name", Text),
+    _key("labels", ARRAY(Text)),
+    _required("owner", Text),
+    _required("value", Double),
+)
