@@ -29,6 +29,7 @@ def cohort_of(text):
         TEXT.replace("|", ";").replace(".", ","),
         TEXT.replace("|", " | ").replace("NaN", "N/A"),
         TEXT.replace("97", '"97"'),
+        TEXT.replace("4000", "4,000"),  # the other cells show that the point is the decimal mark
         TEXT.replace("Label\n", "Label\n||||-|-|-\n"),
         "Export of bed 4\n\n" + TEXT,
     ],
@@ -58,8 +59,8 @@ def test_an_impossible_age_is_unknown_and_not_a_childs():
         ("a|b\n1|2\n", "no header"),
         ("HR|Temp\n \n", "no rows"),
         ("HR|Temp|HR\n1|2|3\n", "hr appears twice"),
-        (TEXT.replace("97", "fast"), "line 3, column hr: not a number"),
-        (TEXT.replace("4000", "4,000"), "line 3, column fio2: is the comma a decimal mark"),
+        (TEXT.replace("97", "fast"), "line 3, column HR: not a number"),
+        ("HR|FiO2\n80|NaN\n97|4,000\n", "line 3, column FiO2: is that a decimal or a thousands"),
         (TEXT + "80|37\n", "line 5 has 2 columns"),
     ],
 )

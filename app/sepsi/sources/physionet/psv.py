@@ -1,8 +1,5 @@
 """The `.psv` files of the PhysioNet/Computing in Cardiology Challenge 2019."""
 
-import csv
-import io
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,6 +13,7 @@ from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.stays.cohort import Cohort
 from sepsi.clinical.stays.stay import Stay
 from sepsi.errors import InputError
+from sepsi.sources.tables.delimited import read_numbers
 
 # A value goes to the first of its column's signals for which it is plausible.
 COLUMNS = {
@@ -54,10 +52,8 @@ COLUMNS = {
     "Fibrinogen": ["fibrinogen"],
     "Platelets": ["platelets"],
 }
-_WANTED = [name.lower() for name in (*COLUMNS, "Age", "Gender", "ICULOS", "SepsisLabel")]
+_WANTED = (*COLUMNS, "Age", "Gender", "ICULOS", "SepsisLabel")
 _AGE, _GENDER, _CLOCK, _LABEL = range(len(COLUMNS), len(_WANTED))
-_MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
-_SEPARATORS = "|\t;,"
 
 
 @dataclass(frozen=True)
@@ -73,7 +69,7 @@ def read_physionet(files: Iterable[tuple[str, str, str]]) -> PhysioNetCohort:
     stays, tables = [], [np.empty((0, len(_WANTED)))]
     for name, origin, text in files:
         try:
-            table = _table(text)
+            table = read_numbers(text, _WANTED)
         except InputError as error:
             raise InputError(f"{origin}: {error}") from None
         age, gender = (np.fmax.reduce(table[:, column]) for column in (_AGE, _GENDER))
@@ -113,64 +109,3 @@ def read_physionet(files: Iterable[tuple[str, str, str]]) -> PhysioNetCohort:
         rejected["implausible"] += len(rows)
     label, clock = columns[_LABEL].copy(), columns[_CLOCK].copy()
     return PhysioNetCohort(stays, Measurements.join(parts), +rejected, Records(), label, clock)
-
-
-def _table(text: str) -> Floats:
-    """The wanted columns in a fixed order; those that the file lacks are missing throughout."""
-    lines = text.splitlines()
-    for number, line in enumerate(lines):
-        separator = max(_SEPARATORS, key=line.count)
-        header = [cell.strip(' "\ufeff').lower() for cell in line.split(separator)]
-        if len(set(header).intersection(_WANTED)) >= min(2, len(header)):
-            body = lines[number + 1 :]
-            break
-    else:
-        raise InputError("no header with PhysioNet's column names, such as HR|O2Sat|Temp")
-    present = [name for name in _WANTED if name in header]
-    if repeated := [name for name in present if header.count(name) > 1]:
-        raise InputError(f"the column {repeated[0]} appears twice")
-    positions = [header.index(name) for name in present]
-    try:
-        if not any(body):
-            raise ValueError
-        whole = np.loadtxt(body, delimiter=separator, comments=None, ndmin=2)
-        if whole.shape[1] != len(header):
-            raise ValueError
-        values = whole[:, positions]
-    except ValueError:
-        values = _cell_by_cell(body, number + 2, separator, header, positions)
-    table = np.full((len(values), len(_WANTED)), np.nan)
-    table[:, [_WANTED.index(name) for name in present]] = values
-    return table
-
-
-def _cell_by_cell(
-    lines: list[str], first_line: int, separator: str, header: list[str], positions: list[int]
-) -> Floats:
-    """For files that have been through a spreadsheet, and to say where a bad value is."""
-    rows = []
-    try:
-        parsed = list(csv.reader(io.StringIO("\n".join(lines)), delimiter=separator))
-    except csv.Error as error:
-        raise InputError(f"not a table ({error})") from None
-    for number, cells in enumerate(parsed, first_line):
-        cells = [cell.strip().lower() for cell in cells]
-        if not any(cell.strip("-") for cell in cells) or cells == header:
-            continue
-        if len(cells) <= max(positions) or any(cells[len(header) :]):
-            raise InputError(f"line {number} has {len(cells)} columns and the header {len(header)}")
-        rows.append([_number(cells[at], number, header[at]) for at in positions])
-    if not rows:
-        raise InputError("it has a header but no rows")
-    return np.array(rows)
-
-
-def _number(cell: str, line: int, column: str) -> float:
-    if cell in _MISSING:
-        return np.nan
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
-        raise InputError(f"line {line}, column {column}: is the comma a decimal mark? Use a point")
-    try:
-        return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-    except ValueError:
-        raise InputError(f"line {line}, column {column}: not a number") from None

@@ -3,18 +3,25 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import islice
 from sys import intern
+from typing import NamedTuple
 from unicodedata import normalize
 
+import numpy as np
+
+from sepsi.clinical.arrays import Floats
 from sepsi.errors import InputError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 YES, NO = ("1", "1.0", "yes", "y", "true"), ("0", "0.0", "no", "n", "false")
 BLANK = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", ".", "?", "\N{EM DASH}")
 
+_LONGEST_TITLE = 100  # rows searched for the header
 _ORNAMENTS = re.compile(r"^[<>≤≥]=?|%$|['\N{RIGHT SINGLE QUOTATION MARK}]|(?<=\d)\s(?=\d{3})")
 _NUMBER = {
     mark: re.compile(
@@ -29,6 +36,7 @@ def folded(text: str) -> str:
     return normalize("NFKC", text).strip().casefold()
 
 
+@lru_cache(maxsize=1024)  # a folder of thousands of files repeats one header
 def spelling(name: str) -> str:
     """`Heart rate`, `heart-rate` and `HEART_RATE` are one name."""
     return re.sub(r"[\s_-]+", "_", folded(name).strip('"\ufeff'))
@@ -57,6 +65,14 @@ class Table:
             if ways
         }
 
+    def floats(self, name: str) -> list[float]:
+        """A column that must hold only numbers and blanks, which become NaN."""
+        numbers = self.numbers(name)
+        for cell in dict.fromkeys(self.columns[name]):
+            if cell not in numbers and folded(cell) not in BLANK:
+                raise self.error(name, cell, "not a number")
+        return [numbers.get(cell, np.nan) for cell in self.columns[name]]
+
     def error(self, name: str, cell: str, problem: str) -> InputError:
         """Says where a cell is, and never what it holds."""
         line = self.lines[self.columns[name].index(cell)]
@@ -81,49 +97,119 @@ def _decimal_marks(readings: Iterable[dict[str, float]]) -> set[str]:
     return {mark for ways in readings if len(ways) == 1 for mark in ways}
 
 
+class _Layout(NamedTuple):
+    separator: str
+    titles: list[str]
+    names: list[str]  # the titles' spellings
+    header_line: int
+    body: str  # the text below the header
+
+
 def read_table(
     stream: io.BufferedIOBase,
     required: Sequence[str],
     spell: Callable[[str], str] = spelling,
 ) -> Table:
     """The header is the first row that names every required column."""
-    text = stream.read().decode("utf-8-sig", errors="replace")
     wanted = set(map(spell, required))
-    for separator in ",;\t|":
-        reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
-        )
-        try:
-            for _, header in zip(range(100), reader, strict=False):
-                names = list(map(spell, header))
-                if wanted <= set(names) and sum(map(bool, names)) > 1:
-                    return _body(header, names, ((reader.line_num, row) for row in reader), spell)
-        except csv.Error as error:
-            raise InputError(f"not a table ({error})") from None
-    raise InputError(
-        f"no header with the columns {', '.join(required)}; check their names, "
-        "and that the file is UTF-8 CSV"
+    layout = _layout(
+        stream.read().decode("utf-8-sig", errors="replace"),
+        lambda names: wanted <= set(names) and sum(map(bool, names)) > 1,
+        spell,
     )
+    if layout is None:
+        raise InputError(
+            f"no header with the columns {', '.join(required)}; check their names, "
+            "and that the file is UTF-8 CSV"
+        )
+    return _table(layout, _positions(layout, filter(None, layout.names)), spell)
 
 
-def _body(
-    header: list[str],
-    names: list[str],
-    rows: Iterable[tuple[int, list[str]]],
-    spell: Callable[[str], str],
+def read_numbers(text: str, columns: Sequence[str]) -> Floats:
+    """Rows by `columns`, with NaN for a blank and for a column that the table lacks.
+
+    The header is the first row that names two of the columns, or one and nothing else.
+    """
+    wanted = list(map(spelling, columns))
+    layout = _layout(
+        text, lambda names: len(set(names).intersection(wanted)) >= min(2, len(names)), spelling
+    )
+    if layout is None:
+        raise InputError(f"no header with column names such as {', '.join(columns[:3])}")
+    positions = _positions(layout, wanted)
+    values = _plain_numbers(layout, positions.values())
+    if values is None:
+        table = _table(layout, positions, spelling, fewest_cells=max(positions.values()) + 1)
+        values = np.array([table.floats(name) for name in positions]).T
+    if not len(values):
+        raise InputError("it has a header but no rows")
+    numbers = np.full((len(values), len(wanted)), np.nan)
+    numbers[:, [at for at, name in enumerate(wanted) if name in positions]] = values
+    return numbers
+
+
+def _layout(
+    text: str, is_header: Callable[[list[str]], bool], spell: Callable[[str], str]
+) -> _Layout | None:
+    first_line = text.partition("\n")[0]
+    for separator in sorted("|\t;,", key=first_line.count, reverse=True):
+        stream = io.StringIO(text, newline="")
+        for line, titles in islice(_rows(stream, separator), _LONGEST_TITLE):
+            names = list(map(spell, titles))
+            if names and is_header(names):
+                return _Layout(separator, titles, names, line, text[stream.tell() :])
+    return None
+
+
+def _rows(stream: io.StringIO, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
+    try:
+        for row in reader:
+            yield reader.line_num, row
+    except csv.Error as error:
+        raise InputError(f"not a table ({error})") from None
+
+
+def _positions(layout: _Layout, wanted: Iterable[str]) -> dict[str, int]:
+    found = {name: at for at, name in enumerate(layout.names)}
+    positions = {name: found[name] for name in wanted if name in found}
+    if len(found) < len(layout.names):
+        for name, at in positions.items():
+            if layout.names.index(name) != at:
+                raise InputError(f"the column {name} appears twice")
+    return positions
+
+
+def _plain_numbers(layout: _Layout, positions: Collection[int]) -> Floats | None:
+    """A short cut, many times faster, for a table in which numpy can read every cell."""
+    if layout.body.strip():
+        with suppress(ValueError):
+            lines = layout.body.splitlines()
+            whole = np.loadtxt(lines, delimiter=layout.separator, comments=None, ndmin=2)
+            if whole.shape[1] == len(layout.names):
+                return whole[:, list(positions)]
+    return None
+
+
+def _table(
+    layout: _Layout, positions: dict[str, int], spell: Callable[[str], str], fewest_cells: int = 0
 ) -> Table:
-    if repeated := [name for name in names if name and names.count(name) > 1]:
-        raise InputError(f"the column {repeated[0]} appears twice")
-    lines, kept = [], []
-    for line, row in rows:
+    """Empty rows, rules of dashes and repeats of the header are left out."""
+    names, lines, kept = layout.names, [], []
+    for below, row in _rows(io.StringIO(layout.body, newline=""), layout.separator):
+        line = layout.header_line + below
         cells = [intern(cell.strip()) for cell in row]  # most cells repeat
+        if not any(cell.strip("-") for cell in cells):
+            continue
+        if len(cells) < fewest_cells:
+            raise InputError(f"line {line} has {len(cells)} columns and the header {len(names)}")
         if any(cells[len(names) :]):
             raise InputError(f"line {line} has more columns than the header")
-        if any(cells) and not all(map(str.__eq__, map(spell, cells), names)):
+        if not all(map(str.__eq__, map(spell, cells), names)):
             lines.append(line)
             kept.append(cells + [""] * (len(names) - len(cells)))
     return Table(
-        {name: title.strip() for name, title in zip(names, header, strict=True) if name},
-        {name: [cells[at] for cells in kept] for at, name in enumerate(names) if name},
+        {name: layout.titles[at].strip() for name, at in positions.items()},
+        {name: [cells[at] for cells in kept] for name, at in positions.items()},
         lines,
     )
