@@ -2,15 +2,19 @@
 
 import hmac
 import time
-from base64 import urlsafe_b64encode
 from hashlib import sha256
 from typing import Any, NamedTuple
-from urllib.parse import quote
 
-import httpx
+from authlib.oauth2 import ClientAuth, OAuth2Client
+from authlib.oauth2.client import DEFAULT_HEADERS
+from authlib.oauth2.rfc6749.parameters import prepare_token_request
+from authlib.oidc.core import CodeIDToken
+from authlib.oidc.discovery import OpenIDProviderMetadata, get_well_known_url
+from joserfc.errors import JoseError, MissingClaimError
 
 from sepsi.api.auth.tokens import (
     KEYS_USABLE,
+    LEEWAY,
     REFETCH_PAUSE,
     PublishedKeys,
     ask_issuer,
@@ -24,6 +28,7 @@ from sepsi.store.keys import ROLES
 from sepsi.store.sessions import Identity
 
 CALLBACK_PATH = "/sign-in/callback"
+_BASIC = "client_secret_basic"
 _LONGEST_NAME = 255
 
 
@@ -37,7 +42,7 @@ def is_derived(value: str, secret: str, purpose: str) -> bool:
 
 
 class _Discovery(NamedTuple):
-    document: dict[str, Any]
+    document: OpenIDProviderMetadata
     keys: PublishedKeys
 
 
@@ -60,45 +65,57 @@ class Provider:
         return self._identity(self._verified(token, self.settings.audience))
 
     def sign_in_url(self, secret: str) -> str:
-        challenge = urlsafe_b64encode(sha256(derive(secret, "verifier").encode()).digest())
-        query = {
-            "response_type": "code",
-            "client_id": self.settings.client_id,
-            "redirect_uri": self._redirect_url,
-            "scope": " ".join(dict.fromkeys(["openid", *self.settings.scopes.split()])),
-            "state": derive(secret, "state"),
-            "nonce": derive(secret, "nonce"),
-            "code_challenge": challenge.rstrip(b"=").decode(),
-            "code_challenge_method": "S256",
-        }
-        address = _endpoint(self._discover().document, "authorization_endpoint")
-        return str(httpx.URL(address).copy_merge_params(query))
+        url, _ = OAuth2Client(
+            session=None,
+            client_id=self.settings.client_id,
+            scope=list(dict.fromkeys(["openid", *self.settings.scopes.split()])),
+            redirect_uri=self._redirect_url,
+            code_challenge_method="S256",
+        ).create_authorization_url(
+            _endpoint(self._discover().document, "authorization_endpoint"),
+            state=derive(secret, "state"),
+            nonce=derive(secret, "nonce"),
+            code_verifier=derive(secret, "verifier"),
+        )
+        return url
 
     def finish_sign_in(self, secret: str, state: str, code: str) -> Identity:
         if not secret or not is_derived(state, secret, "state"):
             raise UnauthenticatedError("This sign-in has expired, or began in another browser.")
         if not code:
             raise UnauthenticatedError("The identity provider did not sign you in.")
-        client, document = self.settings.client_id or "", self._discover().document
-        form = {
-            "grant_type": "authorization_code",
-            "code": code,
-            "redirect_uri": self._redirect_url,
-            "code_verifier": derive(secret, "verifier"),
-        }
-        methods = document.get("token_endpoint_auth_methods_supported") or ["client_secret_basic"]
-        auth = None
-        if not self._client_secret:
-            form["client_id"] = client
-        elif "client_secret_basic" in methods:
-            auth = quote(client, safe=""), quote(self._client_secret, safe="")
-        else:
-            form |= {"client_id": client, "client_secret": self._client_secret}
-        answer = ask_issuer("POST", _endpoint(document, "token_endpoint"), data=form, auth=auth)
-        claims = self._verified(str(answer.get("id_token")), client)
-        if claims.get("nonce") != derive(secret, "nonce") or claims.get("azp", client) != client:
-            raise UnauthenticatedError("The identity provider answered another sign-in.")
+        client = self.settings.client_id or ""
+        claims = self._verified(self._id_token(code, derive(secret, "verifier")), client)
+        # `azp` is optional. The other three decide nothing here, so a provider may bend them.
+        checked = {"azp": client, "iat": 0} | claims | {"amr": None, "auth_time": None}
+        expected = {"client_id": client, "nonce": derive(secret, "nonce")}
+        try:
+            CodeIDToken(checked, {}, params=expected).validate(leeway=LEEWAY)
+        except MissingClaimError as error:
+            raise UnauthenticatedError(f"The ID token lacks the claim {error.claim}.") from None
+        except JoseError:
+            raise UnauthenticatedError("The identity provider answered another sign-in.") from None
         return self._identity(claims)
+
+    def _id_token(self, code: str, verifier: str) -> str:
+        """Authlib writes the request, and it is sent like every other request to an issuer."""
+        document = self._discover().document
+        offered = document.token_endpoint_auth_methods_supported or [_BASIC]
+        method = _BASIC if _BASIC in offered else "client_secret_post"
+        url, headers, form = ClientAuth(
+            self.settings.client_id, self._client_secret, method if self._client_secret else "none"
+        ).prepare(
+            "POST",
+            _endpoint(document, "token_endpoint"),
+            dict(DEFAULT_HEADERS),
+            prepare_token_request(
+                "authorization_code",
+                redirect_uri=self._redirect_url,
+                code=code,
+                code_verifier=verifier,
+            ),
+        )
+        return str(ask_issuer("POST", url, headers=headers, content=form).get("id_token"))
 
     def _verified(self, token: str, audience: str) -> dict[str, Any]:
         peek(token)  # what is no JWT is refused even while the provider is down
@@ -138,7 +155,9 @@ class Provider:
 
     def _fetch(self) -> _Discovery:
         issuer = self.settings.issuer.rstrip("/")
-        document = ask_issuer("GET", f"{issuer}/.well-known/openid-configuration")
+        document = OpenIDProviderMetadata(
+            ask_issuer("GET", get_well_known_url(issuer, external=True))
+        )
         if document.get("issuer") not in (issuer, f"{issuer}/"):
             raise IssuerError("The identity provider's issuer is not SEPSI_OIDC_ISSUER.")
         address = _endpoint(document, "jwks_uri")
@@ -147,7 +166,7 @@ class Provider:
         return _Discovery(document, PublishedKeys(address))
 
 
-def _endpoint(document: dict[str, Any], name: str) -> str:
+def _endpoint(document: OpenIDProviderMetadata, name: str) -> str:
     address = str(document.get(name))
     if not is_protected(address):
         raise IssuerError(f"The identity provider publishes no https:// address as {name}.")
