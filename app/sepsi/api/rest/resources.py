@@ -1,7 +1,7 @@
 """Scores as FHIR RiskAssessments and alerts as Flags."""
 
 from typing import Annotated, Any, Literal
-from uuid import UUID, uuid4
+from uuid import UUID
 
 from fastapi import APIRouter, Query, Request, Response
 
@@ -10,6 +10,7 @@ from sepsi.api.problems import GUARDED, problems
 from sepsi.api.responses import Filter, Id, Source, json_response
 from sepsi.api.service import Service
 from sepsi.errors import ConflictError, InputError, NotFoundError
+from sepsi.sources.fhir.outgoing import searchset
 from sepsi.sources.fhir.reading.references import url_name
 from sepsi.store import resources
 from sepsi.store.database import Connection
@@ -49,20 +50,15 @@ def _routes(kind: Kind, name: str, what: str) -> None:
             stays = _stays(caller.db, patient or subject, encounter, source)
             found = _find(gate.service, caller, kind, stays, by_id=False)
             feed = gate.service.feed(caller.db)["state"]
-        base = gate.service.public_url(request)
-        entries = [
-            {
-                "fullUrl": f"{base}/fhir/{kind}/{each.resource['id']}",
-                "resource": each.resource,
-                "search": {"mode": "match"},
-            }
+        matches = [
+            each.resource
             for each in found
             if not status or each.resource["status"] in status.split(",")
         ]
-        bundle = {"resourceType": "Bundle", "type": "searchset", "total": len(entries)}
-        if feed != "ok":
-            entries.append(_feed_warning(feed))
-        return json_response(bundle | ({"entry": entries} if entries else {}), media_type=FHIR_JSON)
+        warning = f"The feed is {feed}: scores may be out of date, and alerts may be missing."
+        base = f"{gate.service.public_url(request)}/fhir"
+        bundle = searchset(base, matches, None if feed == "ok" else warning)
+        return json_response(bundle, media_type=FHIR_JSON)
 
     @router.get(
         f"/{kind}/{{id}}",
@@ -112,13 +108,3 @@ def _find(service: Service, caller: Caller, kind: Kind, keys: object, by_id: boo
     if found:
         caller.audit("read_fhir", ((each.source, each.patient) for each in found), kind)
     return found
-
-
-def _feed_warning(state: str) -> dict[str, Any]:
-    text = f"The feed is {state}: scores may be out of date, and alerts may be missing."
-    issue = {"severity": "warning", "code": "incomplete", "diagnostics": text}
-    return {
-        "fullUrl": uuid4().urn,
-        "resource": {"resourceType": "OperationOutcome", "issue": [issue]},
-        "search": {"mode": "outcome"},
-    }

@@ -1,7 +1,16 @@
-"""Scores as RiskAssessments and alerts as Flags."""
+"""Scores as RiskAssessments, alerts as Flags, and the Bundle that answers a search for them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+from uuid import uuid4
+
+import structlog
+from fhir.resources.R4B.bundle import Bundle
+from fhir.resources.R4B.flag import Flag
+from fhir.resources.R4B.operationoutcome import OperationOutcome
+from fhir.resources.R4B.resource import Resource as Model
+from fhir.resources.R4B.riskassessment import RiskAssessment
+from pydantic import ValidationError
 
 from sepsi.runtime.clock import to_iso
 from sepsi.sources.fhir.reading.references import reference_to
@@ -9,6 +18,7 @@ from sepsi.views.alerts import Alert, Evidence
 from sepsi.views.scores import HourScores, Score
 
 Resource = dict[str, Any]
+log = structlog.get_logger(__name__)
 
 SYSTEM = "urn:sepsi:codes"
 _SEPSIS = {"system": "http://snomed.info/sct", "code": "91302008", "display": "Sepsis"}
@@ -63,22 +73,22 @@ def flag(id: str, alert: Alert, label: str, evidence: Evidence, ended_at: int | 
         period["end"] = max(to_iso(ended_at), period["start"])
     headline = "Sepsis confirmed" if alert["state"] == "confirmed" else "Possible sepsis"
     sentences = [f"{headline}: {in_words(label, evidence['score'])}", *reasons(evidence)]
-    return {
-        "resourceType": "Flag",
-        "id": id,
-        "identifier": [{"system": "urn:sepsi:alert", "value": str(alert["id"])}],
-        "status": status,
-        "category": [{"coding": [{"system": f"{_HL7}/flag-category", "code": "clinical"}]}],
+    return _build(
+        Flag,
+        id=id,
+        identifier=[{"system": "urn:sepsi:alert", "value": str(alert["id"])}],
+        status=status,
+        category=[{"coding": [{"system": f"{_HL7}/flag-category", "code": "clinical"}]}],
         # Not SNOMED's code for sepsis, which an EHR could take for a diagnosis.
-        "code": {
+        code={
             "coding": [{"system": SYSTEM, "code": "sepsis-alert", "display": "Sepsis alert"}],
             "text": ". ".join(sentences) + ".",
         },
-        "subject": reference_to("Patient", alert["patient"]),
-        "encounter": reference_to("Encounter", alert["encounter"]),
-        "period": period,
-        "author": {"display": "Sepsi"},
-    }
+        subject=reference_to("Patient", alert["patient"]),
+        encounter=reference_to("Encounter", alert["encounter"]),
+        period=period,
+        author={"display": "Sepsi"},
+    )
 
 
 def risk_assessment(
@@ -97,22 +107,54 @@ def risk_assessment(
         for name, score in scores.items()
         if not score.get("shadow") and (score["value"] is not None or name == lead)
     ]
-    resource: Resource = {
-        "resourceType": "RiskAssessment",
-        "id": id,
-        "status": status,
-        "code": {"coding": [{"system": SYSTEM, "code": "sepsis-risk", "display": "Sepsis risk"}]},
-        "subject": reference_to("Patient", patient),
-        "encounter": reference_to("Encounter", encounter),
-        "occurrenceDateTime": to_iso(time),
-        "performer": {"display": "Sepsi"},
-    }
+    method = prediction = None
     if lead and scores[lead]["value"] is not None:
         coding = {"system": "urn:sepsi:scores", "code": lead, "display": labels[lead]}
         version = {"version": scores[lead]["version"]} if "version" in scores[lead] else {}
-        resource["method"] = {"coding": [coding | version]}
-        resource["prediction"] = [_prediction(labels[lead], scores[lead])]
-    return resource | ({"note": [{"text": note} for note in notes]} if notes else {})
+        method = {"coding": [coding | version]}
+        prediction = [_prediction(labels[lead], scores[lead])]
+    return _build(
+        RiskAssessment,
+        id=id,
+        status=status,
+        code={"coding": [{"system": SYSTEM, "code": "sepsis-risk", "display": "Sepsis risk"}]},
+        subject=reference_to("Patient", patient),
+        encounter=reference_to("Encounter", encounter),
+        occurrenceDateTime=to_iso(time),
+        performer={"display": "Sepsi"},
+        method=method,
+        prediction=prediction,
+        note=[{"text": note} for note in notes] or None,
+    )
+
+
+def searchset(base: str, matches: Sequence[Resource], warning: str | None = None) -> Resource:
+    """The entries are built already, and are not judged again: none can spoil the Bundle."""
+    entries = [(f"{base}/{each['resourceType']}/{each['id']}", each, "match") for each in matches]
+    if warning:
+        issue = {"severity": "warning", "code": "incomplete", "diagnostics": warning}
+        entries.append((uuid4().urn, _build(OperationOutcome, issue=[issue]), "outcome"))
+    bundle = _build(Bundle, type="searchset", total=len(matches))
+    if entries:
+        bundle["entry"] = [
+            {"fullUrl": url, "resource": resource, "search": {"mode": mode}}
+            for url, resource, mode in entries
+        ]
+    return bundle
+
+
+def _build(model: type[Model], **elements: Any) -> Resource:
+    """What FHIR's rules refuse, such as a server's own odd id, is logged and goes out as it is.
+
+    The receiver may well accept it, and an alert that is held back is a missed patient.
+    """
+    given = {name: value for name, value in elements.items() if value is not None}
+    try:
+        return model(**given).model_dump(mode="json")
+    except ValidationError as error:  # its text quotes the values
+        places = [".".join(map(str, each["loc"])) for each in error.errors()]
+        log.warning("invalid_fhir_resource", type=model.__name__, elements=places)
+        return {"resourceType": model.__name__, **given}
 
 
 def _prediction(label: str, score: Score) -> dict[str, Any]:
