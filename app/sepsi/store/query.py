@@ -61,6 +61,12 @@ class Query:
         row = self.row(connection, **parameters)
         return row[0] if row else None
 
+    def each(self, connection: Connection, parameters: Iterable[dict[str, Any]]) -> list[Any]:
+        """The `value` for each set of parameters, in one round trip."""
+        with connection.cursor(binary=True) as cursor:
+            cursor.executemany(self.sql, parameters, returning=True)
+            return [result.fetchall()[0][0] for result in cursor.results()]
+
 
 class Upsert:
     """Inserts many rows in one statement, replacing those whose primary key is taken."""

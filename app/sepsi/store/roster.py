@@ -1,18 +1,42 @@
-"""The stays being watched, their patients, and the FHIR records that describe them."""
+"""The stays being watched, their patients, and the records that describe them."""
 
 from collections.abc import Iterable, Sequence
 
 import msgspec
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Integer,
+    Text,
+    any_,
+    bindparam,
+    delete,
+    func,
+    literal,
+    or_,
+    select,
+    union,
+    update,
+)
+from sqlalchemy.dialects import postgresql
 
 from sepsi.clinical.record.facts import Place, Record
 from sepsi.clinical.stays.stay import Stay
-from sepsi.store.database import Connection, upsert
+from sepsi.store.database import Connection
+from sepsi.store.query import Query, Upsert, array, replacing, unnest
+from sepsi.store.tables import patients, records, stays
 from sepsi.views.scores import StayState
 
 _encode = msgspec.json.Encoder().encode
 _decode_stay = msgspec.json.Decoder(Stay).decode
 _decode_record = msgspec.json.Decoder(Record).decode
-_WATCHED = "source = %(source)s AND (closed_at IS NULL OR closed_at >= %(closed_since)s)"
+
+_SOURCE = bindparam("source", type_=Text)
+_WATCHED = (
+    stays.c.source == _SOURCE,
+    or_(stays.c.closed_at.is_(None), stays.c.closed_at >= bindparam("closed_since")),
+)
+_WATCHED_PATIENTS = select(func.unnest(stays.c.patients)).where(*_WATCHED)
 
 
 class MonitoredStay(msgspec.Struct, gc=False):
@@ -48,71 +72,83 @@ class Cursor(msgspec.Struct, gc=False):
     reread_at: int  # when the next re-read is due
 
 
+_LOAD_STAYS = Query(
+    select(stays.c["body", *MonitoredStay.__struct_fields__[1:]])
+    .where(*_WATCHED)
+    .order_by(stays.c.pk)
+)
+
+
 def load_stays(connection: Connection, source: str, closed_since: float) -> list[MonitoredStay]:
-    rows = connection.execute(
-        f"""SELECT body, pk, state, closed_at, ward, bed, name, number, monitored_since,
-                   synced_hour,
-                   scored_hour, layout, rescore_from, corrected, window_day
-            FROM stays WHERE {_WATCHED} ORDER BY pk""",
-        {"source": source, "closed_since": int(closed_since)},
-        binary=True,
-    )
-    return [MonitoredStay(_decode_stay(body), *rest) for body, *rest in rows.fetchall()]
+    rows = _LOAD_STAYS.rows(connection, source=source, closed_since=int(closed_since))
+    return [MonitoredStay(_decode_stay(body), *rest) for body, *rest in rows]
+
+
+_own = stays.alias("own")
+_SIBLINGS = Query(
+    select(stays.c.body)
+    .where(_own.c.pk == bindparam("pk"), stays.c.source == _own.c.source)
+    .where(stays.c.patients.contains(postgresql.array([_own.c.patient])))
+    .where(stays.c.state != "cancelled")
+    .order_by(stays.c.pk != _own.c.pk)
+)
 
 
 def stay_with_siblings(connection: Connection, pk: int) -> list[Stay]:
     """A stay, and then the same patient's others."""
-    rows = connection.execute(
-        """SELECT other.body FROM stays AS own JOIN stays AS other
-           ON other.source = own.source AND other.patients @> ARRAY[own.patient]
-           WHERE own.pk = %s AND other.state != 'cancelled' ORDER BY other.pk != own.pk""",
-        [pk],
-    )
-    return [_decode_stay(body) for (body,) in rows.fetchall()]
+    return list(map(_decode_stay, _SIBLINGS.column(connection, pk=pk)))
+
+
+_SET_ONCE = ("source", "id", "monitored_since", "synced_hour")
+_CHANGEABLE = (
+    *("patient", "patients", "body", "state", "closed_at", "ward", "bed", "name", "number"),
+    *("rescore_from", "corrected"),
+)
+_SAVE_STAY = Query(
+    replacing(
+        postgresql.insert(stays).values({key: bindparam(key) for key in _SET_ONCE + _CHANGEABLE}),
+        [stays.c.source, stays.c.id],
+        _CHANGEABLE,
+    ).returning(stays.c.pk)
+)
 
 
 def save_stays(
     connection: Connection, source: str, monitored_stays: Sequence[MonitoredStay]
 ) -> None:
     """Write new and changed stays, and give the new ones their `pk`."""
-    with connection.cursor() as cursor:
-        cursor.executemany(
-            """INSERT INTO stays (source, id, patient, patients, body, state, closed_at, ward, bed,
-                                  name, number, monitored_since, synced_hour,
-                                  rescore_from, corrected)
-               VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s)
-               ON CONFLICT (source, id) DO UPDATE SET
-                   (patient, patients, body, state, closed_at, ward, bed, name, number,
-                    rescore_from, corrected) =
-                   (excluded.patient, excluded.patients, excluded.body, excluded.state,
-                    excluded.closed_at, excluded.ward, excluded.bed, excluded.name,
-                    excluded.number, excluded.rescore_from, excluded.corrected)
-               RETURNING pk""",
-            [
-                (
-                    *(source, w.stay.id, w.stay.patient, list(w.stay.patients)),
-                    *(_encode(w.stay).decode(), w.state, w.closed_at, w.ward, w.bed, w.name),
-                    *(w.number, w.monitored_since, w.synced_hour, w.rescore_from, w.corrected),
-                )
-                for w in monitored_stays
-            ],
-            returning=True,
-        )
-        for monitored in monitored_stays:
-            monitored.pk = cursor.fetchall()[0][0]
-            cursor.nextset()
+    if not monitored_stays:
+        return
+    rows = [
+        msgspec.structs.asdict(each)
+        | {"source": source, "id": each.stay.id, "body": _encode(each.stay).decode()}
+        | {"patient": each.stay.patient, "patients": list(each.stay.patients)}
+        for each in monitored_stays
+    ]
+    for monitored, pk in zip(monitored_stays, _SAVE_STAY.each(connection, rows), strict=True):
+        monitored.pk = pk
+
+
+_touched = unnest("touched", pk=BigInteger, hour=Integer, corrected=Boolean)
+_TOUCH = Query(
+    update(stays)
+    .where(stays.c.pk == _touched.c.pk)
+    .values(rescore_from=_touched.c.hour, corrected=_touched.c.corrected)
+)
+_MARK_SYNCED = Query(
+    update(stays)
+    .where(stays.c.pk == any_(array("stays", BigInteger)), ~stays.c.failed)
+    .values(synced_hour=bindparam("hour"), synced_at=bindparam("now"))
+)
+_MARK_FAILED = Query(update(stays).where(stays.c.pk == bindparam("stay")).values(failed=True))
 
 
 def save_touches(connection: Connection, monitored_stays: Sequence[MonitoredStay]) -> None:
-    connection.execute(
-        """UPDATE stays SET rescore_from = new.hour, corrected = new.corrected
-           FROM unnest(%b::int8[], %b::int8[], %b::bool[]) AS new (pk, hour, corrected)
-           WHERE stays.pk = new.pk""",
-        [
-            [w.pk for w in monitored_stays],
-            [w.rescore_from for w in monitored_stays],
-            [w.corrected for w in monitored_stays],
-        ],
+    _TOUCH.run(
+        connection,
+        pk=[each.pk for each in monitored_stays],
+        hour=[each.rescore_from for each in monitored_stays],
+        corrected=[each.corrected for each in monitored_stays],
     )
 
 
@@ -120,79 +156,68 @@ def mark_synced(
     connection: Connection, monitored_stays: Sequence[MonitoredStay], hour: int, now: float
 ) -> None:
     """These stays' data are complete up to now."""
-    connection.execute(
-        """UPDATE stays SET synced_hour = %s, synced_at = %s
-           WHERE pk = ANY(%b::int8[]) AND NOT failed""",
-        [hour, int(now), [monitored.pk for monitored in monitored_stays]],
-    )
+    keys = [monitored.pk for monitored in monitored_stays]
+    _MARK_SYNCED.run(connection, stays=keys, hour=hour, now=int(now))
 
 
 def mark_failed(connection: Connection, monitored: MonitoredStay) -> None:
-    connection.execute("UPDATE stays SET failed = true WHERE pk = %s", [monitored.pk])
+    _MARK_FAILED.run(connection, stay=monitored.pk)
+
+
+_LOAD_RECORDS = Query(
+    select(records.c.body).where(
+        records.c.source == _SOURCE,
+        records.c.patient.in_(union(_WATCHED_PATIENTS, select(literal("")))),
+    )
+)
+_SAVE_RECORDS = Upsert(records)
+_gone = unnest("gone", kind=Text, id=Text)
+_DELETE_RECORDS = Query(
+    delete(records).where(
+        records.c.source == _SOURCE, records.c.kind == _gone.c.kind, records.c.id == _gone.c.id
+    )
+)
 
 
 def load_records(connection: Connection, source: str, closed_since: float) -> list[Record]:
-    rows = connection.execute(
-        f"""SELECT body FROM records WHERE source = %(source)s
-            AND patient IN (SELECT unnest(patients) FROM stays WHERE {_WATCHED} UNION SELECT '')""",
-        {"source": source, "closed_since": int(closed_since)},
-        binary=True,
-    )
-    return [_decode_record(body) for (body,) in rows.fetchall()]
+    bodies = _LOAD_RECORDS.column(connection, source=source, closed_since=int(closed_since))
+    return list(map(_decode_record, bodies))
 
 
-def save_records(
-    connection: Connection, source: str, records: Iterable[tuple[Record, str]]
-) -> None:
+def save_records(connection: Connection, source: str, owned: Iterable[tuple[Record, str]]) -> None:
     """Each record comes with the id of its patient; a place has none."""
-    upsert(
-        connection,
-        "records",
-        {"source": "text", "kind": "text", "id": "text"},
-        {"patient": "text", "body": "text"},
-        (
-            (
-                source,
-                type(r).__name__,
-                r.id,
-                "" if isinstance(r, Place) else owner,
-                _encode(r).decode(),
-            )
-            for r, owner in records
-        ),
+    rows = (
+        (source, type(r).__name__, r.id, "" if isinstance(r, Place) else owner, _encode(r).decode())
+        for r, owner in owned
     )
+    _SAVE_RECORDS.run(connection, rows)
 
 
-def delete_records(connection: Connection, source: str, records: Sequence[Record]) -> None:
-    connection.execute(
-        """DELETE FROM records USING unnest(%s::text[], %s::text[]) AS gone (kind, id)
-           WHERE source = %s AND records.kind = gone.kind AND records.id = gone.id""",
-        [[type(record).__name__ for record in records], [record.id for record in records], source],
+def delete_records(connection: Connection, source: str, gone: Sequence[Record]) -> None:
+    kinds, ids = [type(record).__name__ for record in gone], [record.id for record in gone]
+    _DELETE_RECORDS.run(connection, source=source, kind=kinds, id=ids)
+
+
+_LOAD_CURSORS = Query(
+    select(patients.c["id", "pulled_from", "pulled_at", "reread_at"]).where(
+        patients.c.source == _SOURCE, patients.c.id.in_(_WATCHED_PATIENTS)
     )
+)
+_SAVE_CURSORS = Upsert(patients)
+_FORGET_CURSORS = Query(
+    delete(patients).where(patients.c.source == _SOURCE, patients.c.id == any_(array("ids", Text)))
+)
 
 
 def load_cursors(connection: Connection, source: str, closed_since: float) -> dict[str, Cursor]:
-    rows = connection.execute(
-        f"""SELECT id, pulled_from, pulled_at, reread_at FROM patients WHERE source = %(source)s
-            AND id IN (SELECT unnest(patients) FROM stays WHERE {_WATCHED})""",
-        {"source": source, "closed_since": int(closed_since)},
-        binary=True,
-    )
-    return {row[0]: Cursor(*row) for row in rows.fetchall()}
+    rows = _LOAD_CURSORS.rows(connection, source=source, closed_since=int(closed_since))
+    return {row[0]: Cursor(*row) for row in rows}
 
 
 def save_cursors(connection: Connection, source: str, cursors: Iterable[Cursor]) -> None:
-    upsert(
-        connection,
-        "patients",
-        {"source": "text", "id": "text"},
-        {"pulled_from": "int8", "pulled_at": "int8", "reread_at": "int8"},
-        ((source, *msgspec.structs.astuple(cursor)) for cursor in cursors),
-    )
+    _SAVE_CURSORS.run(connection, ((source, *msgspec.structs.astuple(each)) for each in cursors))
 
 
-def forget_cursors(connection: Connection, source: str, patients: Iterable[str]) -> None:
+def forget_cursors(connection: Connection, source: str, names: Iterable[str]) -> None:
     """Makes the next pull read these patients from the start."""
-    connection.execute(
-        "DELETE FROM patients WHERE source = %s AND id = ANY(%s)", [source, list(patients)]
-    )
+    _FORGET_CURSORS.run(connection, source=source, ids=list(names))

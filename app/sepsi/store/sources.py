@@ -1,10 +1,15 @@
-"""Each FHIR source's state, its pushed census, and the locks that let replicas share it."""
+"""Each source's state, its pushed census, and the locks that let replicas share it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from sepsi.store.database import Connection, lock_key, one
+from sqlalchemy import BigInteger, Text, any_, bindparam, delete, func, select, true
+from sqlalchemy.dialects.postgresql import insert
+
+from sepsi.store.database import Connection, lock_key
+from sepsi.store.query import Query, array, replacing
+from sepsi.store.tables import census, sources
 
 _CHANNEL = "sepsi_pull"
 
@@ -23,42 +28,47 @@ class SourceState(NamedTuple):
     offered: Sequence[str] = ()  # kinds of request that the server has answered
 
 
+_LOAD = Query(select(sources.c[SourceState._fields]))
+_SAVE = Query(replacing(insert(sources), sources.primary_key, SourceState._fields[1:]))
+
+
 def load_sources(connection: Connection) -> dict[str, SourceState]:
-    rows = connection.execute(f"SELECT {', '.join(SourceState._fields)} FROM sources")
-    return {row[0]: SourceState._make(row) for row in rows.fetchall()}
+    return {row[0]: SourceState._make(row) for row in _LOAD.rows(connection)}
 
 
 def save_source(connection: Connection, state: SourceState) -> None:
-    updates = ", ".join(f"{name} = excluded.{name}" for name in SourceState._fields[1:])
-    connection.execute(
-        f"""INSERT INTO sources ({", ".join(state._fields)})
-            VALUES ({", ".join(["%s"] * len(state))})
-            ON CONFLICT (name) DO UPDATE SET {updates}""",
-        state._replace(unavailable=list(state.unavailable), offered=list(state.offered)),
-    )
+    lists = state._replace(unavailable=list(state.unavailable), offered=list(state.offered))
+    _SAVE.run(connection, **lists._asdict())
+
+
+_KEY = bindparam("key", type_=BigInteger)
+_LOCK = Query(select(func.pg_advisory_lock(_KEY)))
+_UNLOCK = Query(select(func.pg_advisory_unlock(_KEY)))
+_TRY_LOCK = Query(select(func.pg_try_advisory_lock(_KEY)))
+_TRY_LOCK_UNTIL_COMMIT = Query(select(func.pg_try_advisory_xact_lock(_KEY)))
+_NOTIFY = Query(select(func.pg_notify(_CHANNEL, func.unnest(array("requests", Text)))))
 
 
 @contextmanager
 def only_cycle(connection: Connection, source: str) -> Iterator[None]:
     """Held on the connection that does the writing, so that losing the lock stops the writes."""
-    key = [lock_key(f"cycle/{source}")]
-    connection.execute("SELECT pg_advisory_lock(%s)", key)
+    key = lock_key(f"cycle/{source}")
+    _LOCK.run(connection, key=key)
     try:
         yield
     finally:
         if not connection.broken:
-            connection.execute("SELECT pg_advisory_unlock(%s)", key)
+            _UNLOCK.run(connection, key=key)
 
 
 def try_to_exclude_cycles(connection: Connection, source: str) -> bool:
     """Until the end of the transaction. False while a cycle is running."""
-    key = [lock_key(f"cycle/{source}")]
-    return bool(one(connection, "SELECT pg_try_advisory_xact_lock(%s)", key))
+    return bool(_TRY_LOCK_UNTIL_COMMIT.value(connection, key=lock_key(f"cycle/{source}")))
 
 
 def try_to_lead(connection: Connection, source: str) -> bool:
     """Become the replica that pulls a source, for as long as this connection lives."""
-    won = one(connection, "SELECT pg_try_advisory_lock(%s)", [lock_key(f"leader/{source}")])
+    won = _TRY_LOCK.value(connection, key=lock_key(f"leader/{source}"))
     if won:
         connection.execute(f"LISTEN {_CHANNEL}")
     return bool(won)
@@ -66,8 +76,7 @@ def try_to_lead(connection: Connection, source: str) -> bool:
 
 def request_pull(connection: Connection, source: str, patients: Iterable[str] = ("",)) -> None:
     """An empty name stands for everyone."""
-    requests = [f"{source}/{name}" for name in patients]
-    connection.execute("SELECT pg_notify(%s, unnest(%s::text[]))", [_CHANNEL, requests])
+    _NOTIFY.run(connection, requests=[f"{source}/{name}" for name in patients])
 
 
 def pulls_requested(connection: Connection, source: str, wait: float) -> set[str]:
@@ -77,21 +86,30 @@ def pulls_requested(connection: Connection, source: str, wait: float) -> set[str
     return {patient for name, _, patient in named if name == source}
 
 
+_SOURCE, _REFERENCES = bindparam("source", type_=Text), array("references", Text)
+_CENSUS = Query(
+    select(census.c.reference).where(census.c.source == _SOURCE).order_by(census.c.reference)
+)
+_REMOVE = Query(
+    delete(census).where(
+        census.c.source == _SOURCE, func.coalesce(census.c.reference == any_(_REFERENCES), true())
+    )
+)
+_ADD = Query(
+    insert(census)
+    .from_select(["source", "reference"], select(_SOURCE, func.unnest(_REFERENCES)))
+    .on_conflict_do_nothing()
+)
+
+
 def pushed_census(connection: Connection, source: str) -> list[str]:
     """References such as `Patient/123` and `Encounter/456`."""
-    query = "SELECT reference FROM census WHERE source = %s ORDER BY reference"
-    return [reference for (reference,) in connection.execute(query, [source]).fetchall()]
+    return _CENSUS.column(connection, source=source)
 
 
 def change_census(
     connection: Connection, source: str, add: Iterable[str], remove: Iterable[str] | None
 ) -> None:
     """`remove=None` removes everything that is not being added."""
-    connection.execute(
-        "DELETE FROM census WHERE source = %s AND coalesce(reference = ANY(%s::text[]), true)",
-        [source, None if remove is None else list(remove)],
-    )
-    connection.execute(
-        "INSERT INTO census SELECT %s, unnest(%s::text[]) ON CONFLICT DO NOTHING",
-        [source, list(add)],
-    )
+    _REMOVE.run(connection, source=source, references=None if remove is None else list(remove))
+    _ADD.run(connection, source=source, references=list(add))
