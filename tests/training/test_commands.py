@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from sepsi.alerts.replay import score_alerts
 from sepsi.errors import InputError
 from sepsi.risk.model import Model
 from sepsi.site import Site
 from sepsi.training.cohorts.loading import load_dataset
 from sepsi.training.fitting.thresholds import fit_calibration
-from sepsi.training.measures.hourly import episodes
 from sepsi.training.recipes import RECIPES
 from tests.sources.fhir.http.support import hospital
 from tests.training.cohorts import fhir_stay, write_ndjson, write_psv_files
@@ -120,7 +120,8 @@ def test_a_budget_needs_no_labels(sepsi, model_folder, tmp_path):
     output = tmp_path / "model"
     sepsi("calibrate", folder, "--model", model_folder, "--alerts-per-100-days", 24, "-o", output)
     model, hours = Model.load(output), load_dataset([folder], Site())[0].hours
-    alerts, _ = episodes(hours.stay, model.predict(hours).round(6) >= model.card.threshold)
+    risk = model.predict(hours).round(6)
+    alerts, _ = score_alerts(hours.stay, risk, risk >= model.card.threshold)
     assert 50 <= len(alerts) <= 60  # 250 patient-days
     assert model.card.reliable
     assert model.card.calibration == Model.load(model_folder).card.calibration

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from sklearn import metrics as oracle
 
-from sepsi.alerts.episodes import QUIET_HOURS
+from sepsi.alerts.replay import score_alerts
 from sepsi.errors import InputError
 from sepsi.training.cohorts.dataset import NEVER
 from sepsi.training.cohorts.windows import window_rows
 from sepsi.training.fitting import thresholds
 from sepsi.training.measures.bootstrap import bootstrap
-from sepsi.training.measures.hourly import Hourly, Score, episodes
+from sepsi.training.measures.hourly import Hourly, Score
 from sepsi.training.measures.metrics import Ranking, rates
 from sepsi.training.measures.utility import best_utility
 from tests.training.cohorts import dataset
@@ -72,14 +72,6 @@ def test_utility_matches_a_loop_over_the_challenges_definition(random):
     assert best_utility(data.to_onset, score) == pytest.approx(max(expected.values()))
 
 
-def test_an_alert_survives_a_short_dip_but_not_the_quiet_hours_or_a_new_stay():
-    flagged = np.array([1, *[0] * (QUIET_HOURS - 1), 1, *[0] * QUIET_HOURS, 1, 1]) > 0
-    stay = np.append(np.zeros(len(flagged) - 1, int), 1)
-    first, last = episodes(stay, flagged)
-    assert first.tolist() == [0, 2 * QUIET_HOURS + 1, 2 * QUIET_HOURS + 2]
-    assert last.tolist() == [QUIET_HOURS, 2 * QUIET_HOURS + 1, 2 * QUIET_HOURS + 2]
-
-
 def test_hourly_measures_of_a_worked_example():
     data = dataset((48, NEVER), (48, NEVER), (100, 44), (24, 20))  # the third ends at hour 47
     flagged = np.isin(np.arange(168), [5, 6, 96 + 2, 96 + 40, 144 + 22])
@@ -116,7 +108,9 @@ def test_thresholds_meet_their_goal_despite_ties():
 
 def test_a_budgets_threshold_is_where_a_descending_search_would_stop(random):
     stay, risk = np.repeat(np.arange(20), 100), random.random(2000).round(3)
-    too_low = next(cut for cut in np.unique(risk)[::-1] if len(episodes(stay, risk >= cut)[0]) > 40)
+    too_low = next(
+        cut for cut in np.unique(risk)[::-1] if len(score_alerts(stay, risk, risk >= cut)[0]) > 40
+    )
     assert thresholds.for_alerts(stay, risk, 40) == pytest.approx(too_low + 1e-6, abs=1e-9)
     with pytest.raises(InputError, match="smaller"):
         thresholds.for_alerts(stay, risk, 2000)

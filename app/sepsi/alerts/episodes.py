@@ -31,11 +31,11 @@ class Track:
     crossed: Sequence[bool]
     baseline: Sequence[float] | None
     threshold: float
-    is_probability: bool
-    monitored_since: int  # earlier hours are backfill, and raise nothing
-    synced_hour: int  # the hour of the last complete pull before this one
-    corrected: bool  # data behind these hours were changed or withdrawn
-    ended: bool  # the stay is over
+    is_probability: bool = False
+    monitored_since: int = 0  # earlier hours are backfill, and raise nothing
+    synced_hour: int = 0  # the hour of the last complete pull before this one
+    corrected: bool = False  # data behind these hours were changed or withdrawn
+    ended: bool = False  # the stay is over
 
     @property
     def last_hour(self) -> int:

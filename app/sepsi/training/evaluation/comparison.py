@@ -36,9 +36,11 @@ class Comparison:
         results = Scorer([], replace(site, thresholds=of_rules)).score(data.hours).results
         rules, rises = {}, {}
         for name, result in results.items():
-            alerts = result.definition.threshold is not None
-            if alerts and covers(RULES[name].population, data.hours).any():
-                rules[name] = Score(np.nan_to_num(result.value), result.crossed)
+            cut_off = result.definition.threshold
+            if cut_off is not None and covers(RULES[name].population, data.hours).any():
+                rules[name] = Score(
+                    np.nan_to_num(result.value), result.crossed, result.baseline, cut_off
+                )
                 if result.baseline is not None:
                     rises[name] = np.nan_to_num(result.value - result.baseline)
         return cls(data, trained, threshold, model, rules, rises, _clock(data, model))

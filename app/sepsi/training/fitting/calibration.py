@@ -98,10 +98,11 @@ def _within_budget(
     risk = in_chunks(model.predict, whole.hours, progress)
     allowed = budget * whole.scored.sum() / HOURS_IN_100_DAYS
     threshold = thresholds.for_alerts(whole.hours.stay, served(whole, risk, 1).value, allowed)
-    flagged = served(whole, risk, threshold).flagged
+    score = served(whole, risk, threshold)
+    flagged = score.flagged[whole.scored].mean()
     basis = (
         f"at most {budget:g} alerts per 100 patient-days; on the calibration data it gives "
-        f"{alert_rate(whole, flagged):.1f} and flags {flagged[whole.scored].mean():.1%} of hours"
+        f"{alert_rate(whole, score):.1f} and flags {flagged:.1%} of hours"
     )
     warning = (
         f"Not reliable: the budget comes to {int(allowed)} alerts in the calibration data. "

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepsi.alerts.episodes import QUIET_HOURS
+from sepsi.alerts.replay import score_alerts
 from sepsi.clinical.arrays import Bools, Floats, Ints
 from sepsi.risk.scorer import DECIMALS
 from sepsi.training.cohorts.dataset import Dataset
@@ -20,6 +20,8 @@ class Score(NamedTuple):
 
     value: Floats
     flagged: Bools
+    baseline: Floats | None = None  # for a score that alerts on a rise
+    rise: float = 0
 
 
 def served(data: Dataset, risk: Floats, threshold: float) -> Score:
@@ -28,17 +30,9 @@ def served(data: Dataset, risk: Floats, threshold: float) -> Score:
     return Score(value, value.round(DECIMALS) >= threshold)
 
 
-def episodes(stay: Ints, flagged: Bools) -> tuple[Ints, Ints]:
-    """The first and last flagged row of each alert. The rows are consecutive hours of stays."""
-    rows = np.flatnonzero(flagged)
-    opens = np.ones(len(rows), bool)
-    opens[1:] = (np.diff(rows) > QUIET_HOURS) | (np.diff(stay[rows]) != 0)
-    return rows[opens], rows[np.roll(opens, -1)]
-
-
-def alert_rate(data: Dataset, flagged: Bools) -> float:
+def alert_rate(data: Dataset, score: Score) -> float:
     """Alerts per 100 patient-days on which a score was given."""
-    first, _ = episodes(data.hours.stay, flagged)
+    first, _ = score_alerts(data.hours.stay, *score)
     return ratio(HOURS_IN_100_DAYS * len(first), int(data.scored.sum()))
 
 
@@ -53,7 +47,7 @@ class Hourly:
 
         gain, most = gain_from_alerting(data.to_onset)
         near = data.to_onset <= WARNING_HOURS
-        first, last = episodes(stay, flagged)
+        first, last = score_alerts(stay, *score)
         alerts = per_stay(flagged, first)
         self._stay, self._ranking = stay, Ranking(label, score.value)
         self._fractions: dict[str, tuple[Floats | Bools, Floats | Bools]] = {

@@ -1,0 +1,52 @@
+import numpy as np
+
+from sepsi.alerts.episodes import QUIET_HOURS
+from sepsi.alerts.replay import score_alerts
+from sepsi.risk.model import shipped_models
+from sepsi.risk.scorer import Scorer
+from sepsi.runtime.clock import to_iso
+from sepsi.site import Site
+from tests.support.charts import hours_of, read
+from tests.support.deployment import HOUR, SEPTIC, WELL
+from tests.support.parity import KINDS
+
+
+def test_an_alert_survives_a_short_dip_but_not_the_quiet_hours_or_a_new_stay():
+    flagged = np.array([1, *[0] * (QUIET_HOURS - 1), 1, *[0] * QUIET_HOURS, 1, 1]) > 0
+    stay = np.append(np.zeros(len(flagged) - 1, int), 1)
+    first, last = score_alerts(stay, flagged * 1.0, flagged)
+    assert first.tolist() == [0, 2 * QUIET_HOURS + 1, 2 * QUIET_HOURS + 2]
+    assert last.tolist() == [QUIET_HOURS, 2 * QUIET_HOURS + 1, 2 * QUIET_HOURS + 2]
+
+
+def test_a_score_that_stays_up_and_rises_again_is_one_alert():
+    value = np.repeat([0.0, 2, 4], 12)
+    baseline = np.append(np.zeros(3), value[:-3])
+    first, last = score_alerts(np.zeros(36, int), value, value - baseline >= 2, baseline, 2)
+    assert (first.tolist(), last.tolist()) == ([12], [35])
+
+
+def test_the_service_and_the_replay_raise_the_same_alerts(sepsi):
+    random, names = np.random.default_rng(3), "abcdef"
+    for name in names:
+        sepsi.admit(name)
+    for hour in range(48):
+        for name in names:
+            if hour in (0, 47) or random.random() < 0.3:
+                sepsi.chart(name, hour + 0.5, SEPTIC if random.random() < 0.3 else WELL)
+            if random.random() < 0.1:
+                sepsi.observe(name, hour + 0.5, "777-3", int(random.integers(10, 200)), "10*9/L")
+        sepsi.cycle(hour + 1)
+    hours = hours_of(read(*(each for kind in KINDS for each in sepsi.store.all(kind))))
+
+    replayed = [
+        (hours.timeline.stays[hours.stay[row]].id, name, to_iso(int(hours.hour[row]) * HOUR))
+        for name, each in Scorer(shipped_models(), Site()).score(hours).results.items()
+        for row in score_alerts(
+            hours.stay, each.value, each.crossed, each.baseline, each.definition.threshold
+        )[0]
+    ]
+
+    raised = [event["alert"] for event in sepsi.events() if event["change"] == "raised"]
+    assert sorted((a["encounter"], a["score"], a["time"]) for a in raised) == sorted(replayed)
+    assert {"sofa", "qsofa"} <= {name for _, name, _ in replayed}
