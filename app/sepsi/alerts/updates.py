@@ -8,10 +8,10 @@ import numpy as np
 
 from sepsi.alerts.episodes import QUIET_HOURS, Change, Episode, Track, follow
 from sepsi.risk.explanations import explain
+from sepsi.risk.scored_hours import ScoredHours
 from sepsi.risk.scorer import Definition, Scorer, Scores
 from sepsi.store import alerts
 from sepsi.store.database import Connection
-from sepsi.store.packed_scores import Layout
 from sepsi.store.roster import MonitoredStay
 from sepsi.views.alerts import AlertState
 
@@ -26,9 +26,7 @@ _STATE_AFTER: dict[Change, AlertState | None] = {
 def update_alerts(
     connection: Connection,
     scorer: Scorer,
-    layout: Layout,
     scores: Scores,
-    rows: list[bytes],
     monitored_stays: Sequence[MonitoredStay],
     ended: Sequence[str | None],
     now: int,
@@ -83,8 +81,11 @@ def update_alerts(
     ]
     contributors = explain(scorer, hours, [(each.name, row) for _, each, _, row in raised])
     new = []
-    for (episode, definition, index, row), reasons in zip(raised, contributors, strict=True):
-        view = layout.view(rows[row], episode.first_hour, 0, inputs=True)
+    first = ScoredHours.of(scores, [row for *_, row in raised]) if raised else ()
+    for (episode, definition, index, _), hour, reasons in zip(
+        raised, first, contributors, strict=True
+    ):
+        view = hour.view(inputs=True)
         score = view["scores"][definition.name]
         if reasons:
             score["contributors"] = reasons

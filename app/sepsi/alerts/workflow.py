@@ -8,7 +8,7 @@ from sepsi.site import Site
 from sepsi.store import alerts, answers, audit, metrics
 from sepsi.store.alerts import Event
 from sepsi.store.database import Connection
-from sepsi.store.scores import load_layout
+from sepsi.store.scores import latest_hour
 from sepsi.views.alerts import Action, AlertState
 
 LONGEST_SNOOZE_MINUTES = 24 * 60
@@ -99,8 +99,7 @@ def run_timers(connection: Connection, site: Site, now: float) -> None:
 
 def _present_value(connection: Connection, alert: answers.AlertStatus) -> float | None:
     """Worsening is measured from what the person saw when they answered."""
-    if alert.layout is None or alert.data is None:
-        return None
-    scores = load_layout(connection, alert.layout).view(alert.data, 0, 0, inputs=False)["scores"]
+    latest = latest_hour(connection, alert.stay)
+    scores = latest.view()["scores"] if latest else {}
     value = scores[alert.score]["value"] if alert.score in scores else None
     return None if value is None else max(value, alert.threshold)

@@ -30,7 +30,7 @@ from sepsi.store.database import Connection, Unreachable
 from sepsi.store.metrics import Sample
 from sepsi.store.retention import purge, purge_removed_sources
 from sepsi.store.roster import forget_cursors, load_cursors
-from sepsi.store.scores import present_rows
+from sepsi.store.scores import present_hours
 from sepsi.store.sources import SourceState
 
 log = structlog.get_logger(__name__)
@@ -176,9 +176,9 @@ class Cycle:
         if census.without_history:
             forget_cursors(connection, source, census.without_history)
         if full:
-            rows = present_rows(connection, source, scoring.layout_id)
+            present = present_hours(connection, source, scoring.legend_key)
             with connection.transaction():
-                gauges = population_gauges(source, scorer, scoring.layout, rows)
+                gauges = population_gauges(source, scorer, present)
                 metrics.replace_gauges(connection, source, gauges)
 
         problems = fetcher.problems

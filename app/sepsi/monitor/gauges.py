@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from sepsi.clinical.signals import VITAL_SIGNS
 from sepsi.risk.model import InputRange
+from sepsi.risk.scored_hours import ScoredHours
 from sepsi.risk.scorer import Scorer
 from sepsi.store.metrics import Sample
-from sepsi.store.packed_scores import Layout
 
 _PROBABILITIES = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 0.8, 0.95, 0.99)
 _POINTS = (0, 1, 2, 3, 4, 6, 8, 12)
@@ -18,13 +18,11 @@ _VITAL_SIGN_WITHIN_HOURS = 6  # so that losing one is noticed within a shift
 _FEWEST_FOR_DRIFT = 30  # with fewer stays the index is noise
 
 
-def population_gauges(
-    source: str, scorer: Scorer, layout: Layout, rows: list[bytes]
-) -> dict[Sample, float]:
-    """`rows` is the latest hour of each active stay."""
-    if not rows:
+def population_gauges(source: str, scorer: Scorer, present: ScoredHours) -> dict[Sample, float]:
+    """`present` is the latest hour of each active stay."""
+    if not present:
         return {}
-    scores, inputs, ages = layout.columns(rows)
+    scores, inputs, ages = present.scores, present.inputs, present.ages
     gauges: dict[Sample, float] = {}
 
     def put(name: str, value: Any, **labels: str) -> None:

@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from sepsi.clinical.arrays import Bools, Ints, look_up, run_starts
+from sepsi.clinical.arrays import Ints, look_up
 from sepsi.clinical.hours import LOOK_BACK
+from sepsi.clinical.key_set import KeySet
 from sepsi.clinical.record.measurements import HOUR, Flag, Measurements
 from sepsi.sources.batch import MAYBE_SEEN, REVISED, Versions
 from sepsi.store.database import Connection
-from sepsi.store.measurements import EVERY_DAY, day_of, load_days, row_keys, save_days
+from sepsi.store.measurements import ALL_TIME, load_measurements, update_measurements
 
 _NEVER = 2**62
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -34,33 +35,31 @@ class Pulled:
     unsure: Ints | None = None  # records that must not replace what is stored of them
 
     @cached_property
-    def records(self) -> "_KeySet":
-        return _KeySet(self.versions.record)
+    def records(self) -> KeySet:
+        return KeySet(self.versions.record)
 
 
-def days_to_load(pulled: Pulled, patients: list[int], now: float) -> dict[int, int]:
-    """For each patient, the first day in which an earlier version of something pulled may lie."""
+def times_to_load(pulled: Pulled, patients: list[int], now: float) -> dict[int, int]:
+    """For each patient, the first time at which an earlier version of something pulled may lie."""
     incoming, versions = pulled.measurements, pulled.versions
-    recent = day_of(int(now) - LOOK_BACK * HOUR)
+    recent = int(now) - LOOK_BACK * HOUR
     index = {key: at for at, key in enumerate(patients)}
     first = np.full(len(patients) + 1, _NEVER)  # the last entry collects other people's
     if (versions.state >= REVISED).any():
         first[:] = recent  # a revised record may have been moved from anyone
-    np.minimum.at(first, look_up(index, incoming.patient, -1), day_of(incoming.end))
+    np.minimum.at(first, look_up(index, incoming.patient, -1), incoming.end)
     owner = look_up(index, versions.patient, -1)
     np.minimum.at(first, owner[versions.state == MAYBE_SEEN], recent)
-    first[owner[versions.state >= REVISED]] = EVERY_DAY
+    first[owner[versions.state >= REVISED]] = ALL_TIME
     for key, since in pulled.complete_since.items():
-        first[index[key]] = min(first[index[key]], day_of(since))
-    return {key: day for key, day in zip(patients, first.tolist(), strict=False) if day != _NEVER}
+        first[index[key]] = min(first[index[key]], since)
+    return {key: at for key, at in zip(patients, first.tolist(), strict=False) if at != _NEVER}
 
 
 def ingest(connection: Connection, source: str, pulled: Pulled, since: Mapping[int, int]) -> Change:
-    """Apply a pull to the patients in `since`, from `days_to_load`. It can be repeated."""
-    stored = load_days(connection, source, since)
-    incoming = pulled.measurements[
-        _KeySet(np.array(list(since))).holds(pulled.measurements.patient)
-    ]
+    """Apply a pull to the patients in `since`, from `times_to_load`. It can be repeated."""
+    stored = load_measurements(connection, source, since)
+    incoming = pulled.measurements[KeySet(np.array(list(since))).holds(pulled.measurements.patient)]
     replaced = pulled.records.holds(stored.record)
     if pulled.unsure is not None:
         spared = np.isin(stored.record, pulled.unsure)
@@ -79,37 +78,15 @@ def ingest(connection: Connection, source: str, pulled: Pulled, since: Mapping[i
     outgoing = replaced | (unlisted & was_doubted)
     old = stored[outgoing]
     old_prints, new_prints = _fingerprints(old), _fingerprints(incoming)
-    added = incoming[~_KeySet(old_prints).holds(new_prints)]
-    removed = old[~_KeySet(new_prints).holds(old_prints)]
+    added = incoming[~KeySet(old_prints).holds(new_prints)]
+    removed = old[~KeySet(new_prints).holds(old_prints)]
 
     reflagged = stored[unlisted | (replaced & was_doubted)]
     touched = Measurements.join([added, removed, reflagged])
     if len(touched):
-        dirty = _KeySet(row_keys(touched))
-        flags = stored.flags | unlisted * np.uint8(Flag.UNCONFIRMED)
-        staying = replace(stored, flags=flags)[~outgoing & dirty.holds(row_keys(stored))]
-        content = Measurements.join([staying, incoming[dirty.holds(row_keys(incoming))]])
-        save_days(connection, source, touched, content)
+        marked = replace(stored, flags=stored.flags | unlisted * np.uint8(Flag.UNCONFIRMED))
+        update_measurements(connection, source, marked, ~outgoing, incoming, touched)
     return Change(added, removed, set(stored.patient[unlisted & ~was_doubted].tolist()))
-
-
-class _KeySet:
-    """`np.isin` for random keys of which few match: a sieve spares most of the searching."""
-
-    def __init__(self, keys: Ints) -> None:
-        self._keys = np.sort(keys)
-        self._mask = (1 << (32 * len(keys)).bit_length()) - 1
-        self._sieve = np.zeros(self._mask + 1, dtype=bool)
-        self._sieve[keys & self._mask] = True
-
-    def holds(self, keys: Ints) -> Bools:
-        runs = run_starts(keys)
-        distinct = keys[runs]
-        found: Bools = self._sieve[distinct & self._mask]
-        candidates = distinct[found]
-        at = np.minimum(np.searchsorted(self._keys, candidates), len(self._keys) - 1)
-        found[found] = self._keys[at] == candidates
-        return np.repeat(found, np.diff(runs, append=len(keys)))
 
 
 def _fingerprints(measurements: Measurements) -> Ints:

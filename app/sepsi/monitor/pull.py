@@ -13,7 +13,7 @@ from sepsi.clinical.hours import LONGEST_STAY
 from sepsi.clinical.record.measurements import DAY, HOUR, Measurements, hour_of, key_of
 from sepsi.clinical.signals import INFUSIONS, SIGNALS
 from sepsi.clinical.stays.stay import BEFORE_ADMISSION, assign
-from sepsi.monitor.merge import Change, Pulled, days_to_load, ingest
+from sepsi.monitor.merge import Change, Pulled, ingest, times_to_load
 from sepsi.monitor.roster import Roster
 from sepsi.runtime.clock import to_iso
 from sepsi.site import Site
@@ -212,7 +212,7 @@ class Pull:
             [SIGNALS[name].id for name in unread],
             _perhaps_misread(readings) if self._lacks_references else None,
         )
-        since = days_to_load(pulled, list(map(key_of, patients)), self.now)
+        since = times_to_load(pulled, list(map(key_of, patients)), self.now)
         for some in batches(since.items(), _PATIENTS_PER_MERGE):
             with self.connection.transaction():
                 self._note(ingest(self.connection, self.roster.source, pulled, dict(some)))

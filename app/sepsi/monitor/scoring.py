@@ -15,13 +15,13 @@ from sepsi.clinical.signals import VITAL_SIGNS
 from sepsi.clinical.status import STATUSES
 from sepsi.monitor.roster import Roster
 from sepsi.monitor.windows import Plan, Windows, in_batches, plan_for
+from sepsi.risk.scored_hours import Legend, ScoredHours
 from sepsi.risk.scorer import Scorer, Scores
 from sepsi.runtime.parallel import THREADS, started
 from sepsi.store.database import Connection, Unreachable
 from sepsi.store.measurements import save_carried
-from sepsi.store.packed_scores import Layout, pack
 from sepsi.store.roster import mark_failed
-from sepsi.store.scores import Progress, save_layout, save_progress, save_scores
+from sepsi.store.scores import Progress, save_legend, save_progress, save_scores
 from sepsi.views.scores import StayState
 
 log = structlog.get_logger(__name__)
@@ -30,7 +30,7 @@ log = structlog.get_logger(__name__)
 @dataclass(frozen=True)
 class _Scored:
     scores: Scores
-    rows: list[bytes]
+    table: ScoredHours
     progress: list[Progress]
 
 
@@ -45,8 +45,8 @@ class Scoring:
     alerts_raised: int = 0
 
     def __post_init__(self) -> None:
-        self.layout = Layout.of(self.scorer)
-        self.layout_id = save_layout(self.connection, self.layout)
+        self._lead = Legend.of(self.scorer.definitions.values()).leads.get("adults")
+        self.legend_key = save_legend(self.connection, self.scorer)
         self._load = partial(
             Windows.load, self.connection, self.roster.source, siblings=self.roster.by_patient()
         )
@@ -61,7 +61,7 @@ class Scoring:
                 monitored.stay.patient in synced
                 or (monitored.rescore_from and monitored.scored_hour)
             )
-            and (plan := plan_for(monitored, self.now, self.layout_id))
+            and (plan := plan_for(monitored, self.now, self.legend_key))
         ]
         # Other threads compute while this one, which needs a core too, reads and writes.
         loaded = map(self._load, in_batches(plans))
@@ -87,10 +87,11 @@ class Scoring:
         timeline, dormant = windows.timeline(self.now)
         since = np.minimum([plan.score_from for plan in windows.plans], timeline.last_hour)
         scores = self.scorer.score(Hours.since(timeline, since))
-        return _Scored(scores, pack(scores), self._progress(windows.plans, scores, dormant))
+        progress = self._progress(windows.plans, scores, dormant)
+        return _Scored(scores, ScoredHours.of(scores), progress)
 
     def _store(self, plans: list[Plan], scored: _Scored) -> None:
-        db, scores, rows, progress = self.connection, scored.scores, scored.rows, scored.progress
+        db, scores, progress = self.connection, scored.scores, scored.progress
         monitored_stays = [plan.monitored for plan in plans]
         stays = np.array([monitored.pk for monitored in monitored_stays])[scores.hours.stay]
         ended = [each.state if each.state != "active" else None for each in progress]
@@ -101,26 +102,24 @@ class Scoring:
             if each.window_day not in (None, plan.window_day)
         }
         with db.transaction():
-            save_scores(db, self.layout_id, stays.tolist(), scores.hours.hour.tolist(), rows)
+            save_scores(db, self.legend_key, stays.tolist(), scored.table)
             if rolled:
                 day = np.array([each.window_day or 0 for each in progress])
                 save_carried(db, rolled, day, *scores.hours.timeline.carried(day * 24))
-            save_progress(db, self.layout_id, progress)
-            raised = update_alerts(
-                db, self.scorer, self.layout, scores, rows, monitored_stays, ended, self.now
-            )
+            save_progress(db, self.legend_key, progress)
+            raised = update_alerts(db, self.scorer, scores, monitored_stays, ended, self.now)
         self.alerts_raised += raised
-        self.hours_scored += len(rows)
+        self.hours_scored += len(scored.table)
         for monitored, each in zip(monitored_stays, progress, strict=True):
             monitored.state, monitored.scored_hour = each.state, each.scored_hour
-            monitored.window_day, monitored.layout = each.window_day, self.layout_id
+            monitored.window_day, monitored.layout = each.window_day, self.legend_key
             monitored.rescore_from, monitored.corrected = None, False
 
     def _progress(self, plans: list[Plan], scores: Scores, dormant: list[bool]) -> list[Progress]:
         hours = scores.hours
         latest = np.flatnonzero(np.diff(hours.stay, append=-1))
         age = np.fmin.reduce([hours.age(name)[latest] for name in VITAL_SIGNS])
-        lead = scores.results[self.layout.lead].value[latest] if self.layout.lead else age * np.nan
+        lead = scores.results[self._lead].value[latest] if self._lead else age * np.nan
         return [
             Progress(
                 plan.monitored.pk,

@@ -1,17 +1,17 @@
 """Which hours of a stay are due, and the timeline of its rolling window."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sepsi.clinical.arrays import run_starts
 from sepsi.clinical.hours import LONGEST_STAY, LOOK_BACK
-from sepsi.clinical.record.measurements import DAY, Flag, hour_of, key_of
+from sepsi.clinical.record.measurements import DAY, Flag, Measurements, hour_of, key_of
 from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay, assign
 from sepsi.clinical.timeline import Timeline
-from sepsi.store import measurements as stored
 from sepsi.store.database import Connection
+from sepsi.store.measurements import load_windows
 from sepsi.store.roster import MonitoredStay
 
 DORMANT_AFTER = 7 * 24  # hours without any data, after which an open stay gets no more rows
@@ -74,7 +74,7 @@ class Windows:
 
     plans: list[Plan]
     others: list[Stay]  # the same patients' other stays, to which a measurement may belong
-    rows: stored.Rows
+    measurements: Callable[[], Measurements]
 
     @classmethod
     def load(
@@ -90,19 +90,18 @@ class Windows:
         carried = []
         for plan in plans:
             stay = plan.monitored.stay
-            day = plan.window_day or stored.day_of(stay.start - BEFORE_ADMISSION)
+            start = plan.window_day * DAY + 1 if plan.window_day else stay.start - BEFORE_ADMISSION
             keys = list(map(key_of, stay.patients))
             for key in keys:
-                since[key] = min(day, since.get(key, day))
+                since[key] = min(start, since.get(key, start))
             if plan.window_day is not None:
                 carried.append((plan.monitored.pk, keys[0], key_of(stay.id)))
             others |= {w.pk: w.stay for w in siblings[stay.patient] if w.pk not in own}
-        rows = stored.load_windows(connection, source, since, carried)
-        return cls(plans, list(others.values()), rows)
+        return cls(plans, list(others.values()), load_windows(connection, source, since, carried))
 
     def timeline(self, now: int) -> tuple[Timeline, list[bool]]:
         """And which stays have been without data for too long."""
-        plans, values = self.plans, stored.unpack(self.rows)
+        plans, values = self.plans, self.measurements()
         stays = [plan.monitored.stay for plan in plans]
         owner = assign([*stays, *self.others], values)
         if self.others:

@@ -11,7 +11,7 @@ _UNANSWERED = """closed_at IS NULL AND priority = 'high' AND state = 'open' AND 
 
 
 class AlertStatus(NamedTuple):
-    """An alert as an action finds it, with its stay's latest scores."""
+    """An alert as an action finds it."""
 
     source: str
     patient: str
@@ -21,16 +21,13 @@ class AlertStatus(NamedTuple):
     threshold: float
     raised_at: int
     answered_at: int | None
-    layout: int | None
-    data: bytes | None
+    stay: int
 
 
 def alert_status(connection: Connection, alert: int) -> AlertStatus | None:
     row = connection.execute(
-        """SELECT source, patient, score, priority, a.state, threshold, raised_at, answered_at,
-                  r.layout, r.data
-           FROM alerts AS a JOIN stays AS s ON s.pk = a.stay
-           LEFT JOIN scores AS r ON r.stay = s.pk AND r.hour = s.scored_hour WHERE a.id = %s""",
+        """SELECT source, patient, score, priority, a.state, threshold, raised_at, answered_at, stay
+           FROM alerts AS a JOIN stays AS s ON s.pk = a.stay WHERE a.id = %s""",
         [alert],
     ).fetchone()
     return AlertStatus._make(row) if row else None

@@ -2,21 +2,14 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from math import inf, isnan
+from typing import Any, Literal, NamedTuple, get_args
 
+from sepsi.risk.scored_hours import ScoredHour
 from sepsi.store.database import Connection
-from sepsi.store.scores import SCORED, Scored
+from sepsi.store.scores import STAY_HOUR, StayHour, scored_hours, stay_hours
 
 Group = Literal["unanswered", "answered", "unscored", "children", "ranked", "dormant"]
-
-
-class Placing(NamedTuple):
-    """A child comes with its latest scores, since it has no risk to be sorted by."""
-
-    pk: int
-    group: Group
-    layout: int | None
-    data: bytes | None
 
 
 class Change(NamedTuple):
@@ -26,9 +19,9 @@ class Change(NamedTuple):
     detail: dict[str, Any]
 
 
-def placings(
+def grouped_stays(
     connection: Connection, ward: str | None, stale_before: float, overdue_before: float
-) -> list[Placing]:
+) -> dict[Group, list[int]]:
     """Every open stay, the most urgent of each group first."""
     rows = connection.execute(
         """WITH called AS (
@@ -45,10 +38,10 @@ def placings(
                         OR coalesce(s.synced_at, 0) < %(overdue)s THEN 'unscored'
                    WHEN child.data IS NOT NULL THEN 'children'
                    WHEN s.risk IS NULL THEN 'unscored'
-                   ELSE 'ranked' END, child.layout, child.data
+                   ELSE 'ranked' END, child.hour, child.layout, child.data
            FROM stays AS s LEFT JOIN called ON called.stay = s.pk
            LEFT JOIN LATERAL (
-               SELECT layout, data FROM scores
+               SELECT hour, layout, data FROM scores
                WHERE s.risk IS NULL AND stay = s.pk AND hour = s.scored_hour
                AND get_byte(data, length(data) - 1) = 1 LIMIT 1  -- a row's last byte: see Layout
            ) AS child ON true
@@ -56,8 +49,22 @@ def placings(
            ORDER BY escalated IS TRUE DESC, s.risk DESC NULLS FIRST, s.pk""",
         {"ward": ward, "stale": int(stale_before), "overdue": int(overdue_before)},
         binary=True,
-    )
-    return list(map(Placing._make, rows.fetchall()))
+    ).fetchall()
+    groups: dict[Group, list[int]] = {name: [] for name in get_args(Group)}
+    for row in rows:
+        groups[row[1]].append(row[0])
+    # A child has no risk to be sorted by.
+    children = [row for row in rows if row[1] == "children"]
+    points = map(_lead_points, scored_hours(connection, children))
+    by_stay = dict(zip(groups["children"], points, strict=True))
+    groups["children"].sort(key=lambda pk: -by_stay[pk])
+    return groups
+
+
+def _lead_points(scored: ScoredHour | None) -> float:
+    """What could not be scored comes first."""
+    points = scored.value(scored.lead) if scored and scored.lead else inf
+    return inf if isnan(points) else points
 
 
 def wards(connection: Connection) -> list[str]:
@@ -73,10 +80,10 @@ def stays_named(connection: Connection, encounter: str, source: str | None) -> l
 
 def recent_hours(
     connection: Connection, stays: Sequence[int], hours: int
-) -> dict[int, list[Scored]]:
+) -> dict[int, list[StayHour]]:
     """Each stay's last scored hours, oldest first; one row without scores if it has none."""
     rows = connection.execute(
-        f"""SELECT {SCORED} FROM stays AS s LEFT JOIN LATERAL (
+        f"""SELECT {STAY_HOUR} FROM stays AS s LEFT JOIN LATERAL (
                 SELECT hour, layout, data FROM scores WHERE stay = s.pk
                 AND hour BETWEEN s.scored_hour - %s AND s.scored_hour ORDER BY hour
             ) AS r ON true
@@ -84,8 +91,8 @@ def recent_hours(
         [hours, list(stays)],
         binary=True,
     )
-    found: dict[int, list[Scored]] = {}
-    for row in map(Scored._make, rows.fetchall()):
+    found: dict[int, list[StayHour]] = {}
+    for row in stay_hours(connection, rows.fetchall()):
         found.setdefault(row.pk, []).append(row)
     return found
 

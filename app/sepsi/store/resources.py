@@ -1,23 +1,28 @@
-"""Stored scores and alerts as FHIR resources, and which scores a server already has."""
+"""What Flags and RiskAssessments are made from, and which scores a server already has."""
 
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from sepsi.clinical.record.measurements import DAY, HOUR
-from sepsi.sources.fhir import outgoing
-from sepsi.sources.fhir.outgoing import Resource
-from sepsi.store import alerts
+from sepsi.clinical.record.measurements import DAY
+from sepsi.risk.scored_hours import ScoredHour
 from sepsi.store.database import Connection
-from sepsi.store.scores import load_layout
+from sepsi.store.scores import STAY_HOUR, StayHour, load_legend, stay_hours
 
 _LATEST = "stays AS s JOIN scores AS r ON r.stay = s.pk AND r.hour = s.scored_hour"
 _DIGEST = "sha256(r.data || convert_to(concat_ws(' ', r.hour, s.patient, s.state), 'UTF8'))"
 
 
-class Found(NamedTuple):
-    source: str
-    patient: str
-    resource: Resource
+class FlaggedAlert(NamedTuple):
+    id: int
+    uid: str
+    labels: dict[str, str]  # of its stay's scores
+    ended_at: int | None
+
+
+class AssessedStay(NamedTuple):
+    uid: str
+    stay: StayHour
+    latest: ScoredHour
 
 
 def matching_stays(
@@ -38,51 +43,32 @@ def matching_stays(
     ).fetchall()
 
 
-def _labels(connection: Connection, layout: int) -> dict[str, str]:
-    return {each.name: each.label for each, _ in load_layout(connection, layout).scores}
-
-
-def label_of(connection: Connection, score: str, layout: int | None) -> str:
-    return _labels(connection, layout).get(score, score) if layout else score
-
-
-def flags(connection: Connection, by: Literal["stay", "id", "uid"], keys: object) -> list[Found]:
-    """Of the `high` alerts with any of the keys, as they now stand, newest first."""
+def flagged_alerts(
+    connection: Connection, by: Literal["stay", "id", "uid"], keys: object
+) -> list[FlaggedAlert]:
+    """The `high` alerts with any of the keys, newest first."""
     rows = connection.execute(
         f"""SELECT a.id, a.uid::text, s.layout, coalesce(a.closed_at, a.answered_at)
             FROM alerts AS a JOIN stays AS s ON s.pk = a.stay
             WHERE a.{by} = ANY(%s) AND a.priority = 'high' ORDER BY a.id DESC""",
         [keys],
     )
-    found = []
-    for id, uid, layout, ended_at in rows.fetchall():
-        if alert := alerts.find_alert(connection, id):
-            label = label_of(connection, alert["score"], layout)
-            flag = outgoing.flag(uid, alert, label, alerts.evidence_of(alert), ended_at)
-            found.append(Found(alert["source"], alert["patient"], flag))
-    return found
+    return [
+        FlaggedAlert(id, uid, load_legend(connection, legend).labels if legend else {}, ended_at)
+        for id, uid, legend, ended_at in rows.fetchall()
+    ]
 
 
-def risks(
-    connection: Connection, by: Literal["pk", "uid"], keys: object, stale_before: float = -1e18
-) -> list[Found]:
-    """The latest assessment of each stay with any of the keys, newest first."""
+def assessed_stays(
+    connection: Connection, by: Literal["pk", "uid"], keys: object
+) -> list[AssessedStay]:
+    """The scored stays with any of the keys, newest first."""
     rows = connection.execute(
-        f"""SELECT s.uid::text, s.source, s.patient, s.id, s.state, s.synced_at,
-                   s.state = 'active' AND s.last_vital <= %s, r.hour, r.layout, r.data
-            FROM {_LATEST} WHERE s.{by} = ANY(%s) ORDER BY s.pk DESC""",
-        [int(stale_before), keys],
-    )
-    found = []
-    for uid, source, patient, encounter, state, synced_at, stale, hour, id, data in rows.fetchall():
-        status = {"cancelled": "entered-in-error", "discharged": "final"}.get(state, "preliminary")
-        # The end of the hour in progress is still to come.
-        time = min(max(synced_at or 0, (hour - 1) * HOUR), hour * HOUR)
-        view = load_layout(connection, id).view(data, hour, 0, inputs=False, stale=bool(stale))
-        labels = _labels(connection, id)
-        risk = outgoing.risk_assessment(uid, patient, encounter, status, time, view, labels)
-        found.append(Found(source, patient, risk))
-    return found
+        f"SELECT s.uid::text, {STAY_HOUR} FROM {_LATEST} WHERE s.{by} = ANY(%s) ORDER BY s.pk DESC",
+        [keys],
+    ).fetchall()
+    stays = zip(rows, stay_hours(connection, rows), strict=True)
+    return [AssessedStay(row[0], stay, stay.scored) for row, stay in stays if stay.scored]
 
 
 def unwritten_risks(

@@ -1,5 +1,6 @@
 """Hourly scores: written by the cycle, read by the API."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,18 +8,20 @@ from typing import Any, NamedTuple
 import msgspec
 
 from sepsi.clinical.record.measurements import key_of
+from sepsi.risk.scored_hours import Legend, ScoredHour, ScoredHours
+from sepsi.risk.scorer import Scorer
 from sepsi.store.database import Connection, one, upsert
-from sepsi.store.packed_scores import Layout
+from sepsi.store.packing.scores import pack, unpack
 from sepsi.views.scores import StayState
 
-_layouts: dict[int, Layout] = {}  # an id is a hash of the content, so this never goes stale
+_legends: dict[int, Legend] = {}  # an id is a hash of the content, so this never goes stale
 
-SCORED = """s.pk, s.source, s.id, s.patient, s.ward, s.bed, s.name, s.number, s.state, s.failed,
+STAY_HOUR = """s.pk, s.source, s.id, s.patient, s.ward, s.bed, s.name, s.number, s.state, s.failed,
              s.admission_hour, s.synced_hour, s.synced_at, s.last_vital, r.hour, r.layout, r.data"""
 
 
-class Scored(NamedTuple):
-    """One stored hour with its stay. The last three are None for a stay not yet scored."""
+class StayHour(NamedTuple):
+    """A stay with one of its stored hours."""
 
     pk: int
     source: str
@@ -34,9 +37,11 @@ class Scored(NamedTuple):
     synced_hour: int
     synced_at: int | None
     last_vital: int | None
-    hour: int | None
-    layout: int | None
-    data: bytes | None
+    scored: ScoredHour | None  # None for a stay that has no such hour
+
+    def is_stale(self, before: float) -> bool:
+        """Whether the stay is active and its last vital sign is that old."""
+        return self.state == "active" and self.last_vital is not None and self.last_vital <= before
 
 
 class Progress(NamedTuple):
@@ -65,37 +70,35 @@ class Selection:
     alerting: bool | None = None
 
 
-def save_layout(connection: Connection, layout: Layout) -> int:
-    body = msgspec.json.encode(layout).decode()
+def save_legend(connection: Connection, scorer: Scorer) -> int:
+    """Returns a key to store this scorer's hours under, which any change of a definition alters."""
+    body = msgspec.json.encode(Legend.of(scorer.definitions.values())).decode()
     query = "INSERT INTO layouts VALUES (%s, %s) ON CONFLICT DO NOTHING"
     connection.execute(query, [key_of(body), body])
     return key_of(body)
 
 
-def load_layout(connection: Connection, id: int) -> Layout:
-    if id not in _layouts:
-        body = one(connection, "SELECT body FROM layouts WHERE id = %s", [id])
-        _layouts[id] = msgspec.json.decode(body, type=Layout)
-    return _layouts[id]
+def load_legend(connection: Connection, key: int) -> Legend:
+    if key not in _legends:
+        body = one(connection, "SELECT body FROM layouts WHERE id = %s", [key])
+        _legends[key] = msgspec.json.decode(body, type=Legend)
+    return _legends[key]
 
 
 def save_scores(
-    connection: Connection,
-    layout: int,
-    stays: Sequence[int],
-    hours: Sequence[int],
-    rows: Sequence[bytes],
+    connection: Connection, legend: int, stays: Sequence[int], scored: ScoredHours
 ) -> None:
+    """`stays` has the `pk` of each hour's stay."""
     upsert(
         connection,
         "scores",
         {"stay": "int8", "hour": "int4"},
         {"layout": "int8", "data": "bytea"},
-        zip(stays, hours, [layout] * len(rows), rows, strict=True),
+        zip(stays, scored.hour.tolist(), [legend] * len(scored), pack(scored), strict=True),
     )
 
 
-def save_progress(connection: Connection, layout: int, stays: Sequence[Progress]) -> None:
+def save_progress(connection: Connection, legend: int, stays: Sequence[Progress]) -> None:
     """Also drops the hours that a changed start or end has put outside the stay."""
     connection.execute(
         """WITH new AS (
@@ -113,13 +116,13 @@ def save_progress(connection: Connection, layout: int, stays: Sequence[Progress]
                (new.state, new.admission_hour, new.scored_hour, new.status, new.risk,
                 new.last_vital, new.window_day, %s, NULL, false, false)
            FROM new WHERE stays.pk = new.pk""",
-        [*map(list, zip(*stays, strict=True)), layout],
+        [*map(list, zip(*stays, strict=True)), legend],
     )
 
 
 def latest_scores(
     connection: Connection, selection: Selection, stale_before: float, after: int, limit: int
-) -> list[Scored]:
+) -> list[StayHour]:
     """In the order in which the stays were first seen, which paging can rely on."""
     conditions = {
         "state": "s.state = %(state)s",
@@ -134,14 +137,14 @@ def latest_scores(
     }
     given = {name: value for name, value in vars(selection).items() if value is not None}
     rows = connection.execute(
-        f"""SELECT {SCORED} FROM stays AS s
+        f"""SELECT {STAY_HOUR} FROM stays AS s
             LEFT JOIN scores AS r ON r.stay = s.pk AND r.hour = s.scored_hour
             WHERE s.pk > %(after)s AND {" AND ".join(conditions[name] for name in given)}
             ORDER BY s.pk LIMIT %(limit)s""",
         given | {"after": after, "limit": limit, "stale": int(stale_before)},
         binary=True,
     )
-    return list(map(Scored._make, rows.fetchall()))
+    return stay_hours(connection, rows.fetchall())
 
 
 def history(
@@ -152,14 +155,14 @@ def history(
     hours: tuple[int, int],
     before: tuple[int, int],
     limit: int,
-) -> list[Scored]:
+) -> list[StayHour]:
     """The hours of an "encounter" or a "patient", newest first, before an (hour, stay) position.
 
     A stay with no such hour gives one row without scores. Every stay gives up to `limit` rows.
     """
     match = {"encounter": "s.id = %(name)s", "patient": "s.patients @> ARRAY[%(name)s]"}[by]
     rows = connection.execute(
-        f"""SELECT {SCORED} FROM stays AS s LEFT JOIN LATERAL (
+        f"""SELECT {STAY_HOUR} FROM stays AS s LEFT JOIN LATERAL (
                 SELECT hour, layout, data FROM scores WHERE stay = s.pk
                 AND hour BETWEEN %(first)s AND %(last)s AND (hour, stay) < (%(hour)s, %(stay)s)
                 ORDER BY hour DESC LIMIT %(limit)s
@@ -170,15 +173,47 @@ def history(
         | {"first": hours[0], "last": hours[1], "hour": before[0], "stay": before[1]},
         binary=True,
     )
-    return list(map(Scored._make, rows.fetchall()))
+    return stay_hours(connection, rows.fetchall())
 
 
-def present_rows(connection: Connection, source: str, layout: int) -> list[bytes]:
-    """The latest hour of every active stay that was scored in this layout."""
-    rows: list[tuple[Any, ...]] = connection.execute(
-        """SELECT data FROM stays JOIN scores ON stay = pk AND hour = scored_hour
+def latest_hour(connection: Connection, stay: int) -> ScoredHour | None:
+    rows = connection.execute(
+        """SELECT hour, scores.layout, data FROM stays
+           JOIN scores ON stay = pk AND hour = scored_hour WHERE pk = %s""",
+        [stay],
+    )
+    return next(iter(scored_hours(connection, rows.fetchall())), None)
+
+
+def present_hours(connection: Connection, source: str, legend: int) -> ScoredHours:
+    """The latest hour of every active stay that was scored under this legend."""
+    rows = connection.execute(
+        """SELECT hour, scores.layout, data FROM stays
+           JOIN scores ON stay = pk AND hour = scored_hour
            WHERE source = %s AND state = 'active' AND scores.layout = %s""",
-        [source, layout],
+        [source, legend],
         binary=True,
-    ).fetchall()
-    return [data for (data,) in rows]
+    )
+    return _table(connection, legend, rows.fetchall())
+
+
+def stay_hours(connection: Connection, rows: Sequence[Sequence[Any]]) -> list[StayHour]:
+    """From rows that end with the columns of `STAY_HOUR`."""
+    own = slice(-3 - len(StayHour._fields) + 1, -3)
+    scored = scored_hours(connection, rows)
+    return [StayHour._make((*row[own], each)) for row, each in zip(rows, scored, strict=True)]
+
+
+def scored_hours(connection: Connection, rows: Sequence[Sequence[Any]]) -> list[ScoredHour | None]:
+    """From rows that end with an hour, its legend's key and its bytes, or with NULLs."""
+    by_legend = defaultdict(list)
+    for row in rows:
+        by_legend[row[-2]].append(row)
+    by_legend.pop(None, None)
+    hours = {key: iter(_table(connection, key, some)) for key, some in by_legend.items()}
+    return [None if row[-2] is None else next(hours[row[-2]]) for row in rows]
+
+
+def _table(connection: Connection, legend: int, rows: Sequence[Sequence[Any]]) -> ScoredHours:
+    hours, data = [row[-3] for row in rows], [row[-1] for row in rows]
+    return unpack(load_legend(connection, legend), hours, data)

@@ -9,9 +9,9 @@ from sepsi.clinical.record.measurements import Measurements, key_of
 from sepsi.clinical.scores.phoenix import VASOACTIVES
 from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.stays.stay import Stay
+from sepsi.risk.scored_hours import ScoredHours
 from sepsi.risk.scorer import Scorer
 from sepsi.site import Site
-from sepsi.store.packed_scores import Layout, pack
 from tests.support.charts import (
     START,
     at,
@@ -265,6 +265,6 @@ def test_a_high_can_sofa_reads_the_same_from_a_stored_row():
     hours = chart(heart_rate=80, gcs=3, platelets=0, bilirubin=14, creatinine=levels, until=29)
     scorer = Scorer([], Site())
     scores = scorer.score(hours)
-    views = [Layout.of(scorer).view(row, 0, 0, inputs=False) for row in pack(scores)]
+    views = [hour.view() for hour in ScoredHours.of(scores)]
     served = [view["scores"]["can_sofa"]["value"] for view in views]
     assert served == [(1900 + hour) / 100 for hour in range(30)]

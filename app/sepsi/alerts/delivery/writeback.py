@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from sepsi.alerts.delivery.dispatcher import ONE_ATTEMPT, attempt, count
+from sepsi.alerts.delivery.resources import flags, risks
 from sepsi.runtime.clock import Clock
 from sepsi.site import Site
 from sepsi.sources.fhir.http.client import FhirClient
@@ -36,7 +37,7 @@ class FlagSender:
     def send(self, connection: Connection, delivery: Delivery) -> None:
         """As the alert now stands: after an outage, one that is over must not show as active."""
         if not delivery.followed:
-            for found in resources.flags(connection, "id", [delivery.alert]):
+            for found in flags(connection, "id", [delivery.alert]):
                 self.client.put(found.resource)
 
 
@@ -77,5 +78,5 @@ class RiskWriter:
         return len(stays) == _STAYS_PER_ROUND
 
     def _write(self, connection: Connection, stay: int) -> None:
-        for found in resources.risks(connection, "pk", [stay]):
+        for found in risks(connection, "pk", [stay]):
             self.client.put(found.resource)

@@ -9,13 +9,14 @@ from sepsi.api.board.browser import Visitor
 from sepsi.api.board.charts import Axis
 from sepsi.api.board.pages import page_router, render, see
 from sepsi.api.board.stay_summary import summary_of
+from sepsi.api.explanations import explain_stored
 from sepsi.api.responses import Id, Source
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.clinical.signals import VITAL_SIGNS
 from sepsi.errors import NotFoundError
 from sepsi.store import alerts, board
 from sepsi.store.roster import stay_with_siblings
-from sepsi.store.timelines import explain_stored, stored_samples
+from sepsi.store.timelines import stored_samples
 from sepsi.views.alerts import Action
 
 router = page_router()
@@ -50,15 +51,16 @@ def patient_page(
         rows = board.recent_hours(db, [pk], hours).get(pk)
         if not rows:
             raise NotFoundError("This stay is no longer stored.")
-        summary, row = summary_of(service, db, rows), rows[-1]
+        summary, row = summary_of(service, rows), rows[-1]
         request.app.state.page_audit.record(caller, "view_patient", [(row.source, row.patient)])
         stay = stay_with_siblings(db, pk)[0]
         end = hour_of(stay.end or int(service.settings.clock.now())) * HOUR
         start = min(max(end - hours * HOUR, stay.start - HOUR), end - _SHORTEST_AXIS)
         samples = stored_samples(db, row.source, pk, hour_of(start), hour_of(end))
         explained = {}
-        if row.hour is not None:
-            explained = explain_stored(db, service.registry.scorer(db), row.source, pk, row.hour)
+        if row.scored:
+            scorer = service.registry.scorer(db)
+            explained = explain_stored(db, scorer, row.source, pk, row.scored.hour)
         found = alerts.alerts_of(db, [pk], ended_too=True)
         changes = board.alert_changes(db, [alert["id"] for alert in found])
         feed = service.feed(db)

@@ -1,7 +1,6 @@
 """One stay as it now stands, for a row of the list or the head of its own page."""
 
 from dataclasses import dataclass
-from itertools import groupby
 
 import numpy as np
 
@@ -10,14 +9,13 @@ from sepsi.api.service import Service
 from sepsi.clinical.arrays import Floats
 from sepsi.clinical.record.measurements import HOUR
 from sepsi.risk.scorer import Definition
-from sepsi.store.database import Connection
-from sepsi.store.scores import Scored, load_layout
+from sepsi.store.scores import StayHour
 from sepsi.views.scores import Score, StayScores
 
 
 @dataclass(frozen=True)
 class StaySummary:
-    row: Scored
+    row: StayHour
     view: StayScores
     definitions: dict[str, Definition]
     times: Floats  # of the lead score's history
@@ -50,19 +48,13 @@ class StaySummary:
         return not self.view["overdue"] and self.view["status"] != "stale"
 
 
-def summary_of(service: Service, db: Connection, hours: list[Scored]) -> StaySummary:
+def summary_of(service: Service, hours: list[StayHour]) -> StaySummary:
     """`hours` are one stay's, oldest first."""
     latest = hours[-1]
-    view = stay_scores(service, db, [latest], True, service.stale_before())[0]
-    definitions: dict[str, Definition] = {}
-    times: list[int] = []
-    values = [np.empty(0)]
-    for id, group in groupby(hours, lambda row: row.layout):
-        if id is None:
-            continue
-        layout, rows = load_layout(db, id), list(group)
-        definitions = {definition.name: definition for definition, _ in layout.scores}
-        if view["lead"] in definitions:
-            times += [(row.hour or 0) * HOUR for row in rows]
-            values.append(layout.columns([row.data or b"" for row in rows])[0][view["lead"]])
-    return StaySummary(latest, view, definitions, np.array(times, float), np.concatenate(values))
+    view = stay_scores(service, [latest], True, service.stale_before())[0]
+    definitions = latest.scored.legend.definitions if latest.scored else {}
+    lead = view["lead"] or ""
+    series = [row.scored for row in hours if row.scored and lead in row.scored.legend.definitions]
+    times = np.array([each.hour * HOUR for each in series], float)
+    values = np.array([each.value(lead) for each in series], float)
+    return StaySummary(latest, view, definitions, times, values)

@@ -1,10 +1,8 @@
 """The list of patients."""
 
-from collections import defaultdict
 from dataclasses import dataclass
-from typing import Annotated, get_args
+from typing import Annotated
 
-import numpy as np
 from fastapi import Query, Request, Response
 
 from sepsi.api.board.browser import Visitor
@@ -17,9 +15,7 @@ from sepsi.clinical.status import STALE_AFTER_HOURS
 from sepsi.monitor.health import overdue_before
 from sepsi.risk.scorer import Definition
 from sepsi.store import alerts, board
-from sepsi.store.board import Group, Placing
-from sepsi.store.database import Connection
-from sepsi.store.scores import load_layout
+from sepsi.store.board import Group
 from sepsi.views.alerts import Alert
 
 router = page_router()
@@ -75,7 +71,7 @@ def ward_board(
     axis = Axis(end - TREND_HOURS * HOUR, end)
     with visitor.admit("reader") as caller:
         db, limits = caller.db, (service.stale_before(), overdue_before(service.settings))
-        groups = _grouped(db, board.placings(db, ward or None, *limits))
+        groups = board.grouped_stays(db, ward or None, *limits)
         pages = max(-(-len(groups[group]) // PAGE_SIZE), 1) if group else 1
         page = min(page, pages)
         shown = _page(groups, group, page)
@@ -88,7 +84,7 @@ def ward_board(
         }
         lines = {}
         for pk, rows in hours.items():
-            stay = summary_of(service, db, rows)
+            stay = summary_of(service, rows)
             trend = axis.risk(stay.times, stay.values, stay.threshold)
             lines[pk] = Line(stay, trend, leading.get((stay.row.source, stay.row.encounter)))
         patients = ((rows[0].source, rows[0].patient) for rows in hours.values())
@@ -114,23 +110,6 @@ def ward_board(
 
 def _urgency(alert: Alert) -> tuple[bool, bool, bool]:
     return alert["priority"] == "high", alert["state"] == "open", alert["state"] != "dismissed"
-
-
-def _grouped(db: Connection, placings: list[Placing]) -> dict[Group, list[int]]:
-    groups: dict[Group, list[int]] = {name: [] for name in get_args(Group)}
-    children: dict[int, dict[int, bytes]] = defaultdict(dict)
-    for pk, group, layout, data in placings:
-        groups[group].append(pk)
-        if group == "children" and layout is not None and data is not None:
-            children[layout][pk] = data
-    points: dict[int, float] = {}
-    for id, by_stay in children.items():
-        scheme, rows = load_layout(db, id), list(by_stay.values())
-        if lead := scheme.view(rows[0], 0, 0, inputs=False)["lead"]:
-            values = np.nan_to_num(scheme.columns(rows)[0][lead], nan=np.inf)
-            points.update(zip(by_stay, values.tolist(), strict=True))
-    groups["children"].sort(key=lambda pk: -points.get(pk, np.inf))
-    return groups
 
 
 def _page(groups: dict[Group, list[int]], only: Group | None, page: int) -> dict[Group, list[int]]:

@@ -10,8 +10,7 @@ from sepsi.runtime.clock import to_datetime
 from sepsi.sources.fhir.outgoing import caveats, in_words, reasons
 from sepsi.store import alerts, answers
 from sepsi.store.database import Connection
-from sepsi.store.resources import label_of
-from sepsi.store.scores import load_layout
+from sepsi.store.scores import latest_hour
 from sepsi.views.alerts import Action
 
 REASON_SYSTEM = "urn:sepsi:override-reasons"
@@ -39,10 +38,10 @@ def suggestion_id(card: UUID, action: Action) -> UUID:
 def card(db: Connection, id: UUID, alert_id: int, base: str, zone: ZoneInfo) -> dict[str, Any]:
     alert, alert_status = alerts.find_alert(db, alert_id), answers.alert_status(db, alert_id)
     assert alert and alert_status  # the card's row keeps them until its transaction ends
-    evidence, label = alerts.evidence_of(alert), label_of(db, alert["score"], alert_status.layout)
+    evidence, label = alerts.evidence_of(alert), alert["score"]
     score, status = evidence["score"], evidence["status"]
-    if alert_status.layout and alert_status.data:
-        latest = load_layout(db, alert_status.layout).view(alert_status.data, 0, 0, inputs=False)
+    if hour := latest_hour(db, alert_status.stay):
+        latest, label = hour.view(), hour.legend.labels.get(label, label)
         if (now := latest["scores"].get(alert["score"])) and now["value"] is not None:
             score, status = now, latest["status"]
     raised = to_datetime(alert_status.raised_at).astimezone(zone)

@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from sepsi.api.auth.access import Gate
 from sepsi.api.bodies import admitted_body, feed_fhir_body
+from sepsi.api.explanations import add_contributors
 from sepsi.api.problems import GUARDED, problems
 from sepsi.api.responses import example, json_response
 from sepsi.api.rest import examples
@@ -15,11 +16,10 @@ from sepsi.api.rest.scores import Inputs
 from sepsi.clinical.hours import LONGEST_STAY, Hours
 from sepsi.clinical.record.measurements import HOUR
 from sepsi.errors import InputError, TooLargeError
-from sepsi.risk.explanations import explain
+from sepsi.risk.scored_hours import ScoredHours
 from sepsi.risk.scorer import Scorer
 from sepsi.site import Site
 from sepsi.sources.fhir.reading.reader import Reader
-from sepsi.store.packed_scores import Layout, pack
 from sepsi.views import documented
 from sepsi.views.scores import HourScores
 
@@ -124,21 +124,14 @@ def _score(body: bytes, site: Site, scorer: Scorer, inputs: bool, explained: boo
         raise TooLargeError(f"At most {MOST_EXPLAINED} stays are explained at a time.")
 
     scores = scorer.score(Hours.of(cohort.stays, cohort.measurements))
-    hours, layout = scores.hours, Layout.of(scorer)
+    hours = scores.hours
     stays = [ScoredStay(encounter=stay.id, patient=stay.patient, hours=[]) for stay in cohort.stays]
-    views, last_rows = [], {}
-    columns = (hours.stay.tolist(), hours.hour.tolist(), hours.hours_in_stay.tolist())
-    for at, (row, stay, hour, number) in enumerate(zip(pack(scores), *columns, strict=True)):
-        views.append(layout.view(row, hour, hour - number, inputs))
-        stays[stay]["hours"].append(views[-1])
-        last_rows[stay] = at
+    last_rows = {}
+    columns = (hours.stay.tolist(), hours.hours_in_stay.tolist())
+    for scored, stay, number in zip(ScoredHours.of(scores), *columns, strict=True):
+        stays[stay]["hours"].append(scored.view(scored.hour - number, inputs))
+        last_rows[stay] = scored.row
     if explained:
-        wanted = [
-            (name, at)
-            for at in last_rows.values()
-            for name in scorer.models
-            if views[at]["scores"][name]["value"] is not None
-        ]
-        for (name, at), reasons in zip(wanted, explain(scorer, hours, wanted), strict=True):
-            views[at]["scores"][name]["contributors"] = reasons
+        views = {row: stays[stay]["hours"][-1] for stay, row in last_rows.items()}
+        add_contributors(scorer, hours, views)
     return json_response(ScoredBundle(stays=stays, rejected=dict(cohort.rejected)))

@@ -5,6 +5,7 @@ from uuid import UUID
 
 from fastapi import APIRouter, Query, Request, Response
 
+from sepsi.alerts.delivery.resources import Found, flags, risks
 from sepsi.api.auth.access import Caller, Gate
 from sepsi.api.problems import GUARDED, problems
 from sepsi.api.responses import Filter, Id, Source, json_response
@@ -14,7 +15,6 @@ from sepsi.sources.fhir.outgoing import searchset
 from sepsi.sources.fhir.reading.references import url_name
 from sepsi.store import resources
 from sepsi.store.database import Connection
-from sepsi.store.resources import Found
 
 router = APIRouter(prefix="/fhir", tags=["EHR"], responses=GUARDED)
 
@@ -102,9 +102,9 @@ def _stays(
 
 def _find(service: Service, caller: Caller, kind: Kind, keys: object, by_id: bool) -> list[Found]:
     if kind == "Flag":
-        found = resources.flags(caller.db, "uid" if by_id else "stay", keys)
+        found = flags(caller.db, "uid" if by_id else "stay", keys)
     else:
-        found = resources.risks(caller.db, "uid" if by_id else "pk", keys, service.stale_before())
+        found = risks(caller.db, "uid" if by_id else "pk", keys, service.stale_before())
     if found:
         caller.audit("read_fhir", ((each.source, each.patient) for each in found), kind)
     return found

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator
 from typing_extensions import TypedDict
 
 from sepsi.api.auth.access import Caller, Gate
+from sepsi.api.explanations import explain_stored
 from sepsi.api.problems import GUARDED, problems
 from sepsi.api.responses import (
     Cursor,
@@ -27,9 +28,7 @@ from sepsi.errors import ConflictError, NotFoundError
 from sepsi.monitor.health import overdue_before
 from sepsi.runtime.clock import to_iso
 from sepsi.store import scores
-from sepsi.store.database import Connection
-from sepsi.store.scores import Scored, Selection
-from sepsi.store.timelines import explain_stored
+from sepsi.store.scores import Selection, StayHour
 from sepsi.views import documented
 from sepsi.views.health import Feed
 from sepsi.views.scores import Score, Status, StayScores, StayState
@@ -97,7 +96,7 @@ def latest_scores(
     with gate.admit("reader") as caller:
         rows = scores.latest_scores(caller.db, selection, stale_before, int(cursor or 0), limit + 1)
         following = str(rows[limit - 1].pk) if len(rows) > limit else None
-        items = stay_scores(gate.service, caller.db, rows[:limit], inputs, stale_before)
+        items = stay_scores(gate.service, rows[:limit], inputs, stale_before)
         page: ScorePage = {"items": items, "next": following, "feed": gate.service.feed(caller.db)}
         response = tagged_response(request, page)
         if response.body:  # a poll that finds nothing new has shown nothing
@@ -133,11 +132,11 @@ def _history_route(by: str) -> None:
         with gate.admit("reader") as caller:
             rows = scores.history(caller.db, by, id, source, hours, (hour, stay), limit + 1)
             _audit_one(caller, "read_scores", by, rows)
-            rows = [row for row in rows if row.hour is not None]
+            rows = [row for row in rows if row.scored]
             last = rows[limit - 1] if len(rows) > limit else None
             page: ScorePage = {
-                "items": stay_scores(gate.service, caller.db, rows[:limit], inputs),
-                "next": f"{last.hour}.{last.pk}" if last else None,
+                "items": stay_scores(gate.service, rows[:limit], inputs),
+                "next": f"{last.scored.hour}.{last.pk}" if last and last.scored else None,
                 "feed": gate.service.feed(caller.db),
             }
         return tagged_response(request, page)
@@ -161,15 +160,15 @@ def explanation(
     with gate.admit("reader") as caller:
         rows = scores.history(caller.db, "encounter", id, source, hours, (_ANY_HOUR[1], 0), 1)
         _audit_one(caller, "read_explanation", "encounter", rows)
-        if rows[0].hour is None:
+        if (scored := rows[0].scored) is None:
             raise NotFoundError("The stay has no scores for that hour.")
         scorer = gate.service.registry.scorer(caller.db)
-        found = explain_stored(caller.db, scorer, rows[0].source, rows[0].pk, rows[0].hour)
-    return json_response(Explanation(time=to_iso(rows[0].hour * HOUR), scores=found))
+        found = explain_stored(caller.db, scorer, rows[0].source, rows[0].pk, scored.hour)
+    return json_response(Explanation(time=to_iso(scored.hour * HOUR), scores=found))
 
 
 def stay_scores(
-    service: Service, db: Connection, rows: list[Scored], inputs: bool, stale_before: float = -1e18
+    service: Service, rows: list[StayHour], inputs: bool, stale_before: float = -1e18
 ) -> list[StayScores]:
     """With `stale_before`, an active stay's status is judged now and not when it was scored."""
     late = overdue_before(service.settings)
@@ -185,18 +184,16 @@ def stay_scores(
             "state": row.state,
             "overdue": active and (row.failed or (row.synced_at or 0) < late),
         }
-        if row.data is None or row.layout is None or row.hour is None:
+        if row.scored is None:
             item |= _NOT_SCORED
         else:
-            stale = active and row.last_vital is not None and row.last_vital <= stale_before
-            layout = scores.load_layout(db, row.layout)
-            item |= layout.view(row.data, row.hour, row.admission_hour or 0, inputs, stale)
-            item["final"] = row.hour < row.synced_hour
+            item |= row.scored.view(row.admission_hour or 0, inputs, row.is_stale(stale_before))
+            item["final"] = row.scored.hour < row.synced_hour
         items.append(item)
     return cast(list[StayScores], items)
 
 
-def _audit_one(caller: Caller, action: str, by: str, rows: list[Scored]) -> None:
+def _audit_one(caller: Caller, action: str, by: str, rows: list[StayHour]) -> None:
     """The rows must all be about one patient."""
     if not rows:
         raise NotFoundError(f"No stored stay has this {by} id.")

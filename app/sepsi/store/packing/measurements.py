@@ -1,0 +1,52 @@
+"""A day's measurements, or those carried into a window, as bytes. All numbers are little-endian.
+
+Format 1: 18 bytes for each measurement, as in `_MEASUREMENT`. The keys of their records, which
+only merging needs, are int64s in a value of their own, in the same order.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sepsi.clinical.arrays import Ints
+from sepsi.clinical.record.measurements import DAY, Measurements
+from sepsi.store.packing import split
+
+FORMAT = 1
+
+# `end` is in seconds from the start of the value's day.
+_MEASUREMENT = np.dtype(
+    [("value", "<f8"), ("end", "<i4"), ("span", "<i4"), ("signal", "u1"), ("flags", "u1")]
+)
+_RECORD = np.dtype("<i8")
+
+
+def pack(measurements: Measurements, day: Ints, starts: Ints) -> list[bytes]:
+    """A value for each run of measurements that begins at one of the `starts`."""
+    packed = np.empty(len(measurements), _MEASUREMENT)
+    for name in _MEASUREMENT.names or ():
+        packed[name] = getattr(measurements, name) - (day * DAY if name == "end" else 0)
+    return split(packed, starts)
+
+
+def pack_records(records: Ints, starts: Ints) -> list[bytes]:
+    return split(records.astype(_RECORD), starts)
+
+
+def unpack(keys: Sequence[Sequence[int]], values: Sequence[bytes]) -> Measurements:
+    """`keys` are each value's patient, day and encounter."""
+    packed = np.frombuffer(b"".join(values), _MEASUREMENT)
+    counts = np.fromiter(map(len, values), np.intp, len(values)) // _MEASUREMENT.itemsize
+    patient, day, encounter = np.array(keys, np.int64).reshape(-1, 3).T
+    ended = Measurements.of(
+        patient=np.repeat(patient, counts),
+        encounter=np.repeat(encounter, counts),
+        time=np.repeat(day * DAY, counts) + packed["end"],
+        **{name: packed[name].copy() for name in ("value", "span", "signal", "flags")},
+    )
+    return replace(ended, time=ended.time - ended.lasts) if ended.span.any() else ended
+
+
+def unpack_records(values: Sequence[bytes]) -> Ints:
+    return np.frombuffer(b"".join(values), _RECORD)
