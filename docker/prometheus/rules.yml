@@ -36,6 +36,13 @@ groups:
         annotations:
           summary: Over 5% of API requests end in a server error.
 
+      - alert: SepsiModelRefused
+        expr: max(sepsi_models_refused{role="active"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A promoted model cannot be loaded, so it is not the one that scores.
+
       - alert: SepsiDeliveryStuck
         expr: max by (target) (sepsi_delivery_lag_seconds) > 10 * 60
         for: 5m

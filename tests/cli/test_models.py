@@ -11,7 +11,8 @@ from typer.testing import CliRunner
 from sepsi.cli.main import app
 from sepsi.errors import ConflictError, ModelError, NotFoundError
 from sepsi.monitor.gauges import stability_index
-from sepsi.risk.model import InputRange, Model
+from sepsi.risk.card import InputRange
+from sepsi.risk.model import Model
 from sepsi.runtime.bundled import bundled
 
 NAME = "sepsi_plus"
@@ -45,7 +46,11 @@ def folder(tmp_path_factory):
 
 
 def roles(models):
-    rows = [line.split() for line in models("list").splitlines() if f"{NAME}@" in line]
+    rows = [
+        line.split()
+        for line in models("list").splitlines()
+        if f"{NAME}@" in line and " is " not in line
+    ]
     return sorted((row[0].partition("@")[2], row[1]) for row in rows)
 
 
@@ -110,7 +115,7 @@ def test_the_shipped_model_can_shadow_its_successor(sepsi, models, folder):
 def test_a_bad_model_is_refused(models, folder):
     for changes, error, message in [
         ({"checksum": "0" * 64}, ModelError, "checksum"),
-        ({"features": SHIPPED.features[::-1]}, ModelError, "other features"),
+        ({"features": [*SHIPPED.features[1:], "new"]}, ModelError, "features new"),
         ({"threshold": 13.0}, ModelError, "between 0 and 1"),
         ({"name": "sofa"}, ModelError, "rule-based"),
         ({"version": SHIPPED.version, "threshold": 0.5}, ConflictError, "different model"),
@@ -129,7 +134,7 @@ def test_an_unreliable_model_needs_force(models, folder):
     assert dict(roles(models)) == {SHIPPED.version: "idle", "ours": "active"}
 
 
-def test_a_stored_model_that_no_longer_loads_does_not_stop_the_scoring(sepsi, models, folder):
+def test_a_damaged_model_does_not_stop_the_scoring_and_is_reported(sepsi, models, folder):
     models("promote", folder(version="promoted"))
     models("shadow", folder(version="shadowed"))
     sepsi.db.execute("UPDATE models SET weights = 'damaged'")
@@ -141,7 +146,18 @@ def test_a_stored_model_that_no_longer_loads_does_not_stop_the_scoring(sepsi, mo
         "promoted": "refused",
         "shadowed": "refused",
     }
+    assert "checksum. It is promoted, but the shipped model scores in its place" in models("list")
+    refused = sepsi.get("/readyz")["refused_models"]
+    assert [(each["version"], each["role"], each["stand_in"]) for each in refused] == [
+        ("promoted", "active", SHIPPED.version),
+        ("shadowed", "shadow", None),
+    ]
+    assert 'sepsi_models_refused{role="active"} 1.0' in sepsi.api.get("/metrics").text
+
     assert "no longer" in models("shadow", f"{NAME}@shadowed", "--stop")
+    models("rollback", NAME)
+    assert sepsi.get("/readyz")["refused_models"] == []
+    assert 'sepsi_models_refused{role="active"} 0.0' in sepsi.api.get("/metrics").text
 
 
 def test_a_value_unlike_the_training_data_is_marked(sepsi):

@@ -119,6 +119,10 @@ CASES = {
         ("1 in 100", requests("/v1/x", 200, 99) + requests("/v1/x", 503, 1), {"1h": []}),
         ("probes", requests("/v1/x", 200, 9) + requests("/readyz", 503, 99), {"1h": []}),
     ],
+    "SepsiModelRefused": [
+        ("promoted", replicas("sepsi_models_refused", "1x12", role="active"), {"10m": [{}]}),
+        ("in shadow", replicas("sepsi_models_refused", "1x12", role="shadow"), {"10m": []}),
+    ],
     "SepsiDeliveryStuck": [
         (
             "one target refuses, and another only needs retries",

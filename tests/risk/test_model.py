@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.stays.stay import Stay
 from sepsi.errors import ModelError
+from sepsi.risk.card import Calibration
 from sepsi.risk.features.feature import tabulate
 from sepsi.risk.features.paper import paper_features
 from sepsi.risk.gapless import Gapless
-from sepsi.risk.model import Calibration, Model, shipped_models
+from sepsi.risk.model import Model, shipped_models
 from sepsi.runtime.bundled import bundled
 from tests.support.charts import at, chart, measured
 
@@ -59,10 +60,30 @@ def test_predictors_that_a_shipped_model_never_saw_do_not_move_it():
 def test_a_model_that_differs_from_its_card_is_refused(sepsi):
     with pytest.raises(ModelError, match="checksum"):
         Model(sepsi.card, sepsi.weights + b" ")
-    with pytest.raises(ModelError, match="other features"):
+    with pytest.raises(ModelError, match="do not fit"):
         Model(replace(sepsi.card, features=sepsi.card.features[1:]), sepsi.weights)
+    for later in ({"format": 2}, {"feature_set": "new"}, {"features": ["age", "new"]}):
+        with pytest.raises(ModelError, match="Upgrade Sepsi"):
+            Model(replace(sepsi.card, **later), sepsi.weights)
     with pytest.raises(ModelError, match="cannot be read"):
         Model(replace(sepsi.card, checksum=hashlib.sha256(b"{junk").hexdigest()), b"{junk")
+
+
+def test_a_model_computes_only_its_cards_features_in_the_cards_order(sepsi):
+    rows = np.array([[60, 70], [60, 140]] * 20)
+    trees = xgboost.train({"nthread": 1}, xgboost.DMatrix(rows, rows[:, 1] > 100), 3)
+    weights = bytes(trees.save_raw("ubj"))
+    card = replace(
+        sepsi.card,
+        features=["age", "heart_rate_last"],
+        checksum=hashlib.sha256(weights).hexdigest(),
+    )
+    hours, read = chart(heart_rate={0: 70, 1: 140}, lactate=4, until=1), set()
+    series = hours.timeline.series
+    hours.timeline.series = lambda name: read.add(name) or series(name)
+
+    assert Model(card, weights).margin(hours).tolist() == trees.inplace_predict(rows[:2]).tolist()
+    assert read == {"heart_rate"}
 
 
 def test_a_calibration_moves_the_log_odds(sepsi):

@@ -6,10 +6,11 @@ import pytest
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.stays.stay import Stay
+from sepsi.risk.card import Calibration
 from sepsi.risk.explanations import in_words
 from sepsi.risk.features.feature import tabulate
 from sepsi.risk.features.plus import plus_features
-from sepsi.risk.model import Calibration, Contributor, Model
+from sepsi.risk.model import Contributor, Model
 from sepsi.runtime.bundled import bundled
 from tests.support.charts import START, at, chart, measured, plain
 
@@ -187,7 +188,7 @@ def test_a_contributor_says_why_it_counts(about, feature, text):
     )[np.array([12])]
     chosen = next(each for each in plus_features(hours) if each.name == feature)
 
-    worded = in_words([[Contributor(about, 1, chosen.says, chosen.values[0])]], hours)
+    worded = in_words([[Contributor(about, 1, chosen.says, chosen.compute()[0])]], hours)
 
     assert worded[0][0]["text"] == text
 

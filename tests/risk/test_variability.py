@@ -24,7 +24,7 @@ def monitored(values, minutes, signals=SIGNS, until=8, **others):
 
 def pressure_features(hours, minutes):
     features = variability_features(minutes, hours)
-    return [plain(each.values)[-1] for each in features if each.about == "mean_bp"]
+    return [plain(each.compute())[-1] for each in features if each.about == "mean_bp"]
 
 
 def test_the_papers_patient_without_sepsis():

@@ -39,7 +39,7 @@ def test_equal_derangement_gives_equal_features_at_any_age():
     )
     adult = chart(age=50, heart_rate=90, respiratory_rate=40, creatinine=2, mean_bp=35, crp=18.6)
     for hours in (toddler, adult):
-        found = [feature.values[0] for feature in can_sofa_features(hours)][:5]
+        found = [feature.compute()[0] for feature in can_sofa_features(hours)][:5]
         assert found == pytest.approx([1, 2, 2.32, 1.5, 2], abs=0.006)  # CRP as in Table 3
 
 

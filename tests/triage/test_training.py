@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from sepsi.errors import InputError, ModelError
-from sepsi.risk.model import read_folder
+from sepsi.risk.card import read_folder
 from sepsi.site import Site
 from sepsi.training.cohorts.columns import ColumnMap
 from sepsi.training.cohorts.dataset import silently

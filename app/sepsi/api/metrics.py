@@ -36,6 +36,7 @@ FAMILIES = {
     "sepsi_stays": ("gauge", "Open stays, by status."),
     "sepsi_score_distribution": ("gauge", "Active stays whose latest score is at most `le`."),
     "sepsi_signal_coverage_ratio": ("gauge", "Share of active stays with a recent value."),
+    "sepsi_models_refused": ("gauge", "Promoted or shadow models that cannot be loaded."),
     "sepsi_input_drift": ("gauge", "Population stability index against the training data."),
     "sepsi_input_missing_ratio": ("gauge", "Share of scored stays without the input."),
     "sepsi_input_training_missing_ratio": ("gauge", "The same share in the training data."),
@@ -115,6 +116,9 @@ def _present(service: Service, db: Connection) -> Iterator[Found]:
             yield "sepsi_data_lag_seconds", source, max(round(now - state.newest_data), 0)
         for status in (*STATUSES, "dormant", "failed"):
             yield "sepsi_stays", source | {"status": status}, counts.get((state.name, status), 0)
+    roles = [each["role"] for each in service.registry.refused(db)]
+    for role in ("active", "shadow"):
+        yield "sepsi_models_refused", {"role": role}, roles.count(role)
     for target, unsent, oldest in backlog(db, service.alert_targets):
         yield "sepsi_delivery_backlog", {"target": target}, unsent
         yield "sepsi_delivery_lag_seconds", {"target": target}, max(round(now - (oldest or now)), 0)

@@ -24,7 +24,7 @@ ModelArgument = Annotated[
 @app.command("list")
 def list_(site: SiteOption = None) -> None:
     """List the shipped and installed models, with their roles."""
-    from sepsi.monitor.model_registry import usable_model
+    from sepsi.monitor.model_registry import model_or_error
     from sepsi.risk.model import shipped_models
     from sepsi.site import load_site
     from sepsi.store.models import installed_models
@@ -32,25 +32,33 @@ def list_(site: SiteOption = None) -> None:
     thresholds = load_site(site).thresholds
     with connected() as connection:
         installed = [
-            (each, usable_model(connection, *each[:2])) for each in installed_models(connection)
+            (each, model_or_error(connection, *each[:2])) for each in installed_models(connection)
         ]
-    cards = [(model.card, each.role, "installed") for each, model in installed if model]
+    refused = [(each, model) for each, model in installed if isinstance(model, ModelError)]
+    cards = [
+        (model.card, each.role, "installed")
+        for each, model in installed
+        if not isinstance(model, ModelError)
+    ]
     replaced = {card.name for card, role, _ in cards if role == "active"}
     shipped = [
         (model.card, "idle" if model.card.name in replaced else "active", "shipped")
         for model in shipped_models()
     ]
-    rows = [
-        (f"{each.name}@{each.version}", "refused", "", "installed")
-        for each, model in installed
-        if not model
-    ]
+    rows = [(f"{each.name}@{each.version}", "refused", "", "installed") for each, _ in refused]
     for card, role, origin in shipped + cards:
         of_site = thresholds.get(card.name) if role == "active" else None
         in_force, whose = card.threshold_in_force(of_site), " (site file)" if of_site else ""
         threshold = "no alerts" if in_force is None else f"{in_force:.4g}{whose}"
         rows.append((f"{card.name}@{card.version}", role, threshold, origin))
     print_table(["model", "role", "threshold", "origin"], sorted(rows))
+    for each, error in refused:
+        effect = ""
+        if each.role == "active":
+            stands_in = any(card.name == each.name for card, *_ in shipped)
+            effect = f" It is promoted, but {'the shipped model' if stands_in else 'nothing'} "
+            effect += f"scores in its place. `sepsi models rollback {each.name}` withdraws it."
+        note(f"{each.name}@{each.version} is refused. {error}{effect}")
 
 
 @app.command()
@@ -131,7 +139,8 @@ def _installed(connection: "Connection", given: str) -> "Model | TriageModel":
 
     from sepsi.clinical.scores import RULES
     from sepsi.monitor.model_registry import stored_model
-    from sepsi.risk.model import read_folder, shipped_models
+    from sepsi.risk.card import read_folder
+    from sepsi.risk.model import shipped_models
     from sepsi.store.models import install
     from sepsi.triage.model import any_model
 

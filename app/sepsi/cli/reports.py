@@ -22,7 +22,7 @@ ColumnsOption = Annotated[
 
 def check_report(output: Path, inputs: list[Path]) -> None:
     """Called before the long work, so that none of it is wasted."""
-    from sepsi.risk.model import CARD_FILE
+    from sepsi.risk.card import CARD_FILE
     from sepsi.sources.files import is_input
 
     if output.suffix.lower() != ".html":

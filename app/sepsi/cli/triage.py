@@ -5,7 +5,7 @@ from typing import Any
 
 from sepsi.cli.console import note, progress
 from sepsi.errors import InputError
-from sepsi.risk.model import CARD_FILE, read_folder
+from sepsi.risk.card import CARD_FILE, read_folder
 from sepsi.site import Site
 from sepsi.training.cohorts.columns import load_column_map
 from sepsi.training.fitting.folder import README_FILE, write_folder

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepsi.clinical.signals import VITAL_SIGNS
-from sepsi.risk.model import InputRange
+from sepsi.risk.card import InputRange
 from sepsi.risk.scored_hours import ScoredHours
 from sepsi.risk.scorer import Scorer
 from sepsi.store.metrics import Sample

@@ -6,7 +6,8 @@ import numpy as np
 
 from sepsi.clinical.arrays import Floats, Ints
 from sepsi.errors import ModelError
-from sepsi.risk.model import Card, Model, check_weights
+from sepsi.risk.card import Card, check_weights
+from sepsi.risk.model import Model
 from sepsi.risk.scorer import DECIMALS
 from sepsi.triage.variables import NONE
 

@@ -1,4 +1,4 @@
-"""Whether data are arriving, as it is served."""
+"""Whether data are arriving and models load, as it is served."""
 
 from typing import Literal
 
@@ -27,3 +27,16 @@ class Feed(TypedDict):
 
     state: FeedState
     sources: list[SourceHealth]
+
+
+@documented
+class RefusedModel(TypedDict):
+    """A promoted or shadow model that cannot be loaded: it is damaged, or from a later release."""
+
+    name: str
+    version: str
+    role: str
+    """`active` if it was promoted, or `shadow`."""
+    problem: str
+    stand_in: str | None
+    """The version of the shipped model that scores in its place, if any does."""

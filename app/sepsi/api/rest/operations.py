@@ -14,7 +14,7 @@ from sepsi.api.rest import examples
 from sepsi.monitor.health import feed_health, source_states
 from sepsi.sources.fhir.http.auth import public_jwks
 from sepsi.views import documented
-from sepsi.views.health import Feed
+from sepsi.views.health import Feed, RefusedModel
 
 router = APIRouter(tags=["Operations"])
 
@@ -26,6 +26,8 @@ class Alive(TypedDict):
 @documented
 class Ready(Alive):
     feed: Feed
+    refused_models: list[RefusedModel]
+    """Empty unless a model that the site chose is not the one that scores."""
 
 
 @router.get("/healthz", responses=example({"status": "ok"}))
@@ -37,14 +39,16 @@ async def alive() -> Alive:
 @router.get(
     "/readyz",
     response_model=Ready,
-    responses=problems(503) | example({"status": "ok", "feed": examples.FEED}),
+    responses=problems(503)
+    | example({"status": "ok", "feed": examples.FEED, "refused_models": []}),
 )
 def ready(service: OpenService) -> Response:
-    """The database answers. A failing FHIR feed is reported but does not fail the probe, since
-    clients must still be able to learn of it."""
+    """The database answers. A failing feed or a refused model is reported but does not fail the
+    probe, since clients must still be able to learn of it."""
     with service.database() as db:
         feed = feed_health(service.settings, source_states(db, service.connections))
-    return json_response(Ready(status="ok", feed=feed))
+        refused = service.registry.refused(db)
+    return json_response(Ready(status="ok", feed=feed, refused_models=refused))
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

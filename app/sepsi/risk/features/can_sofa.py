@@ -4,7 +4,9 @@ Age itself is left out: trees fitted to adults would take every child for an 18-
 """
 
 from collections.abc import Iterator
+from functools import cache, partial
 
+from sepsi.clinical.arrays import Floats
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.scores import can_sofa, sirs
 from sepsi.clinical.scores.ages import by_age
@@ -15,17 +17,23 @@ AS_MEASURED = ("spo2", "temperature", "wbc", "pao2", "paco2")
 
 
 def can_sofa_features(hours: Hours) -> Iterator[Feature]:
-    _, fast_pulse, _, fast_breathing, _, _ = by_age(hours, sirs.LIMITS)
-    for signal, limit in (
-        ("heart_rate", fast_pulse),
-        ("respiratory_rate", fast_breathing),
-        ("crp", NORMAL_CRP),
-    ):
-        yield Feature(f"{signal}_over_limit", signal, hours.last(signal) / limit)
-    yield Feature("mean_bp_score", "mean_bp", can_sofa.pressure(hours))
-    yield Feature("creatinine_score", "creatinine", can_sofa.kidneys(hours))
-    yield Feature("bilirubin_score", "bilirubin", can_sofa.liver(hours))
-    indirect = hours.last("bilirubin") - hours.last("direct_bilirubin")
-    yield Feature("indirect_bilirubin", "direct_bilirubin", indirect)
+    @cache
+    def limits() -> dict[str, Floats | float]:
+        _, fast_pulse, _, fast_breathing, _, _ = by_age(hours, sirs.LIMITS)
+        return {"heart_rate": fast_pulse, "respiratory_rate": fast_breathing, "crp": NORMAL_CRP}
+
+    def over_limit(signal: str) -> Floats:
+        return hours.last(signal) / limits()[signal]
+
+    for signal in ("heart_rate", "respiratory_rate", "crp"):
+        yield Feature(f"{signal}_over_limit", signal, partial(over_limit, signal))
+    yield Feature("mean_bp_score", "mean_bp", lambda: can_sofa.pressure(hours))
+    yield Feature("creatinine_score", "creatinine", lambda: can_sofa.kidneys(hours))
+    yield Feature("bilirubin_score", "bilirubin", lambda: can_sofa.liver(hours))
+    yield Feature(
+        "indirect_bilirubin",
+        "direct_bilirubin",
+        lambda: hours.last("bilirubin") - hours.last("direct_bilirubin"),
+    )
     for signal in AS_MEASURED:
-        yield Feature(signal, signal, hours.last(signal))
+        yield Feature(signal, signal, partial(hours.last, signal))

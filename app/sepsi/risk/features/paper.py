@@ -1,6 +1,7 @@
 """The SEPSI paper's predictors: 15 signals over 3 hours, age, sex, month and comorbidities."""
 
 from collections.abc import Iterator
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from sepsi.clinical.arrays import Floats
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.record.measurements import HOUR
 from sepsi.clinical.signals import VITAL_SIGNS
-from sepsi.clinical.stays.stay import COMORBIDITIES
+from sepsi.clinical.stays.stay import COMORBIDITIES, Stay
 from sepsi.risk.features.feature import Feature
 from sepsi.runtime.clock import to_datetime
 
@@ -17,26 +18,42 @@ PREDICTORS = (
     *("creatinine", "lactate", "wbc", "platelets", "bilirubin", "urine_output", "pao2", "fio2"),
     "gcs",
 )
+STATISTICS = ("mean", "std", "median", "min", "max", "last")
 
 
 def paper_features(hours: Hours) -> Iterator[Feature]:
+    @lru_cache(maxsize=1)
+    def statistics(signal: str) -> dict[str, Floats]:
+        return _statistics(np.array([hours.last(signal, lag) for lag in (2, 1, 0)]))
+
+    def statistic(signal: str, name: str) -> Floats:
+        return statistics(signal)[name]
+
+    @cache
+    def has_records() -> Floats:
+        return hours.per_stay(lambda stay: 1 if stay.dated else None)
+
+    def history(group: str) -> Floats:
+        since = [dict(stay.comorbidities).get(group, np.inf) for stay in hours.timeline.stays]
+        known: Floats = has_records() * (np.array(since)[hours.stay] <= hours.hour * HOUR)
+        return known
+
     for signal in PREDICTORS:
-        window = np.array([hours.last(signal, lag) for lag in (2, 1, 0)])
-        for statistic, values in _statistics(window).items():
-            yield Feature(f"{signal}_{statistic}", signal, values)
+        for name in STATISTICS:
+            yield Feature(f"{signal}_{name}", signal, partial(statistic, signal, name))
     yield from demographics(hours)
-    month = hours.per_stay(lambda stay: to_datetime(stay.start).month if stay.dated else None)
-    yield Feature("admission_month", "admission_month", month)
-    histories = [dict(stay.comorbidities) for stay in hours.timeline.stays]
-    has_records = hours.per_stay(lambda stay: 1 if stay.dated else None)
+    yield Feature("admission_month", "admission_month", lambda: hours.per_stay(_month))
     for group in COMORBIDITIES:
-        since = np.array([history.get(group, np.inf) for history in histories])[hours.stay]
-        yield Feature(f"history_{group}", "history", has_records * (since <= hours.hour * HOUR))
+        yield Feature(f"history_{group}", "history", partial(history, group))
 
 
 def demographics(hours: Hours) -> Iterator[Feature]:
-    yield Feature("age", "age", hours.age_at_admission)
-    yield Feature("male", "sex", hours.per_stay(lambda stay: stay.sex and stay.sex == "male"))
+    yield Feature("age", "age", lambda: hours.age_at_admission)
+    yield Feature("male", "sex", lambda: hours.per_stay(lambda s: s.sex and s.sex == "male"))
+
+
+def _month(stay: Stay) -> int | None:
+    return to_datetime(stay.start).month if stay.dated else None
 
 
 def _statistics(window: Floats) -> dict[str, Floats]:

@@ -5,12 +5,12 @@ well patient looks the same on every day after the first.
 """
 
 from collections.abc import Iterator
+from functools import cache, partial
 
 import numpy as np
 
 from sepsi.clinical.arrays import Floats
 from sepsi.clinical.hours import Hours
-from sepsi.clinical.signals import INFUSIONS
 from sepsi.risk.features.feature import Feature
 from sepsi.risk.features.paper import demographics
 from sepsi.risk.features.recent import MEMORY, Events, Recent
@@ -64,6 +64,10 @@ ABNORMAL = (
     *(("temperature", 38, 0.5), ("temperature", 36, -1), ("heart_rate", 90, 20)),
     *(("respiratory_rate", 20, 5), ("systolic_bp", 100, -10), ("wbc", 12, 6), ("wbc", 4, -2)),
 )
+VASOACTIVE = (
+    *("norepinephrine", "epinephrine", "dopamine", "dobutamine", "phenylephrine", "milrinone"),
+    "vasopressin",
+)
 _STATISTIC = {"mean": "average", "min": "lowest", "max": "highest"}
 
 
@@ -75,37 +79,54 @@ def plus_features(hours: Hours) -> Iterator[Feature]:
 
 
 def _levels(hours: Recent) -> Iterator[Feature]:
+    def over(signal: str, span: int, statistic: str) -> Floats:
+        values: Floats = getattr(hours.window(signal, span), statistic)
+        return values
+
     for signal, (direction, statistics) in WINDOWS.items():
-        yield Feature(signal, signal, hours.last(signal), direction)
+        yield Feature(signal, signal, partial(hours.last, signal), direction)
         for statistic, spans in statistics.items():
             for span in spans:
-                values = getattr(hours.window(signal, span), statistic)
+                values = partial(over, signal, span, statistic)
                 says = f"{_STATISTIC[statistic]} {{value}} in {span} h"
                 yield Feature(f"{signal}_{statistic}_{span}h", signal, values, direction, says)
     for signal in LEVELS:
-        yield Feature(signal, signal, hours.last(signal))
-    cold = np.minimum(hours.last("temperature"), COOL)
-    yield Feature("temperature_when_low", "temperature", cold, DOWN)
-    off_normal = np.abs(hours.last("temperature") - NORMAL)
-    yield Feature("temperature_from_normal", "temperature", off_normal, UP)
+        yield Feature(signal, signal, partial(hours.last, signal))
+    celsius = partial(hours.last, "temperature")
+    yield Feature("temperature_when_low", "temperature", lambda: np.minimum(celsius(), COOL), DOWN)
+    yield Feature("temperature_from_normal", "temperature", lambda: np.abs(celsius() - NORMAL), UP)
 
 
 def _trends(hours: Recent) -> Iterator[Feature]:
+    def drift(signal: str) -> Floats:
+        return hours.window(signal, 6).mean - hours.window(signal, MEMORY).mean
+
+    def departure(signal: str) -> Floats:
+        return hours.last(signal) - hours.window(signal, 24).mean
+
+    def spread(signal: str) -> Floats:
+        return hours.window(signal, 24).std
+
+    def change(signal: str) -> Floats:
+        return _or_none(hours, signal, hours.previous(signal, MEMORY))
+
+    def from_extreme(signal: str, statistic: str) -> Floats:
+        return _or_none(hours, signal, getattr(hours.window(signal, MEMORY), statistic))
+
     for signal in DRIFTING:
-        drift = hours.window(signal, 6).mean - hours.window(signal, MEMORY).mean
-        says = "6 h average {change} on the 3-day average"
-        yield Feature(f"{signal}_drift", signal, drift, WINDOWS[signal][0] == UP, says)
+        rises, says = WINDOWS[signal][0] == UP, "6 h average {change} on the 3-day average"
+        yield Feature(f"{signal}_drift", signal, partial(drift, signal), rises, says)
     for signal in ("systolic_bp", "mean_bp"):
-        day = hours.window(signal, 24)
         says = "{change} on its 24 h average"
-        yield Feature(f"{signal}_departure", signal, hours.last(signal) - day.mean, says=says)
-        yield Feature(f"{signal}_std_24h", signal, day.std, says="varying by {value} over 24 h")
+        yield Feature(f"{signal}_departure", signal, partial(departure, signal), says=says)
+        says = "varying by {value} over 24 h"
+        yield Feature(f"{signal}_std_24h", signal, partial(spread, signal), says=says)
     for signal in CHANGING:
-        change = _or_none(hours, signal, hours.previous(signal, MEMORY))
-        yield Feature(f"{signal}_change", signal, change, says="{change} on the previous result")
+        says = "{change} on the previous result"
+        yield Feature(f"{signal}_change", signal, partial(change, signal), says=says)
     for signal, statistic in (("wbc", "min"), ("bun", "min"), ("platelets", "max")):
-        change = _or_none(hours, signal, getattr(hours.window(signal, MEMORY), statistic))
-        yield Feature(f"{signal}_from_{statistic}", signal, change, says="{change} within 3 days")
+        values = partial(from_extreme, signal, statistic)
+        yield Feature(f"{signal}_from_{statistic}", signal, values, says="{change} within 3 days")
 
 
 def _or_none(hours: Recent, signal: str, earlier: Floats) -> Floats:
@@ -115,34 +136,51 @@ def _or_none(hours: Recent, signal: str, earlier: Floats) -> Floats:
 
 
 def _combinations(hours: Recent) -> Iterator[Feature]:
-    excess = np.array([(hours.last(signal) - edge) / step for signal, edge, step in ABNORMAL])
+    last, about = hours.last, "combined_signs"
+
+    @cache
+    def excess() -> Floats:
+        return np.array([(last(signal) - edge) / step for signal, edge, step in ABNORMAL])
+
+    def shock_index() -> Floats:
+        return last("heart_rate") / last("systolic_bp")
+
+    def strain() -> Floats:
+        return last("heart_rate") * last("respiratory_rate") / last("systolic_bp")
+
+    def width() -> Floats:
+        return last("systolic_bp") - last("diastolic_bp")
+
+    def ratio(above: str, below: str) -> Floats:
+        return last(above) / np.maximum(last(below), 0.01)
+
     says = "{number} abnormal among temperature, pulse, breathing, pressure and white cells"
-    yield Feature("abnormal_signs", "combined_signs", 1.0 * (excess > 0).sum(axis=0), UP, says)
-    derangement, says = _points(*excess, most=3), "{number} points from normal"
-    yield Feature("derangement", "combined_signs", derangement, UP, says)
+    yield Feature("abnormal_signs", about, lambda: 1.0 * (excess() > 0).sum(axis=0), UP, says)
+    says = "{number} points from normal"
+    yield Feature("derangement", about, lambda: _points(*excess(), most=3), UP, says)
     says = "{number} points from normal over the last 6 h"
-    yield Feature("severity", "combined_signs", _severity(hours), UP, says)
-    organs = _points(
-        (150 - hours.last("platelets")) / 40,
-        np.log2(np.maximum(hours.last("bilirubin"), 1)),
-        hours.last("creatinine") - 1,
-        (75 - hours.last("mean_bp")) / 10,
-    )
+    yield Feature("severity", about, lambda: _severity(hours), UP, says)
     says = "{number} points from platelets, bilirubin, creatinine and mean pressure"
-    yield Feature("organ_dysfunction", "organ_dysfunction", organs, UP, says)
-    pulse, systolic = hours.last("heart_rate"), hours.last("systolic_bp")
-    yield Feature("shock_index", "heart_rate", pulse / systolic, UP, "shock index {number}")
-    strain = pulse * hours.last("respiratory_rate") / systolic
+    yield Feature("organ_dysfunction", "organ_dysfunction", lambda: _organs(hours), UP, says)
+    yield Feature("shock_index", "heart_rate", shock_index, UP, "shock index {number}")
     yield Feature("breathing_by_shock_index", "respiratory_rate", strain, UP)
-    width = systolic - hours.last("diastolic_bp")
     yield Feature("pulse_pressure", "diastolic_bp", width, says="pulse pressure {value}")
     for above, below, words in (
         ("hematocrit", "hemoglobin", "haemoglobin"),
         ("wbc", "platelets", "platelets"),
         ("bun", "creatinine", "creatinine"),
     ):
-        ratio = hours.last(above) / np.maximum(hours.last(below), 0.01)
-        yield Feature(f"{above}_to_{below}", above, ratio, says=f"ratio to {words} {{number}}")
+        says = f"ratio to {words} {{number}}"
+        yield Feature(f"{above}_to_{below}", above, partial(ratio, above, below), says=says)
+
+
+def _organs(hours: Recent) -> Floats:
+    return _points(
+        (150 - hours.last("platelets")) / 40,
+        np.log2(np.maximum(hours.last("bilirubin"), 1)),
+        hours.last("creatinine") - 1,
+        (75 - hours.last("mean_bp")) / 10,
+    )
 
 
 def _severity(hours: Recent) -> Floats:
@@ -165,60 +203,84 @@ def _points(*parts: Floats, most: float = 4) -> Floats:
 
 
 def _ventilation(hours: Recent) -> Iterator[Feature]:
-    events = hours.ventilation
+    def lasted(span: int, size: int) -> Floats:
+        return size * hours.ventilation.blocks(span, size)
+
+    def since() -> Floats:
+        return hours.ventilation.hours_since
+
+    @cache
+    def on_it(signal: str) -> Floats:
+        """In the public data, that these are charted at all means a ventilator."""
+        return np.where(since() < MEMORY, hours.last(signal), np.nan)
+
+    def weaned() -> Floats:
+        return on_it("fio2") - hours.window("fio2", MEMORY).max
+
+    def ratio() -> Floats:
+        return hours.window("spo2", 6).mean / on_it("fio2")
+
     for span, size in ((12, 4), (24, 8), (48, 8), (MEMORY, 12)):
-        lasted, says = (
-            size * events.blocks(span, size),
-            f"for about {{number}} of the last {span} h",
-        )
-        yield Feature(f"ventilation_{span}h", "ventilation", lasted, UP, says, charting=True)
-    since, says = events.hours_since, "last charted about {number} h ago"
+        values, says = partial(lasted, span, size), f"for about {{number}} of the last {span} h"
+        yield Feature(f"ventilation_{span}h", "ventilation", values, UP, says, charting=True)
+    says = "last charted about {number} h ago"
     yield Feature("ventilation_age", "ventilation", since, DOWN, says, charting=True)
-    # In the public data, that these are charted at all means a ventilator.
-    only_then = np.where(since < MEMORY, 1, np.nan)
-    fio2 = only_then * hours.last("fio2")
-    yield Feature("fio2", "fio2", fio2)
-    weaned = fio2 - hours.window("fio2", MEMORY).max
+    yield Feature("fio2", "fio2", lambda: on_it("fio2"))
     yield Feature("fio2_from_max", "fio2", weaned, says="{change} within 3 days")
-    ratio = hours.window("spo2", 6).mean / fio2
     yield Feature("spo2_to_fio2", "fio2", ratio, says="SpO2/FiO2 {number}")
-    yield Feature("etco2", "etco2", only_then * hours.last("etco2"))
+    yield Feature("etco2", "etco2", lambda: on_it("etco2"))
 
 
 def _testing(hours: Recent) -> Iterator[Feature]:
     """What clinicians chose to measure, and when, carries their concern."""
-    gases = Events(hours, hours.charted("ph") | hours.charted("paco2") | hours.charted("lactate"))
+    charting = partial(Feature, charting=True)
+
+    @cache
+    def gases() -> Events:
+        return Events(
+            hours, hours.charted("ph") | hours.charted("paco2") | hours.charted("lactate")
+        )
+
+    def drawn(span: int, size: int) -> Floats:
+        return gases().blocks(span, size)
+
+    def kinds(span: int) -> Floats:
+        return np.sum([hours.age(signal) < span for signal in LABORATORY], axis=0, dtype=float)
+
+    def count(signal: str, span: int) -> Floats:
+        return hours.window(signal, span).count.astype(float)
+
+    def share(signal: str, beside: str) -> Floats:
+        return count(signal, 12) / np.maximum(count(beside, 12), 1)
+
     for span, size in ((24, 8), (MEMORY, 12)):
         says = f"drawn in {{number}} of the last {span // size} periods of {size} h"
-        blocks = gases.blocks(span, size)
-        yield Feature(f"blood_gases_{span}h", "blood_gases", blocks, says=says, charting=True)
-    ages = np.array([hours.age(signal) for signal in LABORATORY])
+        yield charting(f"blood_gases_{span}h", "blood_gases", partial(drawn, span, size), says=says)
     for span in (3, 6, 12):
-        tests, says = (ages < span).sum(axis=0), f"{{number}} kinds in the last {span} h"
-        yield Feature(f"tests_{span}h", "laboratory_tests", tests, says=says, charting=True)
+        says = f"{{number}} kinds in the last {span} h"
+        yield charting(f"tests_{span}h", "laboratory_tests", partial(kinds, span), says=says)
     for signal in (*ORDERED, "temperature"):
         # No age: it runs to the end of the hour, and would contradict the time shown beside it.
         says = "its timing also counts"
-        yield Feature(f"{signal}_age", signal, hours.age(signal), says=says, charting=True)
+        yield charting(f"{signal}_age", signal, partial(hours.age, signal), says=says)
     for signal, span in REPEATED.items():
-        count, says = (
-            hours.window(signal, span).count,
-            f"measured in {{number}} of the last {span} h",
-        )
-        yield Feature(
-            f"{signal}_count_{span}h", signal, count.astype(float), says=says, charting=True
-        )
+        says = f"measured in {{number}} of the last {span} h"
+        yield charting(f"{signal}_count_{span}h", signal, partial(count, signal, span), says=says)
     for signal, beside in (("temperature", "heart_rate"), ("diastolic_bp", "systolic_bp")):
-        share = hours.window(signal, 12).count / np.maximum(hours.window(beside, 12).count, 1)
         says = "how often it is measured counts"
-        yield Feature(f"{signal}_share", signal, share, says=says, charting=True)
+        yield charting(f"{signal}_share", signal, partial(share, signal, beside), says=says)
 
 
 def _support(hours: Recent) -> Iterator[Feature]:
     """Missing, and not 0, in data that lack them, so that the card lists them as never seen."""
-    urine = hours.window("urine_output", 6).sum
+
+    def urine() -> Floats:
+        return hours.window("urine_output", 6).sum
+
+    def drugs() -> Floats:
+        running = np.sum([hours.window(drug, 6).count > 0 for drug in VASOACTIVE], axis=0)
+        return np.where(running > 0, running, np.nan)
+
     yield Feature("urine_output_6h", "urine_output", urine, DOWN, "{value} in 6 h")
-    yield Feature("urine_24h", "urine_24h", hours.last("urine_24h", within=12), DOWN)
-    running = np.sum([hours.window(drug, 6).count > 0 for drug in INFUSIONS], axis=0)
-    drugs = np.where(running > 0, running, np.nan)
+    yield Feature("urine_24h", "urine_24h", lambda: hours.last("urine_24h", within=12), DOWN)
     yield Feature("vasoactive_drugs", "vasoactive_drugs", drugs, UP, "{number} in the last 6 h")

@@ -5,7 +5,7 @@ model thins denser data to the rate that it was trained on.
 """
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -78,13 +78,25 @@ def dense_enough(windows: dict[str, Windows], minutes: int) -> Bools:
 
 def variability_features(minutes: int, hours: Hours) -> Iterator[Feature]:
     """All are missing in an hour whose monitoring is too sparse."""
-    windows = windows_of(hours, minutes)
-    rows = np.flatnonzero(dense_enough(windows, minutes))
-    for signal, own in windows.items():
+
+    @cache
+    def dense() -> tuple[dict[str, Windows], Ints]:
+        windows = windows_of(hours, minutes)
+        return windows, np.flatnonzero(dense_enough(windows, minutes))
+
+    @cache
+    def swings(signal: str) -> dict[str, Floats]:
+        windows, rows = dense()
         table = np.full((len(MEASURES), len(hours)), np.nan)
-        table[:, rows] = own.swings(rows)
-        for measure, values in zip(MEASURES, table, strict=True):
-            yield Feature(f"{signal}_{measure}", signal, values)
+        table[:, rows] = windows[signal].swings(rows)
+        return dict(zip(MEASURES, table, strict=True))
+
+    def measure(signal: str, name: str) -> Floats:
+        return swings(signal)[name]
+
+    for signal in SIGNS:
+        for name in MEASURES:
+            yield Feature(f"{signal}_{name}", signal, partial(measure, signal, name))
 
 
 def feature_set_name(minutes: int) -> str:

@@ -8,7 +8,8 @@ from msgspec import structs
 
 from sepsi.clinical.arrays import Floats
 from sepsi.errors import InputError
-from sepsi.risk.model import Card, Model
+from sepsi.risk.card import Card
+from sepsi.risk.model import Model
 from sepsi.training.cohorts.criteria import ONE_OF, belongs, labelled_mask, labelled_stays
 from sepsi.training.cohorts.dataset import HOURLY_EVENT, Dataset, Progress, in_chunks, silently
 from sepsi.training.fitting import thresholds

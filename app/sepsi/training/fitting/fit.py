@@ -15,9 +15,10 @@ from sepsi.clinical.hours import Hours
 from sepsi.clinical.scores.rule import covers
 from sepsi.clinical.signals import SIGNALS
 from sepsi.errors import InputError
+from sepsi.risk.card import Calibration, Card, InputRange
 from sepsi.risk.classifier import Classifier
 from sepsi.risk.features.feature import FeatureSet, tabulate
-from sepsi.risk.model import FEATURE_SETS, Calibration, Card, InputRange, Model
+from sepsi.risk.model import FEATURE_SETS, Model
 from sepsi.training.cohorts.criteria import Step
 from sepsi.training.cohorts.dataset import Dataset, Progress, in_chunks, silently
 from sepsi.training.fitting.folder import Trained, versioned

@@ -9,7 +9,8 @@ import msgspec
 from msgspec.structs import replace
 
 from sepsi.errors import InputError, ModelError
-from sepsi.risk.model import CARD_FILE, CLASSIFIER_FILE, WEIGHTS_FILE, Card, Model, shipped_folders
+from sepsi.risk.card import CARD_FILE, CLASSIFIER_FILE, WEIGHTS_FILE, Card
+from sepsi.risk.model import Model, shipped_folders
 from sepsi.training.report import render
 
 README_FILE, REPORT_FILE = "README.md", "report.html"

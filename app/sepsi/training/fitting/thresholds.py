@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss
 from sepsi.alerts.episodes import QUIET_HOURS
 from sepsi.clinical.arrays import Bools, Floats, Ints
 from sepsi.errors import InputError
-from sepsi.risk.model import Calibration
+from sepsi.risk.card import Calibration
 from sepsi.risk.scorer import DECIMALS
 from sepsi.training.measures.utility import gain_from_alerting
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from sepsi.clinical.arrays import Bools, Floats, Ints
 from sepsi.clinical.scores.rule import Population
+from sepsi.risk.card import Calibration
 from sepsi.risk.classifier import Classifier
-from sepsi.risk.model import Calibration
 from sepsi.training.cohorts.dataset import Dataset
 
 

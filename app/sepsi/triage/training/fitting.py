@@ -10,7 +10,7 @@ from sklearn.model_selection import ParameterSampler
 
 from sepsi.clinical.arrays import Bools, Floats, Ints
 from sepsi.errors import InputError
-from sepsi.risk.model import Card
+from sepsi.risk.card import Card
 from sepsi.training.cohorts.dataset import Progress, Texts, silently
 from sepsi.training.cohorts.partition import folds, places
 from sepsi.training.fitting.folder import versioned
