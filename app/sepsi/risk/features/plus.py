@@ -245,7 +245,8 @@ def _testing(hours: Recent) -> Iterator[Feature]:
         return gases().blocks(span, size)
 
     def kinds(span: int) -> Floats:
-        return np.sum([hours.age(signal) < span for signal in LABORATORY], axis=0, dtype=float)
+        tests: Floats = np.sum([hours.age(name) < span for name in LABORATORY], axis=0, dtype=float)
+        return tests
 
     def count(signal: str, span: int) -> Floats:
         return hours.window(signal, span).count.astype(float)

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from sepsi.clinical.arrays import Floats, Ints
 
+SEED = 2019  # of every random choice in training, so that a rebuild gives the same model
+
 
 def places(stratum: NDArray[Any], patient: NDArray[Any]) -> Floats:
     """A number in (0, 1) for each row, spread evenly over the patients of each stratum.

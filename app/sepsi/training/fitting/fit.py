@@ -21,6 +21,7 @@ from sepsi.risk.features.feature import FeatureSet, tabulate
 from sepsi.risk.model import FEATURE_SETS, Model
 from sepsi.training.cohorts.criteria import Step
 from sepsi.training.cohorts.dataset import Dataset, Progress, in_chunks, silently
+from sepsi.training.cohorts.partition import SEED
 from sepsi.training.fitting.folder import Trained, versioned
 from sepsi.training.fitting.summary import ENOUGH_CASES, operating_points, summarise, too_few_cases
 from sepsi.training.fitting.thresholds import PAPER_SPECIFICITY, for_specificity
@@ -29,7 +30,6 @@ from sepsi.training.recipes.recipe import Recipe
 FOLDS = 5  # fewer only when there are fewer cases
 FEWEST_CASES = 2
 HELD_OUT = -1  # in place of a fold's number
-SEED = 2019
 
 
 def split(data: Dataset, held_out: float) -> Ints:

@@ -9,7 +9,7 @@ from sepsi.clinical.hours import Hours
 from sepsi.errors import InputError
 from sepsi.risk.features.variability import SPACINGS, WINDOW, dense_enough, windows_of
 from sepsi.training.cohorts.dataset import Dataset
-from sepsi.training.fitting.fit import SEED
+from sepsi.training.cohorts.partition import SEED
 
 HORIZON = 4  # hours from the window's end to sepsis
 FEWEST_CASES, MOST_CASES = 20, 1000  # a kernel's time grows with the square of the cases

@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 
 from sepsi.clinical.arrays import Bools, Floats
 from sepsi.risk.classifier import Classifier
-from sepsi.training.fitting.fit import SEED
+from sepsi.training.cohorts.partition import SEED
 from sepsi.training.measures.metrics import Ranking
 
 FOLDS = 10

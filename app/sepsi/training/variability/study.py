@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from sepsi.clinical.arrays import Floats
 from sepsi.risk.features.variability import MEASURES, SIGNS, WINDOW
 from sepsi.training.cohorts.dataset import Progress
-from sepsi.training.fitting.fit import SEED
+from sepsi.training.cohorts.partition import SEED
 from sepsi.training.measures.bootstrap import Estimate, bootstrap
 from sepsi.training.measures.metrics import Ranking, rates
 from sepsi.training.variability import classifiers
