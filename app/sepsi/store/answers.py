@@ -70,7 +70,7 @@ def escalate(connection: Connection, unanswered_since: int) -> list[int]:
 def silent_wards(connection: Connection) -> list[str]:
     """Where the patients with silenced alerts are now."""
     rows = connection.execute(
-        """SELECT DISTINCT ward FROM alerts JOIN stays ON pk = stay
+        """SELECT DISTINCT stays.ward FROM alerts JOIN stays ON pk = stay
            WHERE silent AND alerts.closed_at IS NULL"""
     )
     return [ward for (ward,) in rows.fetchall()]
@@ -79,7 +79,7 @@ def silent_wards(connection: Connection) -> list[str]:
 def unsilence(connection: Connection, wards: list[str], now: int) -> list[int]:
     rows = connection.execute(
         """UPDATE alerts SET silent = false, priority = 'high', opened_at = %s FROM stays
-           WHERE pk = stay AND silent AND alerts.closed_at IS NULL AND ward = ANY(%s)
+           WHERE pk = stay AND silent AND alerts.closed_at IS NULL AND stays.ward = ANY(%s)
            RETURNING alerts.id""",
         [now, wards],
     )
