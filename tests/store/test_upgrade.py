@@ -71,7 +71,10 @@ def sepsi(release, restored, deploy):
     store = ResourceStore(Clock(release.now, speed=0))
     store.put(*release.json("fhir").values())
     site = str(release.folder / "site.toml")
-    return deploy(address=restored, store=store, site=site, audit_retention_days=36500)
+    sepsi = deploy(address=restored, store=store, site=site, audit_retention_days=36500)
+    sepsi.api = sepsi.client()
+    sepsi.api.headers["Authorization"] = f"Bearer {release.keys['admin']['key']}"
+    return sepsi
 
 
 def contents(address):
@@ -110,9 +113,8 @@ def test_every_row_is_kept(restored):
 
 def test_each_key_gets_the_answers_that_it_got(release, sepsi):
     client = sepsi.client()
-    # The audit trail is asked for first, since every question adds to it.
     trail = release.answer("/v1/audit?limit=2000")
-    kept = release.ask(client, trail)[1]["items"][-len(trail["body"]["items"]) :]
+    kept = release.ask(client, trail)[1]["items"][: len(trail["body"]["items"])]
     assert shaped_like(trail["body"]["items"], kept) == trail["body"]["items"]
 
     for answer in release.answers:
