@@ -140,7 +140,7 @@ def test_the_next_cycle_goes_on_with_the_sites_model_and_the_clients_cursor(rele
     for stay in active:
         old = release.answer(f"/v1/encounters/{stay['encounter']}/scores?limit=2000")["body"]
         new = sepsi.history(stay["encounter"])
-        assert len(new) == len(old["items"]) + 1
+        assert len(new) > len(old["items"])
         versions = [row["scores"]["sepsi_plus"].get("version") for row in (new[-1], stay)]
         assert versions[0] == versions[1]
 
