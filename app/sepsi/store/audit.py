@@ -4,7 +4,11 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
+from sqlalchemy import Integer, Text, bindparam, exists, func, insert, or_, select
+
 from sepsi.store.database import Connection
+from sepsi.store.query import Query
+from sepsi.store.tables import audit
 
 
 class AuditEntry(NamedTuple):
@@ -14,6 +18,33 @@ class AuditEntry(NamedTuple):
     action: str
     patients: list[str]  # each as source/id
     detail: str
+
+
+_GIVEN = ("actor", "action", "patients", "detail")
+_entry = select(*(bindparam(name, type_=audit.c[name].type) for name in _GIVEN))
+_RECORD = Query(insert(audit).from_select(_GIVEN, _entry))
+_RECORD_WITHOUT_WAITING = Query(
+    insert(audit).from_select(
+        _GIVEN, _entry.select_from(func.set_config("synchronous_commit", "off", True))
+    )
+)
+
+_patient = bindparam("patient", type_=Text)
+_name = func.unnest(audit.c.patients).column_valued("name")
+_name_without_source = func.substr(_name, func.strpos(_name, "/") + 1)
+_READ = Query(
+    select(*audit.c[AuditEntry._fields])
+    .where(
+        audit.c.id > bindparam("after"),
+        audit.c.actor == func.coalesce(bindparam("actor", type_=Text), audit.c.actor),
+        or_(
+            _patient.is_(None),
+            exists(select(_name).where(or_(_name == _patient, _name_without_source == _patient))),
+        ),
+    )
+    .order_by(audit.c.id)
+    .limit(bindparam("limit", type_=Integer))
+)
 
 
 def record(
@@ -28,23 +59,12 @@ def record(
     # Alone, the entry commits without waiting for the disk, which would cap the rate of reads.
     # Within a transaction it is as durable as the change that it describes.
     alone = connection.info.transaction_status.name == "IDLE"
-    connection.execute(
-        "INSERT INTO audit (actor, action, patients, detail) SELECT %s, %s, %b::text[], %s"
-        + (" FROM set_config('synchronous_commit', 'off', true)" if alone else ""),
-        [actor, action, names, detail],
-    )
+    query = _RECORD_WITHOUT_WAITING if alone else _RECORD
+    query.run(connection, actor=actor, action=action, patients=names, detail=detail)
 
 
 def read_audit(
     connection: Connection, after: int, actor: str | None, patient: str | None, limit: int
 ) -> list[AuditEntry]:
-    rows = connection.execute(
-        f"""SELECT {", ".join(AuditEntry._fields)} FROM audit
-            WHERE id > %(after)s AND actor = coalesce(%(actor)s, actor)
-            AND (%(patient)s::text IS NULL OR EXISTS (
-                SELECT FROM unnest(patients) AS name
-                WHERE %(patient)s IN (name, substr(name, strpos(name, '/') + 1))))
-            ORDER BY id LIMIT %(limit)s""",
-        {"after": after, "actor": actor, "patient": patient, "limit": limit},
-    )
-    return list(map(AuditEntry._make, rows.fetchall()))
+    rows = _READ.rows(connection, after=after, actor=actor, patient=patient, limit=limit)
+    return list(map(AuditEntry._make, rows))

@@ -6,8 +6,13 @@ import time
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from sqlalchemy import bindparam, func, select, update
+from sqlalchemy.dialects.postgresql import insert
+
 from sepsi.errors import ConflictError, InputError, NotFoundError
-from sepsi.store.database import Connection, one
+from sepsi.store.database import Connection
+from sepsi.store.query import Query
+from sepsi.store.tables import api_keys
 
 Role = Literal["notifier", "reader", "clinician", "admin"]
 # Each includes those before it. A notifier reads nothing, since its key is kept on the FHIR server.
@@ -25,6 +30,26 @@ class Key(NamedTuple):
     revoked_at: datetime | None
 
 
+_IN_USE = api_keys.c.revoked_at.is_(None)
+_CREATE = Query(
+    insert(api_keys)
+    .values(name=bindparam("name"), role=bindparam("role"), digest=bindparam("digest"))
+    .on_conflict_do_nothing()
+    .returning(api_keys.c.id)
+)
+_LIST = Query(select(*api_keys.c[Key._fields]).order_by(api_keys.c.id))
+_REVOKE = Query(
+    update(api_keys)
+    .where(api_keys.c.name == bindparam("key"), _IN_USE)
+    .values(revoked_at=func.now())
+)
+_FIND = Query(
+    select(api_keys.c.name, api_keys.c.role).where(
+        api_keys.c.digest == bindparam("digest"), _IN_USE
+    )
+)
+
+
 def digest(key: str) -> bytes:
     return hashlib.sha256(key.encode()).digest()
 
@@ -33,26 +58,21 @@ def create_key(connection: Connection, name: str, role: Role) -> str:
     if not name.strip() or not name.isprintable() or len(name) > _LONGEST_NAME:
         raise InputError(f"A key's name is 1 to {_LONGEST_NAME} printable characters.")
     key = KEY_PREFIX + secrets.token_urlsafe(32)
-    query = """INSERT INTO api_keys (name, role, digest) VALUES (%s, %s, %s)
-               ON CONFLICT DO NOTHING RETURNING id"""
-    if not one(connection, query, [name.strip(), role, digest(key)]):
+    if not _CREATE.value(connection, name=name.strip(), role=role, digest=digest(key)):
         raise ConflictError(f"A key named {name} exists. Revoke it or choose another name.")
     return key
 
 
 def list_keys(connection: Connection) -> list[Key]:
-    rows = connection.execute(f"SELECT {', '.join(Key._fields)} FROM api_keys ORDER BY id")
-    return list(map(Key._make, rows.fetchall()))
+    return list(map(Key._make, _LIST.rows(connection)))
 
 
 def revoke_key(connection: Connection, name: str) -> None:
-    query = "UPDATE api_keys SET revoked_at = now() WHERE name = %s AND revoked_at IS NULL"
-    if not connection.execute(query, [name.strip()]).rowcount:
+    if not _REVOKE.run(connection, key=name.strip()).rowcount:
         raise NotFoundError(f"No key in use is named {name}.")
     time.sleep(KEY_REMEMBERED)  # so that on return no replica accepts it any more
 
 
 def find_key(connection: Connection, key: str) -> tuple[str, Role] | None:
     """The name and role of a key in use."""
-    query = "SELECT name, role FROM api_keys WHERE digest = %b AND revoked_at IS NULL"
-    return connection.execute(query, [digest(key)]).fetchone()
+    return _FIND.row(connection, digest=digest(key))

@@ -2,10 +2,45 @@
 
 from collections.abc import Mapping, Sequence
 
+from sqlalchemy import bindparam, case, delete, func, select
+from sqlalchemy.dialects.postgresql import insert
+
 from sepsi.store.database import Connection
+from sepsi.store.query import Query, replacing
+from sepsi.store.tables import alerts, metrics, stays
 
 # A sample's name and its labels, as (label, value) pairs.
 Sample = tuple[str, tuple[tuple[str, str], ...]]
+
+_new = insert(metrics).values(
+    {name: bindparam(name) for name in ("name", "labels", "owner", "value")}
+)
+_ADD = Query(
+    _new.on_conflict_do_update(
+        metrics.primary_key, set_={"value": metrics.c.value + _new.excluded.value}
+    )
+)
+_SET = Query(replacing(_new, metrics.primary_key, ["value"]))
+_DELETE = Query(delete(metrics).where(metrics.c.owner == bindparam("owner")))
+_SAMPLES = Query(
+    select(metrics.c.name, metrics.c.labels, metrics.c.value).order_by(*metrics.primary_key)
+)
+_status = case(
+    (stays.c.failed, "failed"),
+    (stays.c.state == "dormant", "dormant"),
+    (stays.c.last_vital <= bindparam("stale_before"), "stale"),
+    else_=stays.c.status,
+).label("shown_status")
+_STAY_COUNTS = Query(
+    select(stays.c.source, _status, func.count())
+    .where(stays.c.closed_at.is_(None))
+    .group_by(stays.c.source, _status)
+)
+_ALERT_COUNTS = Query(
+    select(alerts.c.score, alerts.c.priority, func.count())
+    .where(alerts.c.closed_at.is_(None))
+    .group_by(alerts.c.score, alerts.c.priority)
+)
 
 
 def observation(
@@ -21,44 +56,43 @@ def observation(
 
 
 def add_to_counters(connection: Connection, amounts: Mapping[Sample, float]) -> None:
-    _write(connection, amounts, "", "metrics.value + excluded.value")
+    _write(connection, amounts, "", _ADD)
 
 
 def replace_gauges(connection: Connection, owner: str, values: Mapping[Sample, float]) -> None:
     """These become all the gauges of their owner, such as a source."""
-    connection.execute("DELETE FROM metrics WHERE owner = %s", [owner])
-    _write(connection, values, owner, "excluded.value")
+    _DELETE.run(connection, owner=owner)
+    _write(connection, values, owner, _SET)
 
 
 def stored_samples(connection: Connection) -> list[tuple[str, dict[str, str], float]]:
-    rows = connection.execute("SELECT name, labels, value FROM metrics ORDER BY name, labels")
-    return [(name, dict(labels), value) for name, labels, value in rows.fetchall()]
+    return [(name, dict(labels), value) for name, labels, value in _SAMPLES.rows(connection)]
 
 
 def stay_counts(connection: Connection, stale_before: float) -> list[tuple[str, str, int]]:
     """Open stays by source and status."""
-    return connection.execute(
-        """SELECT source, CASE WHEN failed THEN 'failed' WHEN state = 'dormant' THEN 'dormant'
-                               WHEN last_vital <= %s THEN 'stale' ELSE status END, count(*)
-           FROM stays WHERE closed_at IS NULL GROUP BY 1, 2""",
-        [int(stale_before)],
-    ).fetchall()
+    return _STAY_COUNTS.rows(connection, stale_before=int(stale_before))
 
 
 def open_alert_counts(connection: Connection) -> list[tuple[str, str, int]]:
     """By score and priority."""
-    query = "SELECT score, priority, count(*) FROM alerts WHERE closed_at IS NULL GROUP BY 1, 2"
-    return connection.execute(query).fetchall()
+    return _ALERT_COUNTS.rows(connection)
 
 
-def _write(connection: Connection, values: Mapping[Sample, float], owner: str, update: str) -> None:
+def _write(
+    connection: Connection, values: Mapping[Sample, float], owner: str, query: Query
+) -> None:
     with connection.cursor() as cursor:
         cursor.executemany(
-            f"""INSERT INTO metrics VALUES (%s, %s::text[], %s, %s)
-                ON CONFLICT (name, labels) DO UPDATE SET value = {update}""",
+            query.sql,
             # Sorted, so that two writers lock shared rows in the same order.
             [
-                (name, [list(pair) for pair in labels], owner, float(value))
+                {
+                    "name": name,
+                    "labels": list(map(list, labels)),
+                    "owner": owner,
+                    "value": float(value),
+                }
                 for (name, labels), value in sorted(values.items())
             ],
         )

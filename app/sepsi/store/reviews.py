@@ -2,12 +2,24 @@
 
 from typing import NamedTuple
 
-from sepsi.store.alerts import lock_feed
-from sepsi.store.database import Connection, one
+from sqlalchemy import (
+    BigInteger,
+    Text,
+    bindparam,
+    delete,
+    exists,
+    func,
+    insert,
+    select,
+    union_all,
+    update,
+)
+from sqlalchemy.dialects.postgresql import aggregate_order_by
 
-_UNLABELLED = """r.sepsis IS NULL AND NOT EXISTS (
-    SELECT FROM review_labels WHERE review = r.id AND reviewer = %(reviewer)s
-)"""
+from sepsi.store.alerts import lock_feed
+from sepsi.store.database import Connection
+from sepsi.store.query import Query
+from sepsi.store.tables import alerts, review_labels, reviews, stays
 
 
 class Verdict(NamedTuple):
@@ -34,84 +46,126 @@ class Outcome(NamedTuple):
     onset: int | None
 
 
+def _sampling() -> Query:
+    alerted = exists().where(
+        alerts.c.stay == stays.c.pk,
+        alerts.c.state != "retracted",
+        (alerts.c.priority == "high") | alerts.c.silent,
+    )
+    queued = exists().where(reviews.c.source == stays.c.source, reviews.c.encounter == stays.c.id)
+    candidates = (
+        select(stays.c.pk, stays.c.source, stays.c.id, stays.c.patient, alerted.label("alerted"))
+        .where(stays.c.state == "discharged", stays.c.last_vital.is_not(None), ~queued)
+        .cte("candidates")
+    )
+    shuffled = select(candidates).order_by(func.random())
+    drawn = union_all(
+        shuffled.where(candidates.c.alerted).limit(bindparam("with_alert", type_=BigInteger)),
+        shuffled.where(~candidates.c.alerted).limit(bindparam("quiet", type_=BigInteger)),
+    ).subquery("drawn")
+    return Query(
+        insert(reviews)
+        .from_select(
+            ["stay", "source", "encounter", "patient", "alerted"],
+            select(drawn).order_by(func.random()),
+        )
+        .returning(reviews.c.source, reviews.c.patient, reviews.c.alerted)
+    )
+
+
+_labels = review_labels.c
+_NAMED = reviews.c.id == bindparam("review")
+_UNLABELLED = reviews.c.sepsis.is_(None) & ~exists().where(
+    _labels.review == reviews.c.id, _labels.reviewer == bindparam("reviewer")
+)
+_SAMPLE = _sampling()
+_WAITING = Query(select(reviews.c.id).where(_UNLABELLED).order_by(reviews.c.id))
+_LOCK = Query(select(reviews.c.id).where(_NAMED).with_for_update())
+_FIND = Query(
+    select(
+        reviews.c.id,
+        func.coalesce(stays.c.pk, 0),
+        reviews.c.source,
+        reviews.c.patient,
+        stays.c.number,
+        _UNLABELLED,
+    )
+    .outerjoin_from(reviews, stays, (stays.c.pk == reviews.c.stay) & (stays.c.state != "cancelled"))
+    .where(_NAMED)
+)
+_VERDICT = {name: bindparam(name, type_=reviews.c[name].type) for name in Verdict._fields}
+_ADD_LABEL = Query(
+    insert(review_labels).values(
+        review=bindparam("review"), reviewer=bindparam("reviewer"), **_VERDICT
+    )
+)
+_LABELS = Query(
+    select(*_labels[Verdict._fields])
+    .where(_labels.review == bindparam("review"))
+    .order_by(_labels.seq)
+)
+_FINISH = Query(update(reviews).where(_NAMED).values(_VERDICT))
+_DELETE = Query(delete(reviews).where(_NAMED))
+_finished = func.count(reviews.c.sepsis)
+_COUNT = Query(select(func.count() - _finished, _finished))
+_LABELLED_TWICE = Query(
+    select(func.array_agg(aggregate_order_by(_labels.sepsis, _labels.seq)))
+    .group_by(_labels.review)
+    .having(func.count() >= 2)
+)
+_OUTCOMES = Query(
+    select(*reviews.c[Outcome._fields])
+    .where(
+        reviews.c.sepsis.is_not(None),
+        reviews.c.source == func.coalesce(bindparam("source", type_=Text), reviews.c.source),
+    )
+    .order_by(reviews.c.id)
+)
+
+
 def add_sample(connection: Connection, alerted: int, quiet: int) -> list[tuple[str, str, bool]]:
     """Queue discharged stays at random. Returns each one's source, patient and whether it alerted.
 
     They are numbered in a second random order, so that an id does not give away an alert.
     """
     lock_feed(connection)  # purging holds it too
-    rows = connection.execute(
-        """WITH candidates AS (
-               SELECT pk, source, id, patient,
-                      EXISTS (SELECT FROM alerts WHERE stay = pk AND state != 'retracted'
-                              AND (priority = 'high' OR silent)) AS alerted
-               FROM stays AS s WHERE state = 'discharged' AND last_vital IS NOT NULL
-               AND NOT EXISTS (SELECT FROM reviews WHERE source = s.source AND encounter = s.id)
-           ), drawn AS (
-               (SELECT * FROM candidates WHERE alerted ORDER BY random() LIMIT %s) UNION ALL
-               (SELECT * FROM candidates WHERE NOT alerted ORDER BY random() LIMIT %s)
-           )
-           INSERT INTO reviews (stay, source, encounter, patient, alerted)
-           SELECT * FROM drawn ORDER BY random() RETURNING source, patient, alerted""",
-        [alerted, quiet],
-    )
-    return rows.fetchall()
+    return _SAMPLE.rows(connection, with_alert=alerted, quiet=quiet)
 
 
 def waiting_for(connection: Connection, reviewer: str) -> list[int]:
-    query = f"SELECT id FROM reviews AS r WHERE {_UNLABELLED} ORDER BY id"
-    return [id for (id,) in connection.execute(query, {"reviewer": reviewer}).fetchall()]
+    return _WAITING.column(connection, reviewer=reviewer)
 
 
 def find_review(connection: Connection, id: int, reviewer: str) -> Review | None:
     """Within a transaction, it stays locked against other reviewers."""
-    connection.execute("SELECT FROM reviews WHERE id = %s FOR UPDATE", [id])
-    row = connection.execute(
-        f"""SELECT r.id, coalesce(s.pk, 0), r.source, r.patient, s.number, {_UNLABELLED}
-            FROM reviews AS r LEFT JOIN stays AS s ON s.pk = r.stay AND s.state != 'cancelled'
-            WHERE r.id = %(id)s""",
-        {"id": id, "reviewer": reviewer},
-    ).fetchone()
+    _LOCK.run(connection, review=id)
+    row = _FIND.row(connection, review=id, reviewer=reviewer)
     return Review._make(row) if row else None
 
 
 def add_label(connection: Connection, id: int, reviewer: str, verdict: Verdict) -> list[Verdict]:
     """Returns all of the review's labels, oldest first."""
-    connection.execute(
-        "INSERT INTO review_labels (review, reviewer, sepsis, onset) VALUES (%s, %s, %s, %s)",
-        [id, reviewer, *verdict],
-    )
-    query = "SELECT sepsis, onset FROM review_labels WHERE review = %s ORDER BY seq"
-    return list(map(Verdict._make, connection.execute(query, [id]).fetchall()))
+    _ADD_LABEL.run(connection, review=id, reviewer=reviewer, **verdict._asdict())
+    return list(map(Verdict._make, _LABELS.rows(connection, review=id)))
 
 
 def finish(connection: Connection, id: int, verdict: Verdict) -> None:
-    connection.execute("UPDATE reviews SET sepsis = %s, onset = %s WHERE id = %s", [*verdict, id])
+    _FINISH.run(connection, review=id, **verdict._asdict())
 
 
 def delete_review(connection: Connection, id: int) -> None:
-    connection.execute("DELETE FROM reviews WHERE id = %s", [id])
+    _DELETE.run(connection, review=id)
 
 
 def count_reviews(connection: Connection) -> tuple[int, int]:
     """How many are unfinished, and how many finished."""
-    query = "SELECT ARRAY[count(*) - count(sepsis), count(sepsis)] FROM reviews"
-    unfinished, finished = one(connection, query)
+    ((unfinished, finished),) = _COUNT.rows(connection)
     return unfinished, finished
 
 
 def first_two_labels(connection: Connection) -> list[tuple[bool, bool]]:
-    rows = connection.execute(
-        """SELECT array_agg(sepsis ORDER BY seq) FROM review_labels
-           GROUP BY review HAVING count(*) >= 2"""
-    )
-    return [(labels[0], labels[1]) for (labels,) in rows.fetchall()]
+    return [(labels[0], labels[1]) for labels in _LABELLED_TWICE.column(connection)]
 
 
 def outcomes(connection: Connection, source: str | None) -> list[Outcome]:
-    rows = connection.execute(
-        f"""SELECT {", ".join(Outcome._fields)} FROM reviews
-            WHERE sepsis IS NOT NULL AND source = coalesce(%s, source) ORDER BY id""",
-        [source],
-    )
-    return list(map(Outcome._make, rows.fetchall()))
+    return list(map(Outcome._make, _OUTCOMES.rows(connection, source=source)))

@@ -1,10 +1,15 @@
 """Browser sessions, kept here so that every replica knows them. Only a token's hash is stored."""
 
 import secrets
+from datetime import timedelta
 from typing import NamedTuple
+
+from sqlalchemy import Interval, bindparam, delete, func, insert, select
 
 from sepsi.store.database import Connection
 from sepsi.store.keys import Role, digest
+from sepsi.store.query import Query
+from sepsi.store.tables import api_keys, sessions
 
 
 class Identity(NamedTuple):
@@ -18,28 +23,43 @@ class Identity(NamedTuple):
         return cls(f"key:{name}", role, f"key:{name}", name)
 
 
+_OF_TOKEN = sessions.c.digest == bindparam("digest")
+_DELETE_EXPIRED = Query(delete(sessions).where(sessions.c.expires_at < func.now()))
+_OPEN = Query(
+    insert(sessions).values(
+        **{name: bindparam(name) for name in ("digest", "name", "role", "subject", "link")},
+        key=select(func.max(api_keys.c.id))
+        .where(api_keys.c.name == bindparam("key"))
+        .scalar_subquery(),
+        expires_at=func.now() + bindparam("length", type_=Interval),
+    )
+)
+_FIND = Query(
+    select(sessions.c.name, sessions.c.role, sessions.c.subject, api_keys.c.name)
+    .select_from(sessions.outerjoin(api_keys))
+    .where(
+        _OF_TOKEN,
+        sessions.c.link == bindparam("link"),
+        sessions.c.expires_at > func.now(),
+        api_keys.c.revoked_at.is_(None),
+    )
+)
+_CLOSE = Query(delete(sessions).where(_OF_TOKEN, ~sessions.c.link))
+
+
 def open_session(connection: Connection, who: Identity, seconds: float, link: bool = False) -> str:
     """A `link` is no session itself, but opens one for whoever follows it: for the demo alone."""
     token = secrets.token_urlsafe(32)
-    connection.execute("DELETE FROM sessions WHERE expires_at < now()")
-    connection.execute(
-        """INSERT INTO sessions (digest, name, role, subject, key, link, expires_at)
-           VALUES (%s, %s, %s, %s, (SELECT max(id) FROM api_keys WHERE name = %s), %s,
-                   now() + make_interval(secs => %s))""",
-        [digest(token), *who, link, seconds],
-    )
+    _DELETE_EXPIRED.run(connection)
+    length = timedelta(seconds=seconds)
+    _OPEN.run(connection, digest=digest(token), link=link, length=length, **who._asdict())
     return token
 
 
 def find_session(connection: Connection, token: str, link: bool = False) -> Identity | None:
-    row = connection.execute(
-        """SELECT s.name, s.role, s.subject, k.name FROM sessions AS s
-           LEFT JOIN api_keys AS k ON k.id = s.key
-           WHERE s.digest = %b AND link = %s AND expires_at > now() AND k.revoked_at IS NULL""",
-        [digest(token), link],
-    ).fetchone()
+    row = _FIND.row(connection, digest=digest(token), link=link)
     return Identity._make(row) if row else None
 
 
 def close_session(connection: Connection, token: str) -> None:
-    connection.execute("DELETE FROM sessions WHERE digest = %b AND NOT link", [digest(token)])
+    _CLOSE.run(connection, digest=digest(token))
