@@ -46,7 +46,10 @@ def soak(seed: int, beds: int = 60) -> Iterator[Row]:
     ):
         for hour in range(30 * 24 + 1):
             _advance(sepsi, hospital, hour)
-            settings = {"fhir": {"url": sepsi.server.url}, "retention_days": RETENTION_DAYS}
+            settings = {
+                "source_groups": {"fhir": {"url": sepsi.server.url}},
+                "retention_days": RETENTION_DAYS,
+            }
             _, peak = monitor.apply(monitor_cycle, (sepsi.address, sepsi.clock.now(), settings))
             if hour % 24 == 0:
                 sepsi.db.execute("VACUUM")

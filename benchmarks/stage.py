@@ -28,6 +28,7 @@ from sepsi.settings import DEFAULT_SOURCE as SOURCE
 from sepsi.settings import Settings
 from sepsi.site import Site
 from sepsi.sources.fhir.reading.reader import Reader
+from sepsi.sources.source import configured_sources
 from sepsi.store.database import connect, migrate
 from sepsi.store.embedded import embedded_database
 from sepsi.store.measurements import save_measurements
@@ -53,7 +54,7 @@ class Stage:
 
     def start_cycle(self):
         """Its `get()` gives the report, and the process's peak memory in bytes."""
-        now, settings = NOW + self.hour * HOUR, {"fhir": {"url": self.url}}
+        now, settings = NOW + self.hour * HOUR, {"source_groups": {"fhir": {"url": self.url}}}
         return self.monitor.apply_async(monitor_cycle, (self.address, now, settings))
 
 
@@ -100,16 +101,16 @@ def _fill(address: str, population: Population, score_history: int) -> None:
     )
     with connect(address) as db:
         db.execute("SET synchronous_commit = off")
-        roster = Roster.load(db, SOURCE, NOW - DAY)
-        roster.update(db, reader.records, Site(), NOW, NOW - DAY, None)
+        roster = Roster.load(db, SOURCE, NOW - DAY, None)
+        roster.update(db, reader.records, Site(), NOW)
         step = max(_VALUES_PER_LOAD // (11 * population.age_hours), 1)
         for first in range(0, population.stays, step):
             values = population.stored(range(first, min(first + step, population.stays)))
             save_measurements(db, SOURCE, values)
-        names = [monitored.stay.patient for monitored in roster.monitored_stays]
+        names = [monitored.stay.patient for monitored in roster.stays]
         save_cursors(db, SOURCE, (Cursor(name, 0, NOW, NOW + 30 * DAY) for name in names))
         save_source(db, SourceState(SOURCE, census_at=NOW, listed_at=NOW))
-        for monitored in roster.monitored_stays:
+        for monitored in roster.stays:
             monitored.scored_hour, monitored.rescore_from = present - 1, None
         Scoring(db, roster, ModelRegistry(Site()).scorer(db), NOW).run(set(names))
         db.execute(
@@ -129,7 +130,9 @@ def monitor_cycle(address: str, now: float, settings: dict) -> tuple[Report, int
     if not _kept:
         configure_logs("warning")
         configured = Settings(**settings, clock=Clock(now, speed=0))
-        cycle = Cycle(configured, SOURCE, configured.fhir, ModelRegistry(Site()))
+        cycle = Cycle(
+            configured, SOURCE, configured_sources(configured)[SOURCE], ModelRegistry(Site())
+        )
         _kept.update(cycle=cycle, db=connect(address))
     object.__setattr__(_kept["cycle"].settings.clock, "origin", now)
     report = _kept["cycle"].run(_kept["db"])

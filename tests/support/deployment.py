@@ -21,6 +21,7 @@ from sepsi.simulator.server import FhirServer
 from sepsi.simulator.store import ResourceStore
 from sepsi.site import Site, load_site
 from sepsi.sources.fhir.http.transport import Limits
+from sepsi.sources.fhir.live import FhirSource, connections
 from sepsi.store.database import connect
 from sepsi.store.keys import create_key
 
@@ -49,14 +50,15 @@ class Deployment:
         self.clock = self.store.clock
         self.server = self._stack.enter_context(FhirServer(self.store, profile, auth, ssl=ssl))
         connection = {"url": self.server.url, "profile": profile, **(fhir or {})}
-        self.settings = Settings(fhir=connection, clock=self.clock, **settings)
+        self.settings = Settings(source_groups={"fhir": connection}, clock=self.clock, **settings)
         self.db = self._stack.enter_context(connect(address))
-        registry = ModelRegistry(load_site(self.settings.site))
+        site, limits = load_site(self.settings.site), Limits(first_wait=0.0001)
+        registry = ModelRegistry(site)
         self.cycles = {
             name: self._stack.enter_context(
-                closing(Cycle(self.settings, name, each, registry, Limits(first_wait=0.0001)))
+                closing(Cycle(self.settings, name, FhirSource(each, site, limits), registry))
             )
-            for name, each in self.settings.connections().items()
+            for name, each in connections(self.settings).items()
         }
 
     def close(self):

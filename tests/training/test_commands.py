@@ -14,6 +14,7 @@ from sepsi.errors import InputError
 from sepsi.risk.model import Model
 from sepsi.site import Site
 from sepsi.training.cohorts.loading import load_dataset
+from sepsi.training.fitting.fit import train
 from sepsi.training.fitting.thresholds import fit_calibration
 from sepsi.training.recipes import RECIPES
 from tests.sources.fhir.http.support import hospital
@@ -55,7 +56,7 @@ def test_a_recipe_is_judged_only_on_stays_that_it_did_not_fit(data):
         return paper.fit(examples)
 
     recipe = replace(paper, fit=fit, held_out=0, calibrate=fit_calibration)
-    card = fit.train(data, recipe).model.card
+    card = train(data, recipe).model.card
     *folds, whole = fitted
     assert sorted(stay for fold in folds for stay in whole - fold) == list(range(400))
     assert list(card.results) == ["cross_validation"]

@@ -104,7 +104,7 @@ def _buckets_in_order(sample: Found) -> tuple[list[str], str, float]:
 def _present(service: Service, db: Connection) -> Iterator[Found]:
     settings, now = service.settings, service.settings.clock.now()
     yield "sepsi_cycle_interval_seconds", {}, 60 * settings.interval_minutes
-    states = source_states(db, service.connections)
+    states = source_states(db, service.configured)
     counts = {row[:2]: row[2] for row in stored.stay_counts(db, service.stale_before())}
     for state, health in zip(states, feed_health(settings, states)["sources"], strict=True):
         source = {"source": state.name}

@@ -14,6 +14,7 @@ from sepsi.monitor.health import feed_health, source_states
 from sepsi.monitor.model_registry import ModelRegistry
 from sepsi.settings import Settings
 from sepsi.site import load_site
+from sepsi.sources.source import configured_sources
 from sepsi.store.database import Connection, Unreachable, open_pool
 from sepsi.store.sessions import Identity
 from sepsi.store.sources import SourceState
@@ -26,7 +27,7 @@ class Service:
     def __init__(self, settings: Settings, address: str) -> None:
         self.settings = settings
         self.site = load_site(settings.site)
-        self.connections = settings.connections()
+        self.configured = configured_sources(settings)
         self.alert_targets = list(alert_targets(settings))
         self.registry = ModelRegistry(self.site)
         self.provider: Provider | None = None
@@ -53,7 +54,7 @@ class Service:
 
     def sources(self, connection: Connection) -> list[SourceState]:
         if time.monotonic() >= self._states[0]:
-            states = source_states(connection, self.connections)
+            states = source_states(connection, self.configured)
             self._states = time.monotonic() + _STATES_LAST, states
         return self._states[1]
 

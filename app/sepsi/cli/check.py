@@ -78,16 +78,18 @@ def _check_servers(
     from sepsi.cli.service import checked_settings
     from sepsi.settings import DEFAULT_SOURCE
     from sepsi.sources.fhir.http.transport import Limits
+    from sepsi.sources.fhir.live import connections
 
     usual = os.environ.get("SEPSI_FHIR_URL", "").strip()
     settings = checked_settings(site=site_name, fhir_url=url)
-    fhir = settings.fhir
+    servers = connections(settings)
+    fhir = servers.get(DEFAULT_SOURCE)
     if usual and fhir and fhir.auth_method and usual.split("/")[:3] != fhir.url.split("/")[:3]:
         raise ConfigurationError(
             "The credentials are for the host in SEPSI_FHIR_URL, and --url names another. "
             "Unset them, or unset SEPSI_FHIR_URL to use them there."
         )
-    sources = {n: c for n, c in settings.connections().items() if not url or n == DEFAULT_SOURCE}
+    sources = {n: c for n, c in servers.items() if not url or n == DEFAULT_SOURCE}
     if not sources:
         raise ConfigurationError("Give FHIR files or --url, or set SEPSI_FHIR_URL.")
     chosen = [name.strip().removeprefix("Patient/") for name in chosen]

@@ -62,14 +62,15 @@ def run_export(source: str, group: str | None, site: str | None, folder: Path) -
     from sepsi.settings import load_settings
     from sepsi.sources.fhir.http.bulk import export
     from sepsi.sources.fhir.http.client import FhirClient
+    from sepsi.sources.fhir.live import connections
 
-    connections = load_settings().model_copy(update={"site": site}).connections()
-    if source not in connections:
+    servers = connections(load_settings().model_copy(update={"site": site}))
+    if source not in servers:
         raise ConfigurationError(
             "--export takes the name of a FHIR source: `default` for SEPSI_FHIR_URL, or one in "
-            f"the site file. Configured: {', '.join(connections) or 'none'}."
+            f"the site file. Configured: {', '.join(servers) or 'none'}."
         )
-    with FhirClient(connections[source]) as client:
+    with FhirClient(servers[source]) as client:
         export(client, folder, client.profile.scope_types, group, note)
 
 

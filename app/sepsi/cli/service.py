@@ -20,15 +20,15 @@ def checked_settings(**options: object) -> "Settings":
     from sepsi.alerts.delivery.webhooks import WebhookSender
     from sepsi.runtime.logs import configure_logs
     from sepsi.settings import load_settings
-    from sepsi.sources.fhir.http.client import FhirClient
+    from sepsi.sources.source import configured_sources
 
     os.environ.update({f"SEPSI_{k.upper()}": str(v) for k, v in options.items() if v is not None})
     settings = load_settings()
     configure_logs(settings.log_level)
     if settings.oidc:
         settings.secret("oidc.client_secret")
-    for connection in settings.connections().values():
-        FhirClient(connection).close()
+    for source in configured_sources(settings).values():
+        source.check()
     for webhook in settings.webhooks().values():
         WebhookSender(webhook).close()
     if settings.cds_clients():
@@ -39,7 +39,9 @@ def checked_settings(**options: object) -> "Settings":
 
 
 def _require_sources(settings: "Settings") -> None:
-    if not settings.connections():
+    from sepsi.sources.source import configured_sources
+
+    if not configured_sources(settings):
         raise ConfigurationError(
             "Set SEPSI_FHIR_URL to the hospital's FHIR server, or try `sepsi demo`."
         )
@@ -85,6 +87,7 @@ def cycle(site: SiteOption = None) -> None:
     from sepsi.monitor.cycle import Cycle
     from sepsi.monitor.model_registry import ModelRegistry
     from sepsi.site import load_site
+    from sepsi.sources.source import configured_sources
     from sepsi.store.database import Unreachable, connect, open_database
 
     settings = checked_settings(site=site)
@@ -93,9 +96,9 @@ def cycle(site: SiteOption = None) -> None:
     registry, complete = ModelRegistry(hospital), True
     with connect(open_database(settings)) as connection:
         enrol_targets(connection, settings)  # so that `sepsi serve` sends what is raised here
-        for name, fhir in settings.connections().items():
+        for name, source in configured_sources(settings).items():
             try:
-                with closing(Cycle(settings, name, fhir, registry)) as runner:
+                with closing(Cycle(settings, name, source, registry)) as runner:
                     report = runner.run(connection)
                 run_timers(connection, hospital, settings.clock.now())
             except Unreachable:

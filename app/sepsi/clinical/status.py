@@ -9,6 +9,7 @@ from sepsi.clinical.signals import VITAL_SIGNS
 STATUSES = ("ok", "limited", "stale", "withheld")
 OK, LIMITED, STALE, WITHHELD = range(len(STATUSES))
 STALE_AFTER_HOURS = 12
+DORMANT_AFTER = 7 * 24  # hours without any data, after which an open stay gets no more rows
 ENOUGH_VITAL_SIGNS = 5
 
 

@@ -1,41 +1,37 @@
 """One cycle for one source: census, pull, store, score, alert, purge."""
 
 import gc
-import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
 import structlog
 
-from sepsi.clinical.record.measurements import DAY
+from sepsi.clinical.record.measurements import DAY, HOUR
+from sepsi.clinical.status import DORMANT_AFTER
 from sepsi.errors import SepsiError
 from sepsi.monitor.gauges import population_gauges
+from sepsi.monitor.ingest import Ingest
 from sepsi.monitor.model_registry import ModelRegistry
 from sepsi.monitor.pull import Pull
 from sepsi.monitor.roster import Roster
 from sepsi.monitor.scoring import Scoring
 from sepsi.settings import Settings
 from sepsi.site import load_site
-from sepsi.sources.fhir.http.client import FhirClient
-from sepsi.sources.fhir.http.connection import Connection as FhirConnection
-from sepsi.sources.fhir.http.transport import Limits
-from sepsi.sources.fhir.pull.census import Census
-from sepsi.sources.fhir.pull.fetcher import Fetcher
+from sepsi.sources.source import CensusQuery, Source, configured_sources
 from sepsi.store import metrics, sources
 from sepsi.store.database import Connection, Unreachable
 from sepsi.store.metrics import Sample
 from sepsi.store.retention import purge, purge_removed_sources
-from sepsi.store.roster import forget_cursors, load_cursors
 from sepsi.store.scores import present_hours
 from sepsi.store.sources import SourceState
 
 log = structlog.get_logger(__name__)
 
-WATCHED_AFTER_DISCHARGE = DAY  # results still arrive, and discharges get undone
+AFTER_DISCHARGE = DAY  # results still arrive, and discharges get undone
 DURATION_BUCKETS = (0.5, 1, 2, 5, 10, 30, 60, 120, 300, 900, 1800)
 
 
@@ -56,33 +52,22 @@ class Cycle:
     is cut short at any point is finished by the next."""
 
     def __init__(
-        self,
-        settings: Settings,
-        source: str,
-        fhir: FhirConnection,
-        registry: ModelRegistry,
-        limits: Limits | None = None,
+        self, settings: Settings, name: str, source: Source, registry: ModelRegistry
     ) -> None:
-        self.settings, self.source = settings, source
+        self.settings, self.name, self.source = settings, name, source
         self._site, self._registry = load_site(settings.site), registry
         self._counts: defaultdict[Sample, float] = defaultdict(float)
-        self._configured = {source, *settings.connections()}
-        self._counting = threading.Lock()
-        self._client = FhirClient(fhir, self._count_request, limits)
-        profile = fhir.behaviour
-        self.pulls_by_patient = profile.per_patient or "Observation" not in profile.last_updated
+        self._configured = {name, *configured_sources(settings)}
 
     def close(self) -> None:
-        self._client.close()
+        self.source.close()
 
     def run(self, connection: Connection, full: bool = True) -> Report:
         """A cycle that is not full only follows changes, as after a notification."""
-        with sources.only_cycle(connection, self.source), _rare_garbage_collection():
+        with sources.only_cycle(connection, self.name), _rare_garbage_collection():
             started, self._report = time.perf_counter(), Report()
             now = int(self.settings.clock.now())
-            self._state = sources.load_sources(connection).get(
-                self.source, SourceState(self.source)
-            )
+            self._state = self._load_state(connection)
             try:
                 self._pull_and_score(connection, now, full)
             except Unreachable:
@@ -90,118 +75,115 @@ class Cycle:
             except SepsiError as error:
                 self._report.problem = str(error)
             except Exception as error:
-                log.exception("cycle_crashed", source=self.source)
+                log.exception("cycle_crashed", source=self.name)
                 self._report.problem = f"Internal error ({type(error).__name__}); see the log."
             self._report.seconds = round(time.perf_counter() - started, 3)
             self._finish(connection, now, full)
             return self._report
 
     def run_for(self, connection: Connection, patients: set[str]) -> set[str]:
-        """Pull and score only these patients, if watched. Returns the inpatients that were read.
+        """Pull and score only these patients, if monitored. Returns the inpatients that were read.
 
         It says nothing of the others, so it leaves the source's health as it is.
         """
-        with sources.only_cycle(connection, self.source):
+        with sources.only_cycle(connection, self.name):
             self._report, now = Report(), int(self.settings.clock.now())
-            closed_since = now - WATCHED_AFTER_DISCHARGE
-            roster = Roster.load(connection, self.source, closed_since)
-            roster.monitored_stays = [
-                w for w in roster.live if not patients.isdisjoint(w.stay.patients)
-            ]
-            if not roster.monitored_stays:
+            state = self._load_state(connection)
+            roster = Roster.load(connection, self.name, now - AFTER_DISCHARGE, state.listed_at)
+            stays = [each.stay for name in patients for each in roster.by_patient.get(name, ())]
+            if not stays:
                 return set()
             try:
-                scoring = Scoring(connection, roster, self._registry.scorer(connection), now)
-                server_now = int(self._client.server_time())
+                pull, scoring = self._begin(connection, roster, state.offered, now)
             except SepsiError:
                 return set()
-            state = sources.load_sources(connection)[self.source]
-            fetcher = Fetcher(self._client, self._site, set(state.offered))
-            cursors = load_cursors(connection, self.source, closed_since)
-            every = self.settings.reread_hours * 3600
-            pull = Pull(connection, fetcher, self._site, roster, cursors, now, server_now, every)
-            pull.changes()
+            pull.changes({name for stay in stays for name in stay.patients})
             scoring.run(pull.synced)
             synced = pull.mark_synced()
-            self._count_work(pull, scoring)
-            newest = max(pull.newest_data, state.newest_data or 0) or None
-            with connection.transaction():
-                sources.save_source(connection, state._replace(newest_data=newest))
-                metrics.add_to_counters(connection, self._counts)
-            self._counts.clear()
+            self._count_work(pull.ingest, scoring)
+            self._save(connection, _with_newest_data(state, pull.ingest))
             # New values for someone discharged may belong to a stay that is not yet listed.
             return {name for w in synced if w.stay.end is None for name in w.stay.patients}
 
-    def _pull_and_score(self, connection: Connection, now: int, full: bool) -> None:
-        source, report, state = self.source, self._report, self._state
-        scorer = self._registry.scorer(connection)
-        server_now = int(self._client.server_time())
-        # A refusal that has lasted this long is taken as the hospital's decision.
-        offered = set(() if now - (state.succeeded_at or now) > DAY else state.offered)
-        fetcher = Fetcher(self._client, self._site, offered)
-        # After an outage, the stays that ended during it are still caught up on.
-        closed_since = min(now, state.listed_at or now) - WATCHED_AFTER_DISCHARGE
-        roster = Roster.load(connection, source, closed_since)
-        cursors = load_cursors(connection, source, closed_since)
-        due = {name for name, cursor in cursors.items() if full and cursor.reread_at <= now}
+    def _load_state(self, connection: Connection) -> SourceState:
+        return sources.load_sources(connection).get(self.name, SourceState(self.name))
 
-        kept_since = now - self.settings.retention_days * DAY
-        census = Census(
-            fetcher, self._site, roster.records, now, closed_since, state.census_at, kept_since
-        )
-        unread = roster.records.people.keys() - cursors.keys()
-        records, listed = census.take(sources.pushed_census(connection, source), due, unread, full)
-        for name in roster.update(
-            connection, records, self._site, now, closed_since, state.listed_at
-        ):
-            cursors.pop(name, None)
-        if listed:
-            self._state = state = state._replace(census_at=server_now, listed_at=now)
+    def _begin(
+        self, connection: Connection, roster: Roster, offered: Collection[str], now: int
+    ) -> tuple[Pull, Scoring]:
+        scoring = Scoring(connection, roster, self._registry.scorer(connection), now)
+        ingest = Ingest(connection, roster, self._site, now)
+        return Pull(self.source.open(offered), ingest, self.settings.reread_hours * HOUR), scoring
+
+    def _pull_and_score(self, connection: Connection, now: int, full: bool) -> None:
+        source, report, state = self.name, self._report, self._state
+        # After an outage, the stays that ended during it are still caught up on.
+        closed_since = min(now, state.listed_at or now) - AFTER_DISCHARGE
+        roster = Roster.load(connection, source, closed_since, state.listed_at)
+        # A refusal that has lasted this long is taken as the hospital's decision.
+        offered = () if now - (state.succeeded_at or now) > DAY else state.offered
+        pull, scoring = self._begin(connection, roster, offered, now)
+        session, scorer = pull.session, scoring.scorer
+
+        query = self._census_query(connection, roster, now, full)
+        census = session.census(query)
+        pull.ingest.apply(census.batch)
+        if census.complete:
+            self._state = state = state._replace(census_at=session.now, listed_at=now)
             sources.save_source(connection, state)
 
-        reread_every = self.settings.reread_hours * 3600
-        pull = Pull(connection, fetcher, self._site, roster, cursors, now, server_now, reread_every)
-        scoring = Scoring(connection, roster, scorer, now)
-        pull.look_again |= census.unfinished
-        pull.changes()
+        pull.unfinished |= census.unfinished
+        pull.changes(roster.by_patient)
         scoring.run(pull.synced)
-        refused = {*state.unavailable, *fetcher.unavailable}
-        if (refused & fetcher.offered) - {*state.offered, "Location"}:
+        refused = {*state.unavailable, *session.unavailable}
+        if (refused & session.offered) - {*state.offered, *self.source.incidental}:
             pull.start_over()
             scoring.run(pull.synced)
-        if due:  # after the alerts, which should not wait for it
-            pull.reread(due)
+        if query.due:  # after the alerts, which should not wait for it
+            pull.reread(query.due, self.source.reread_window)
             scoring.run(pull.synced)
         synced = pull.mark_synced()
         if census.without_history:
-            forget_cursors(connection, source, census.without_history)
+            roster.forget_cursors(connection, census.without_history)
         if full:
             present = present_hours(connection, source, scoring.legend_key)
             with connection.transaction():
                 gauges = population_gauges(source, scorer, present)
                 metrics.replace_gauges(connection, source, gauges)
 
-        problems = fetcher.problems
+        problems = session.problems
         if scoring.failed:
             problems.append(f"{len(scoring.failed)} stays could not be scored; see the log.")
         report.problem = next(iter(problems), None)
         report.outcome = "ok" if not problems else "incomplete" if synced else "failed"
-        report.active_stays = sum(
-            monitored.state == "active" for monitored in roster.monitored_stays
-        )
-        report.values_taken, report.hours_scored = pull.taken, scoring.hours_scored
-        self._count_work(pull, scoring)
-        self._state = state._replace(
-            newest_data=max(pull.newest_data, state.newest_data or 0) or None,
-            unavailable=sorted(refused.union(fetcher.unavailable) - fetcher.offered),
-            offered=sorted(fetcher.offered | (set(state.offered) - fetcher.unavailable.keys())),
+        report.active_stays = sum(monitored.state == "active" for monitored in roster.stays)
+        report.values_taken, report.hours_scored = pull.ingest.taken, scoring.hours_scored
+        self._count_work(pull.ingest, scoring)
+        self._state = _with_newest_data(state, pull.ingest)._replace(
+            unavailable=sorted(refused.union(session.unavailable) - session.offered),
+            offered=sorted(session.offered | set(state.offered).difference(session.unavailable)),
             active_stays=report.active_stays,
+        )
+
+    def _census_query(
+        self, connection: Connection, roster: Roster, now: int, full: bool
+    ) -> CensusQuery:
+        return CensusQuery(
+            known=roster.records,
+            now=now,
+            last_census=self._state.census_at,
+            closed_since=roster.closed_since,
+            abandoned_before=now - self.settings.retention_days * DAY - DORMANT_AFTER * HOUR,
+            pushed=sources.pushed_census(connection, self.name),
+            due={name for name, each in roster.cursors.items() if full and each.reread_at <= now},
+            unread=roster.records.people.keys() - roster.cursors.keys(),
+            full=full,
         )
 
     def _finish(self, connection: Connection, now: int, full: bool) -> None:
         report, settings, state = self._report, self.settings, self._state
         self._count("sepsi_cycles_total", 1, outcome=report.outcome)
-        name, labels = "sepsi_cycle_duration_seconds", (("source", self.source),)
+        name, labels = "sepsi_cycle_duration_seconds", (("source", self.name),)
         self._counts.update(metrics.observation(name, labels, DURATION_BUCKETS, report.seconds))
         state = state._replace(
             attempted_at=int(settings.clock.now()),
@@ -209,21 +191,25 @@ class Cycle:
             outcome=report.outcome,
             problem=report.problem,
         )
+        self._save(connection, state)
+        if full:
+            with connection.transaction():
+                before = now - settings.retention_days * DAY
+                purge(connection, self.name, before, settings.audit_retention_days)
+                purge_removed_sources(connection, self._configured, before)
+        write = log.info if report.outcome == "ok" else log.error
+        write("cycle", source=self.name, **vars(report))
+
+    def _save(self, connection: Connection, state: SourceState) -> None:
+        self._count_requests()
         with connection.transaction():
             sources.save_source(connection, state)
             metrics.add_to_counters(connection, self._counts)
         self._counts.clear()
-        if full:
-            with connection.transaction():
-                before = now - settings.retention_days * DAY
-                purge(connection, self.source, before, settings.audit_retention_days)
-                purge_removed_sources(connection, self._configured, before)
-        write = log.info if report.outcome == "ok" else log.error
-        write("cycle", source=self.source, **vars(report))
 
-    def _count_work(self, pull: Pull, scoring: Scoring) -> None:
-        self._count("sepsi_observations_taken_total", pull.taken)
-        for reason, count in pull.rejected.items():
+    def _count_work(self, ingest: Ingest, scoring: Scoring) -> None:
+        self._count("sepsi_observations_taken_total", ingest.taken)
+        for reason, count in ingest.rejected.items():
             self._count("sepsi_observations_rejected_total", count, reason=reason)
         self._count("sepsi_hours_scored_total", scoring.hours_scored)
         for each in scoring.scorer.definitions.values():  # so that the first alert is an increase
@@ -232,16 +218,21 @@ class Cycle:
             )
         self._report.alerts_raised = scoring.alerts_raised
 
-    def _count_request(self, resource: str, outcome: str, seconds: float) -> None:
-        with self._counting:
+    def _count_requests(self) -> None:
+        prefix = f"sepsi_{self.source.format}"
+        for resource, outcome, seconds in self.source.take_requests():
             self._report.requests += 1
-            self._count("sepsi_fhir_requests_total", 1, resource=resource)
-            self._count("sepsi_fhir_request_seconds_total", seconds, resource=resource)
+            self._count(f"{prefix}_requests_total", 1, resource=resource)
+            self._count(f"{prefix}_request_seconds_total", seconds, resource=resource)
             if outcome != "ok":
-                self._count("sepsi_fhir_errors_total", 1, resource=resource, kind=outcome)
+                self._count(f"{prefix}_errors_total", 1, resource=resource, kind=outcome)
 
     def _count(self, name: str, amount: float, **labels: str) -> None:
-        self._counts[name, (("source", self.source), *labels.items())] += amount
+        self._counts[name, (("source", self.name), *labels.items())] += amount
+
+
+def _with_newest_data(state: SourceState, ingest: Ingest) -> SourceState:
+    return state._replace(newest_data=max(ingest.newest_data, state.newest_data or 0) or None)
 
 
 @contextmanager

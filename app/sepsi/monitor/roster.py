@@ -1,6 +1,5 @@
-"""Turns fresh records into the stays to watch, and marks the hours that a change touches."""
+"""Turns fresh records into the stays to monitor, and marks the hours that a change touches."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -13,68 +12,67 @@ from sepsi.clinical.stays.stay import Stay
 from sepsi.site import Site
 from sepsi.store import alerts, retention, roster
 from sepsi.store.database import Connection
-from sepsi.store.roster import MonitoredStay
+from sepsi.store.roster import Cursor, MonitoredStay
 
 
 @dataclass
 class Roster:
-    """One source's watched stays, as a cycle holds them."""
+    """One source's monitored stays, as a cycle holds them."""
 
     source: str
-    monitored_stays: list[MonitoredStay]
+    closed_since: float  # a stay that ended earlier is no longer monitored
+    listed_at: int | None  # when the source last listed its stays
+    stays: list[MonitoredStay]
     records: Records
-    directory: Directory
+    cursors: dict[str, Cursor]  # by patient
 
     @classmethod
-    def load(cls, connection: Connection, source: str, closed_since: float) -> "Roster":
+    def load(
+        cls, connection: Connection, source: str, closed_since: float, listed_at: int | None
+    ) -> "Roster":
         records = Records()
         records.add(roster.load_records(connection, source, closed_since))
-        monitored_stays = roster.load_stays(connection, source, closed_since)
-        return cls(source, monitored_stays, records, Directory(records))
+        stays = roster.load_stays(connection, source, closed_since)
+        cursors = roster.load_cursors(connection, source, closed_since)
+        return cls(source, closed_since, listed_at, stays, records, cursors)
 
-    @property
-    def live(self) -> list[MonitoredStay]:
-        return [monitored for monitored in self.monitored_stays if monitored.state != "cancelled"]
+    def __post_init__(self) -> None:
+        self.directory = Directory(self.records)
+        self._index()
 
-    def by_patient(self) -> dict[str, list[MonitoredStay]]:
-        """Under each id that a patient has had."""
-        grouped = defaultdict(list)
+    def _index(self) -> None:
+        self.live = [each for each in self.stays if each.state != "cancelled"]
+        self.by_patient: dict[str, list[MonitoredStay]] = {}  # under each id that they have had
         for monitored in self.live:
             for name in monitored.stay.patients:
-                grouped[name].append(monitored)
-        return dict(grouped)
+                self.by_patient.setdefault(name, []).append(monitored)
 
-    def update(
-        self,
-        connection: Connection,
-        records: Records,
-        site: Site,
-        now: float,
-        closed_since: float,
-        listed_at: int | None,
-    ) -> set[str]:
-        """Adopt and store new records. Returns the patients whose measurements must be read anew.
+    def forget_cursors(self, connection: Connection, patients: set[str]) -> None:
+        """Makes the next pull read these patients from the start."""
+        roster.forget_cursors(connection, self.source, patients)
+        for name in patients:
+            self.cursors.pop(name, None)
 
-        `listed_at` is when the stays were last listed.
-        """
+    def update(self, connection: Connection, records: Records, site: Site, now: float) -> None:
+        """Adopt and store new records."""
         before, self.records, self.directory = self.records, records, Directory(records)
-        monitored_stays = {monitored.stay.id: monitored for monitored in self.monitored_stays}
-        unchanged = {name: replace(monitored) for name, monitored in monitored_stays.items()}
+        by_id = {monitored.stay.id: monitored for monitored in self.stays}
+        unchanged = {name: replace(monitored) for name, monitored in by_id.items()}
         strangers: set[str] = set()
         stays = {
             stay.id: stay
             for stay in resolve_stays(records, self.directory, site)
-            if stay.id in monitored_stays or stay.end is None or stay.end >= closed_since
+            if stay.id in by_id or stay.end is None or stay.end >= self.closed_since
         }
-        tracked = self.by_patient()
+        tracked = self.by_patient
         touched: list[tuple[Stay, int, bool]] = []
         for name, stay in stays.items():
-            monitored = monitored_stays.get(name)
+            monitored = by_id.get(name)
             if monitored is None:
                 # One that began since the last listing is caught up on; an older one is backfill.
-                missed = listed_at is not None and stay.start >= listed_at - HOUR
+                missed = self.listed_at is not None and stay.start >= self.listed_at - HOUR
                 since = hour_of(min(stay.start, int(now)) if missed else int(now))
-                monitored = monitored_stays[name] = MonitoredStay(
+                monitored = by_id[name] = MonitoredStay(
                     stay, monitored_since=since, synced_hour=since
                 )
                 strangers.update(patient for patient in stay.patients if patient not in tracked)
@@ -84,14 +82,13 @@ class Roster:
                 if monitored.stay.patients != stay.patients or monitored.state == "cancelled":
                     strangers.update(stay.patients)
             self._describe(monitored, stay, now)
-        vanished = [
-            w for name, w in monitored_stays.items() if name not in stays and w.state != "cancelled"
-        ]
+        vanished = [w for name, w in by_id.items() if name not in stays and w.state != "cancelled"]
         for monitored in vanished:
             monitored.state, monitored.closed_at = "cancelled", int(now)
             touched.append((monitored.stay, _from_the_start(monitored.stay), False))
-        self.monitored_stays = list(monitored_stays.values())
-        siblings = self.by_patient()
+        self.stays = list(by_id.values())
+        self._index()
+        siblings = self.by_patient
         for stay, hour, corrected in touched:
             # Measurements that name no Encounter may now belong to another of the patient's stays.
             for monitored in siblings.get(stay.patient, ()):
@@ -104,18 +101,15 @@ class Roster:
 
         with connection.transaction():
             changed = [
-                monitored
-                for name, monitored in monitored_stays.items()
-                if unchanged.get(name) != monitored
+                monitored for name, monitored in by_id.items() if unchanged.get(name) != monitored
             ]
             roster.save_stays(connection, self.source, changed)
-            roster.forget_cursors(connection, self.source, strangers)
+            self.forget_cursors(connection, strangers)
             self._store_records(connection, before, site)
             self._end_alerts(connection, vanished, now)
             # An Encounter that was moved or unmerged may have been a patient's only one.
             if left := tracked.keys() - siblings.keys():
                 retention.forget_patients(connection, self.source, left)
-        return strangers
 
     def _describe(self, monitored: MonitoredStay, stay: Stay, now: float) -> None:
         monitored.stay = stay
@@ -135,7 +129,7 @@ class Roster:
 
     def _store_records(self, connection: Connection, before: Records, site: Site) -> None:
         """Keep only what describes a watched patient's stays and comorbidities."""
-        patients = {name for monitored in self.monitored_stays for name in monitored.stay.patients}
+        patients = {name for monitored in self.stays for name in monitored.stay.patients}
         records, directory = self.records, self.directory
         ignored = site.encounters.ignored
         referenced = {

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 import structlog
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from sepsi.alerts.delivery.targets import start_delivery
 from sepsi.alerts.workflow import run_timers
 from sepsi.errors import DatabaseError
 from sepsi.monitor.cycle import Cycle
@@ -15,6 +14,7 @@ from sepsi.monitor.model_registry import ModelRegistry
 from sepsi.monitor.pull_queue import PullQueue
 from sepsi.settings import Settings
 from sepsi.site import load_site
+from sepsi.sources.source import configured_sources
 from sepsi.store import sources
 from sepsi.store.database import Connection, Unreachable, connect
 from sepsi.store.periodic import PeriodicJob
@@ -39,45 +39,44 @@ class Puller:
         while not self._stop.is_set():
             try:
                 with connect(self._address) as connection:
-                    while not sources.try_to_lead(connection, self._cycle.source):
+                    while not sources.try_to_lead(connection, self._cycle.name):
                         if self._stop.wait(_ELECTION_SECONDS):
                             return
                     self._lead(connection)
             except (DatabaseError, *Unreachable):
-                log.error("database_unreachable", source=self._cycle.source)
+                log.error("database_unreachable", source=self._cycle.name)
             except Exception:
-                log.exception("puller_crashed", source=self._cycle.source)
+                log.exception("puller_crashed", source=self._cycle.name)
             self._stop.wait(_ELECTION_SECONDS)
 
     def _lead(self, connection: Connection) -> None:
-        log.info("leading", source=self._cycle.source)
+        log.info("leading", source=self._cycle.name)
         self.due.set()
-        retry_at, requests = float("inf"), PullQueue(self._cycle.pulls_by_patient)
+        retry_at, queue = float("inf"), PullQueue(self._cycle.source.pulls_by_patient)
         while not self._stop.is_set():
             wait = 0 if self.due.is_set() else _POLL_SECONDS
-            requests.add(sources.pulls_requested(connection, self._cycle.source, wait))
+            queue.add(sources.pulls_requested(connection, self._cycle.name, wait))
             started = time.monotonic()
             full = self.due.is_set() or time.monotonic() >= retry_at
-            if full or requests.everyone_due(started):
+            if full or queue.everyone_due(started):
                 if full:
                     self.due.clear()
                     retry_at = float("inf")
                 if self._cycle.run(connection, full).outcome == "failed":
                     retry_at = time.monotonic() + _RETRY_SECONDS
-                requests.pulled_everyone(started, time.monotonic())
-            elif patients := requests.patients_due(started):
+                queue.pulled_everyone(started, time.monotonic())
+            elif patients := queue.patients_due(started):
                 synced = self._cycle.run_for(connection, patients)
-                requests.pulled_patients(synced, time.monotonic())
+                queue.pulled_patients(synced, time.monotonic())
 
 
 def run_monitor(settings: Settings, address: str, stop: threading.Event) -> None:
     """Returns once `stop` is set."""
     site = load_site(settings.site)
     registry = ModelRegistry(site)
-    start_delivery(settings, address, stop)
     scheduler = BackgroundScheduler(timezone=UTC)
-    for name, fhir in settings.connections().items():
-        puller = Puller(Cycle(settings, name, fhir, registry), address, stop)
+    for name, source in configured_sources(settings).items():
+        puller = Puller(Cycle(settings, name, source, registry), address, stop)
         threading.Thread(target=puller.run, name=f"pull-{name}", daemon=True).start()
         scheduler.add_job(
             puller.due.set,

@@ -47,9 +47,6 @@ class Scoring:
     def __post_init__(self) -> None:
         self._lead = Legend.of(self.scorer.definitions.values()).leads.get("adults")
         self.legend_key = save_legend(self.connection, self.scorer)
-        self._load = partial(
-            Windows.load, self.connection, self.roster.source, siblings=self.roster.by_patient()
-        )
 
     def run(self, synced: set[str]) -> None:
         """A stay whose pull failed gets no new hours: carried values would pass for fresh ones."""
@@ -67,6 +64,9 @@ class Scoring:
         loaded = map(self._load, in_batches(plans))
         for windows, scored in started(self._score, loaded, max(THREADS - 1, 1)):
             self._finish(windows.plans, scored.result)
+
+    def _load(self, plans: list[Plan]) -> Windows:
+        return Windows.load(self.connection, self.roster.source, plans, self.roster.by_patient)
 
     def _finish(self, plans: list[Plan], scored: Callable[[], _Scored]) -> None:
         """A batch that fails is halved until only the stays to blame are left out."""

@@ -8,13 +8,13 @@ import numpy as np
 from sepsi.clinical.arrays import run_starts
 from sepsi.clinical.hours import LONGEST_STAY, LOOK_BACK
 from sepsi.clinical.record.measurements import DAY, Flag, Measurements, hour_of, key_of
+from sepsi.clinical.status import DORMANT_AFTER
 from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay, assign
 from sepsi.clinical.timeline import Timeline
 from sepsi.store.database import Connection
 from sepsi.store.measurements import load_windows
 from sepsi.store.roster import MonitoredStay
 
-DORMANT_AFTER = 7 * 24  # hours without any data, after which an open stay gets no more rows
 _SPARE_HOURS = 4  # results this late never need more than the window
 _ROWS_PER_BATCH = 50_000
 

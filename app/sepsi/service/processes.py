@@ -99,11 +99,14 @@ def worker_app() -> "FastAPI":
 
 
 def _monitor_main() -> None:
+    from sepsi.alerts.delivery.targets import start_delivery
     from sepsi.monitor.schedule import run_monitor
 
     os.nice(_MONITOR_NICENESS)
     settings = _join_as_child()
-    run_monitor(settings, database_address(settings), threading.Event())
+    address, never = database_address(settings), threading.Event()
+    start_delivery(settings, address, never)
+    run_monitor(settings, address, never)
 
 
 def _join_as_child() -> Settings:

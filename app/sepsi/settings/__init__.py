@@ -1,5 +1,6 @@
 """The `SEPSI_*` environment variables."""
 
+import os
 import re
 from operator import attrgetter
 from pathlib import Path
@@ -22,11 +23,20 @@ from sepsi.runtime.privacy import is_protected, read_secret
 from sepsi.settings.identity_provider import IdentityProvider
 from sepsi.settings.partners import CdsClient, Webhook
 from sepsi.site import load_site
-from sepsi.sources.fhir.http.connection import Connection
 
 T = TypeVar("T")
 
 DEFAULT_SOURCE = "default"
+
+
+def _other_variables() -> dict[str, dict[str, Any]]:
+    groups: dict[str, dict[str, Any]] = {}
+    for variable, value in os.environ.items():
+        prefix, _, name = variable.lower().partition("_")
+        group, _, key = name.partition("_")
+        if prefix == "sepsi" and value and Settings.model_fields.keys().isdisjoint((name, group)):
+            groups.setdefault(group, {})[key] = value
+    return groups
 
 
 class Settings(BaseSettings):
@@ -39,7 +49,8 @@ class Settings(BaseSettings):
         frozen=True,
     )
 
-    fhir: Connection | None = None
+    # Every other `SEPSI_GROUP_KEY`, by group and key. Each source checks its own: see `of_source`.
+    source_groups: dict[str, dict[str, Any]] = Field(default_factory=_other_variables, repr=False)
     webhook: Webhook | None = None
     cds: CdsClient | None = None
     cors_origins: str = Field(
@@ -113,16 +124,14 @@ class Settings(BaseSettings):
             raise ConfigurationError(f"Set SEPSI_{name.upper()} or its _FILE form, not both.")
         return read_secret(given, path)
 
-    def connections(self) -> dict[str, Connection]:
-        """The FHIR sources: the one in the environment, and those in the site file."""
-        found = self._named(Connection, self.fhir, "sources", "Source")
-        for name, connection in found.items():
-            if connection.behaviour.per_patient and connection.census == "search":
-                raise ConfigurationError(
-                    f"Source {name} is searched one patient at a time, so it needs a census: "
-                    "set it (SEPSI_FHIR_CENSUS) to Group/ID, List/ID or pushed."
-                )
-        return found
+    def of_source(self, kind: type[T], group: str, table: str) -> dict[str, T]:
+        """A kind of source's own settings: from `SEPSI_GROUP_*`, and a table of the site file."""
+        given = self.source_groups.get(group)
+        try:
+            default = kind(**given) if given else None
+        except ValidationError as error:
+            raise ConfigurationError(_explain(error, f"SEPSI_{group.upper()}_", "_")) from None
+        return self._named(kind, default, table, "Source")
 
     def webhooks(self) -> dict[str, Webhook]:
         return self._named(Webhook, self.webhook, "webhooks", "Webhook")
@@ -165,7 +174,7 @@ def load_settings() -> Settings:
 def _explain(error: ValidationError, prefix: str, joiner: str) -> str:
     def name(location: tuple[int | str, ...]) -> str:
         path = joiner.join(map(str, location))
-        return prefix + (path.upper() if prefix.isupper() else path)
+        return (prefix + (path.upper() if prefix.isupper() else path)).removesuffix(joiner)
 
     return "; ".join(
         f"{name(problem['loc'])}: {problem['msg'].removeprefix('Value error, ')}"

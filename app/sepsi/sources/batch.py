@@ -1,15 +1,16 @@
 """What every source yields: facts in our own words, and how far they can be relied on."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
 from sepsi.clinical.arrays import Ints
-from sepsi.clinical.record.facts import Records
+from sepsi.clinical.record.facts import Record, Records
 from sepsi.clinical.record.measurements import Measurements
+from sepsi.clinical.record.updates import updated
 from sepsi.clinical.stays.cohort import Cohort, build_cohort
 from sepsi.site import Site
 
@@ -37,12 +38,17 @@ class Batch:
     measurements: Measurements = field(default_factory=partial(Measurements.join, []))
     versions: Versions = field(default_factory=Versions)
     rejected: Counter[str] = field(default_factory=Counter)  # what was not used, by reason
+    withdrawn: Sequence[Record] = ()  # known facts that the source no longer has
 
     # For some patients, the clinical time from which these are all the source's measurements,
     # so that a stored one which is not among them may have been deleted.
     complete_since: Mapping[str, int] = field(default_factory=dict)
     unread_signals: tuple[str, ...] = ()  # those for which that does not hold
     unsure: Ints | None = None  # keys of results that must not replace what is stored of them
+
+    def onto(self, known: Records, now: int) -> Records:
+        """The record as it stands once this batch is added to what was known."""
+        return updated(known, self.records, self.withdrawn, now)
 
     def cohort(self, site: Site) -> Cohort:
         """The stays, if this batch is all that there is to know."""

@@ -9,6 +9,7 @@ from sepsi.alerts.delivery.webhooks import WebhookSender
 from sepsi.alerts.delivery.writeback import WRITE_GAP, FlagSender, RiskWriter, writing_client
 from sepsi.settings import Settings
 from sepsi.site import load_site
+from sepsi.sources.fhir.live import connections
 from sepsi.store import outbox
 from sepsi.store.database import Connection
 from sepsi.store.periodic import PeriodicJob
@@ -20,7 +21,7 @@ _ENROLMENT = 600
 
 def alert_targets(settings: Settings) -> dict[str, str | None]:
     """By name, each with the source that it is limited to."""
-    flagged = [name for name, server in settings.connections().items() if server.write_flags]
+    flagged = [name for name, server in connections(settings).items() if server.write_flags]
     return {f"webhook/{name}": None for name in settings.webhooks()} | {
         f"flags/{name}": name for name in flagged
     }
@@ -32,7 +33,7 @@ def enrol_targets(connection: Connection, settings: Settings) -> None:
 
 
 def dispatchers(settings: Settings) -> list[Dispatcher]:
-    webhooks, servers = settings.webhooks(), settings.connections()
+    webhooks, servers = settings.webhooks(), connections(settings)
     return [
         Dispatcher(target, FlagSender(writing_client(servers[source], "Flag")), WRITE_GAP)
         if source
@@ -45,7 +46,7 @@ def risk_writers(settings: Settings) -> list[RiskWriter]:
     site, clock = load_site(settings.site), settings.clock
     return [
         RiskWriter(f"risks/{name}", name, writing_client(server, "RiskAssessment"), site, clock)
-        for name, server in settings.connections().items()
+        for name, server in connections(settings).items()
         if server.write_risks
     ]
 

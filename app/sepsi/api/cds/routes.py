@@ -85,7 +85,7 @@ def _source(service: Service, caller: Caller, named: str | None, server: str | N
     """Never a guess: the same id can be another hospital's patient."""
     names = [each.name for each in service.sources(caller.db) if named in (None, each.name)]
     if len(names) > 1:
-        urls = {name: each.url for name, each in service.connections.items()}
+        urls = {name: each.address for name, each in service.configured.items()}
         names = [name for name in names if urls.get(name) == (server or "").rstrip("/")]
     if len(names) != 1:
         raise HTTPException(

@@ -125,8 +125,8 @@ def _change(gate: Gate, source: str | None, add: list[str], remove: list[str] | 
 def _pushed_source(service: Service, source: str | None) -> str:
     names = [
         name
-        for name, connection in service.connections.items()
-        if connection.census == "pushed" and source in (None, name)
+        for name, each in service.configured.items()
+        if each.takes_pushed_census and source in (None, name)
     ]
     if not names:
         raise NotFoundError("No such source takes a pushed census. Set its census to `pushed`.")

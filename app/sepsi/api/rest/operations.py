@@ -13,6 +13,7 @@ from sepsi.api.responses import example, json_response
 from sepsi.api.rest import examples
 from sepsi.monitor.health import feed_health, source_states
 from sepsi.sources.fhir.http.auth import public_jwks
+from sepsi.sources.fhir.live import connections
 from sepsi.views import documented
 from sepsi.views.health import Feed, RefusedModel
 
@@ -46,7 +47,7 @@ def ready(service: OpenService) -> Response:
     """The database answers. A failing feed or a refused model is reported but does not fail the
     probe, since clients must still be able to learn of it."""
     with service.database() as db:
-        feed = feed_health(service.settings, source_states(db, service.connections))
+        feed = feed_health(service.settings, source_states(db, service.configured))
         refused = service.registry.refused(db)
     return json_response(Ready(status="ok", feed=feed, refused_models=refused))
 
@@ -60,4 +61,4 @@ def metrics(service: OpenService) -> Response:
 @router.get("/.well-known/jwks.json")
 def jwks(service: OpenService) -> dict[str, Any]:
     """The public keys with which Sepsi signs in to FHIR servers (SMART Backend Services)."""
-    return public_jwks(service.connections.values())
+    return public_jwks(connections(service.settings).values())

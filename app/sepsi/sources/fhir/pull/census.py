@@ -1,70 +1,58 @@
 """Finds out who is in hospital, and brings their Patients, Encounters and Conditions up to date."""
 
-from dataclasses import dataclass
-
 from msgspec.structs import replace
 
-from sepsi.clinical.hours import LONGEST_STAY, LOOK_BACK
+from sepsi.clinical.hours import LONGEST_STAY
 from sepsi.clinical.record.directory import Directory
-from sepsi.clinical.record.facts import Contact, Person, Place, Records
+from sepsi.clinical.record.facts import Contact, Diagnosis, Person, Place
 from sepsi.clinical.record.measurements import DAY, HOUR, key_of
-from sepsi.monitor.windows import DORMANT_AFTER
+from sepsi.clinical.status import DORMANT_AFTER
 from sepsi.runtime.clock import to_iso
-from sepsi.site import Site
+from sepsi.sources.batch import Batch
 from sepsi.sources.fhir.pull.fetcher import Fetcher
 from sepsi.sources.fhir.pull.members import members
 from sepsi.sources.fhir.pull.searches import Parameters
 from sepsi.sources.fhir.reading.reader import Reader
 from sepsi.sources.fhir.reading.records import OPEN_STATUSES
+from sepsi.sources.source import Census, CensusQuery
 
 _LONGEST_CHAIN = 4  # of merges, of parent Encounters and of parent Locations
-_FAR_AHEAD = 2 * DAY  # an end this late, such as the year 9999, stands for none
 
 
-@dataclass
-class Census:
-    fetcher: Fetcher
-    site: Site
-    known: Records  # as stored after the last cycle
-    now: float
-    closed_since: float  # a stay that ended earlier is no longer watched
-    last_census: float | None  # by the server's clock
-    kept_since: float  # a stay that went dormant earlier has been purged
+def take_census(fetcher: Fetcher, query: CensusQuery) -> Census:
+    return _Listing(fetcher, query).take()
 
-    def __post_init__(self) -> None:
-        self._reader = Reader(self.site)
+
+class _Listing:
+    def __init__(self, fetcher: Fetcher, query: CensusQuery) -> None:
+        self.fetcher, self.query, self.known = fetcher, query, query.known
+        self._reader = Reader(fetcher.site)
         self._seen = self._reader.records
-        self._ignored = self.site.encounters.ignored
+        self._ignored = fetcher.site.encounters.ignored
         self._reviewed: set[str] = set()  # patients whose Conditions were all read again
         self._unsearched: set[str] = set()  # listed patients whose Encounters could not be read
-        self.unfinished: set[str] = set()  # patients whose Patient or Conditions could not be read
-        self.without_history: set[str] = set()  # and those whose earlier Encounters could not
+        self._unfinished: set[str] = set()
+        self._without_history: set[str] = set()
 
-    def take(
-        self, pushed: list[str], due: set[str], unread: set[str], full: bool
-    ) -> tuple[Records, bool]:
-        """The records as they now stand, and whether the listing of stays was complete.
-
-        `due` are the patients whose records are to be read again. The `unread` have not yet
-        been read to the end, and are treated as new.
-        """
+    def take(self) -> Census:
+        due, unread = self.query.due, self.query.unread
         source = self.fetcher.client.connection.census
-        follows_changes = self.last_census is not None and self.fetcher.sees_all_changes(
+        follows_changes = self.query.last_census is not None and self.fetcher.sees_all_changes(
             "Encounter"
         )
-        lists_all = full or not follows_changes or source != "search"
+        lists_all = self.query.full or not follows_changes or source != "search"
         if source != "search":
-            complete = self._list_members(source, pushed)
+            complete = self._list_members(source, self.query.pushed)
         else:
             complete = not lists_all or self._search(
                 "Encounter", {"status": ",".join(OPEN_STATUSES)}
             )
-        if self.last_census is not None:
+        if self.query.last_census is not None:
             for kind in ("Encounter", "Patient", "Condition"):
                 # With a list, the hospital has chosen who is watched.
                 wanted = kind != "Encounter" or source == "search"
                 if wanted and self.fetcher.sees_all_changes(kind):
-                    complete &= self._search(kind, self.fetcher.since(self.last_census))
+                    complete &= self._search(kind, self.fetcher.since(self.query.last_census))
         if complete and lists_all:
             self._confirm_absent(due, sees_changes=source == "search" and follows_changes)
         self._pass_over_abandoned()
@@ -72,7 +60,8 @@ class Census:
         introduced = self.known.people.keys() - unread if follows_changes else set()
         self._introduce(due | unread, introduced, has_encounters=source != "search")
         self._locate(due)
-        return self._merged(), complete
+        batch = Batch(self._seen, withdrawn=self._deleted_diagnoses())
+        return Census(batch, complete, self._unfinished, self._without_history)
 
     def _search(self, kind: str, parameters: Parameters) -> bool:
         return self.fetcher.search(self._reader.add_json, kind, parameters)
@@ -97,7 +86,7 @@ class Census:
         began: dict[str, float] = {}
         for contact in filter(self._is_current, self.known.contacts.values()):
             began[contact.patient] = min(
-                began.get(contact.patient, self.closed_since), contact.start or 0
+                began.get(contact.patient, self.query.closed_since), contact.start or 0
             )
         patients = (
             named["Patient"] | began.keys() | {v.patient for v in self._seen.contacts.values()}
@@ -105,7 +94,9 @@ class Census:
 
         def recent(chunk: list[str]) -> Parameters:
             if all(name in began for name in chunk):
-                since = max(min(began[name] for name in chunk), self.now - LONGEST_STAY * HOUR)
+                since = max(
+                    min(began[name] for name in chunk), self.query.now - LONGEST_STAY * HOUR
+                )
                 return {"date": "ge" + to_iso(since - DAY)}
             return {}
 
@@ -114,7 +105,7 @@ class Census:
         return complete and bool(found or not patients)
 
     def _is_current(self, contact: Contact) -> bool:
-        recent = contact.state == "open" or (contact.end or 0) >= self.closed_since
+        recent = contact.state == "open" or (contact.end or 0) >= self.query.closed_since
         return recent and contact.state != "void" and contact.kind not in self._ignored
 
     def _confirm_absent(self, due: set[str], sees_changes: bool) -> None:
@@ -134,18 +125,20 @@ class Census:
 
     def _pass_over_abandoned(self) -> None:
         """An Encounter that nobody closed stays purged, until its patient is measured again."""
-        long_ago = self.kept_since - DORMANT_AFTER * HOUR
+        long_ago = self.query.abandoned_before
         strangers = [
             contact
             for contact in self._seen.contacts.values()
             if contact.patient not in self.known.people and self._is_current(contact)
         ]
-        old = {v.id for v in strangers if v.state == "open" and (v.start or self.now) < long_ago}
+        old = {
+            v.id for v in strangers if v.state == "open" and (v.start or self.query.now) < long_ago
+        }
         suspects = {v.patient for v in strangers if v.id in old and "|" not in v.patient}
         suspects -= {contact.patient for contact in strangers if contact.id not in old}
         if not suspects:
             return
-        reader, since = Reader(self.site), self.now - DORMANT_AFTER * HOUR
+        reader, since = Reader(self.fetcher.site), self.query.now - DORMANT_AFTER * HOUR
         self.fetcher.by_patient(
             reader, "Observation", sorted(suspects), lambda _: {"date": "ge" + to_iso(since)}
         )
@@ -168,7 +161,7 @@ class Census:
         """Read the history of new patients, and of those that they were merged with."""
         done: set[str] = set()
         for round_ in range(_LONGEST_CHAIN):
-            records = self._merged()
+            records = Batch(self._seen).onto(self.known, self.query.now)
             directory = Directory(records)
             patients = {
                 name
@@ -184,11 +177,11 @@ class Census:
             self._seen.add(self.known.people.get(name) or Person(name) for name in gone)
             wanted = [name for name in wanted if "|" not in name]
             self._reviewed |= self.fetcher.by_patient(self._reader, "Condition", wanted)
-            self.unfinished |= set(wanted) - (self._reviewed & self._seen.people.keys())
+            self._unfinished |= set(wanted) - (self._reviewed & self._seen.people.keys())
             if round_ or not has_encounters:
                 new = [name for name in wanted if name not in introduced]
                 found = self.fetcher.by_patient(self._reader, "Encounter", new)
-                self.without_history |= set(new) - found
+                self._without_history |= set(new) - found
 
     def _locate(self, due: set[str]) -> None:
         current = list(filter(self._is_current, self._seen.contacts.values()))
@@ -209,28 +202,10 @@ class Census:
                 if place.id in wanted and (due or place.part_of not in self.known.places)
             }
 
-    def _merged(self) -> Records:
-        known, seen = self.known, self._seen
+    def _deleted_diagnoses(self) -> list[Diagnosis]:
         reviewed = set() if "Condition" in self.fetcher.unavailable else self._reviewed
-        return Records(
-            known.people | seen.people,
-            known.contacts
-            | {name: self._dated(contact) for name, contact in seen.contacts.items()},
-            {name: d for name, d in known.diagnoses.items() if d.patient not in reviewed}
-            | seen.diagnoses,
-            known.places | seen.places,
-        )
-
-    def _dated(self, contact: Contact) -> Contact:
-        """A missing start or end is put at about when it was noticed, and then stays put."""
-        before = self.known.contacts.get(contact.id)
-        if contact.start is None and (before or contact.state == "open"):
-            start = before and before.start
-            contact = replace(contact, start=start or int(self.now) - LOOK_BACK * HOUR)
-        if contact.state == "closed" and (
-            contact.end is None or contact.end > self.now + _FAR_AHEAD
-        ):
-            contact = replace(
-                contact, end=(before.end or int(self.now)) if before else contact.start
-            )
-        return contact
+        return [
+            each
+            for name, each in self.known.diagnoses.items()
+            if each.patient in reviewed and name not in self._seen.diagnoses
+        ]

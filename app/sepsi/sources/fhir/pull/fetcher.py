@@ -32,14 +32,12 @@ class Fetcher:
     known to answer it: those are `offered`, and their refusal is a failure like any other.
     """
 
-    def __init__(
-        self, client: FhirClient, site: Site | None = None, offered: Collection[str] = ()
-    ) -> None:
-        self.client, self.profile = client, client.profile
+    def __init__(self, client: FhirClient, site: Site, offered: Collection[str] = ()) -> None:
+        self.client, self.profile, self.site = client, client.profile, site
         self.problems: list[str] = []
         self.offered = set(offered)
         self.unavailable: Counter[str] = Counter()
-        self._observation_searches = observation_searches(self.profile, site or Site())
+        self._observation_searches = observation_searches(self.profile, site)
         self._optional = self.profile.optional_types.union(
             name for name, _ in self._observation_searches if name != "Observation"
         )

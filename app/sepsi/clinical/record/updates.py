@@ -1,0 +1,38 @@
+"""Brings a record that is kept from day to day up to date."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from sepsi.clinical.hours import LOOK_BACK
+from sepsi.clinical.record.facts import Contact, Record, Records
+from sepsi.clinical.record.measurements import DAY, HOUR
+
+_FAR_AHEAD = 2 * DAY  # an end this late, such as the year 9999, stands for none
+
+
+def updated(known: Records, new: Records, withdrawn: Iterable[Record], now: int) -> Records:
+    """Of people, contacts, diagnoses and places, which is all that stays are built from."""
+    gone = set(withdrawn)
+    dated = {name: _dated(c, known.contacts.get(name), now) for name, c in new.contacts.items()}
+    merged = Records(
+        people=known.people | new.people,
+        contacts=known.contacts | dated,
+        diagnoses=known.diagnoses | new.diagnoses,
+        places=known.places | new.places,
+    )
+    if not gone:
+        return merged
+    remaining = Records()
+    remaining.add(record for record in merged.all() if record not in gone)
+    return remaining
+
+
+def _dated(contact: Contact, before: Contact | None, now: int) -> Contact:
+    """A missing start or end is put at about when it was noticed, and then stays put."""
+    if contact.start is None and (before or contact.state == "open"):
+        start = before and before.start
+        contact = replace(contact, start=start or now - LOOK_BACK * HOUR)
+    if contact.state == "closed" and (contact.end is None or contact.end > now + _FAR_AHEAD):
+        contact = replace(contact, end=(before.end or now) if before else contact.start)
+    return contact

@@ -1,0 +1,68 @@
+"""Applies a Batch to the stored record, and marks the hours that have to be scored again."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sepsi.clinical.record.measurements import HOUR, Measurements, hour_of, key_of
+from sepsi.clinical.stays.stay import assign
+from sepsi.monitor.merge import Change, Merge
+from sepsi.monitor.roster import Roster
+from sepsi.runtime.parallel import batches
+from sepsi.site import Site
+from sepsi.sources.batch import Batch
+from sepsi.store.database import Connection
+from sepsi.store.roster import save_touches
+
+_PATIENTS_PER_MERGE = 1000
+
+
+@dataclass
+class Ingest:
+    """Applying a batch twice changes nothing, so a cycle that was cut short can be repeated."""
+
+    connection: Connection
+    roster: Roster
+    site: Site
+    now: int
+    taken: int = 0
+    rejected: Counter[str] = field(default_factory=Counter)
+    newest_data: int = 0
+    doubted: set[str] = field(default_factory=set)  # patients with values that may be deleted
+
+    def apply(self, batch: Batch, patients: Sequence[str] = ()) -> None:
+        """Measurements are taken for the `patients` named, who must be on the roster."""
+        self.rejected += batch.rejected
+        if batch.records.all() or batch.withdrawn:
+            records = batch.onto(self.roster.records, self.now)
+            self.roster.update(self.connection, records, self.site, self.now)
+        if patients:
+            self._merge(batch, {key_of(name): name for name in patients})
+
+    def _merge(self, batch: Batch, names: dict[int, str]) -> None:
+        merge = Merge(batch, self.roster.directory)
+        since = merge.times_to_load(list(names), self.now)
+        for some in batches(since.items(), _PATIENTS_PER_MERGE):
+            with self.connection.transaction():
+                self._mark(merge.apply(self.connection, self.roster.source, dict(some)), names)
+
+    def _mark(self, change: Change, names: dict[int, str]) -> None:
+        """In the transaction that changed the values, so that no change goes unscored."""
+        self.doubted.update(names[key] for key in change.doubted)
+        self.taken += len(change.added)
+        times = change.added.time
+        self.newest_data = int(times.max(initial=self.newest_data, where=times <= self.now + HOUR))
+        changed = Measurements.join([change.added, change.removed])
+        patients = (names[key] for key in np.unique(changed.patient).tolist())
+        by_patient = self.roster.by_patient
+        stays = list({each.pk: each for name in patients for each in by_patient[name]}.values())
+        owner = assign([each.stay for each in stays], changed)
+        first = np.full(len(stays) + 1, np.iinfo(np.int64).max)
+        np.minimum.at(first, owner, hour_of(changed.time))
+        corrected = set(owner[len(change.added) :].tolist())
+        touched = np.unique(owner[owner >= 0]).tolist()
+        for index in touched:
+            stays[index].touch(int(first[index]), index in corrected)
+        save_touches(self.connection, [stays[index] for index in touched])

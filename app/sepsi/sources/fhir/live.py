@@ -1,0 +1,90 @@
+"""A FHIR server as a live source."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+
+from sepsi.clinical.record.measurements import DAY, HOUR
+from sepsi.errors import ConfigurationError
+from sepsi.settings import Settings
+from sepsi.site import Site, load_site
+from sepsi.sources.fhir.http.client import FhirClient
+from sepsi.sources.fhir.http.connection import Connection
+from sepsi.sources.fhir.http.transport import Limits
+from sepsi.sources.fhir.pull.census import take_census
+from sepsi.sources.fhir.pull.fetcher import Fetcher
+from sepsi.sources.fhir.pull.results import pull_changes, pull_history
+from sepsi.sources.source import Apply, Census, CensusQuery, Request, Session, Source
+
+_REREAD_WINDOW = 72 * HOUR
+_LONG_REREAD_WINDOW = 14 * DAY  # without _lastUpdated, nothing else finds a result days late
+
+
+def connections(settings: Settings) -> dict[str, Connection]:
+    """The server in `SEPSI_FHIR_*`, and those in the site file."""
+    found = settings.of_source(Connection, "fhir", "sources")
+    for name, connection in found.items():
+        if connection.behaviour.per_patient and connection.census == "search":
+            raise ConfigurationError(
+                f"Source {name} is searched one patient at a time, so it needs a census: "
+                "set it (SEPSI_FHIR_CENSUS) to Group/ID, List/ID or pushed."
+            )
+    return found
+
+
+def configured(settings: Settings) -> dict[str, Source]:
+    site = load_site(settings.site)
+    return {name: FhirSource(each, site) for name, each in connections(settings).items()}
+
+
+class FhirSource:
+    format = "fhir"
+    incidental: Collection[str] = ("Location",)
+
+    def __init__(self, connection: Connection, site: Site, limits: Limits | None = None) -> None:
+        self._connection, self._site, self._limits = connection, site, limits
+        self._requests: list[Request] = []
+        profile = connection.behaviour
+        lists_changes = "Observation" in profile.last_updated
+        self.address = connection.url
+        self.takes_pushed_census = connection.census == "pushed"
+        self.pulls_by_patient = profile.per_patient or not lists_changes
+        self.reread_window = _REREAD_WINDOW if lists_changes else _LONG_REREAD_WINDOW
+
+    @cached_property
+    def _client(self) -> FhirClient:
+        return FhirClient(
+            self._connection, lambda *made: self._requests.append(Request(*made)), self._limits
+        )
+
+    def check(self) -> None:
+        FhirClient(self._connection).close()
+
+    def open(self, offered: Collection[str]) -> Session:
+        return _FhirSession(Fetcher(self._client, self._site, offered))
+
+    def take_requests(self) -> list[Request]:
+        made, self._requests = self._requests, []
+        return made
+
+    def close(self) -> None:
+        self._client.close()
+
+
+class _FhirSession:
+    def __init__(self, fetcher: Fetcher) -> None:
+        self._fetcher = fetcher
+        self.now = int(fetcher.client.server_time())
+        self.problems, self.offered = fetcher.problems, fetcher.offered
+
+    @property
+    def unavailable(self) -> Collection[str]:
+        return self._fetcher.unavailable
+
+    def census(self, query: CensusQuery) -> Census:
+        return take_census(self._fetcher, query)
+
+    def changes(self, pulled_at: Mapping[str, int], apply: Apply) -> None:
+        pull_changes(self._fetcher, pulled_at, apply)
+
+    def history(self, since: Mapping[str, int], apply: Apply) -> None:
+        pull_history(self._fetcher, since, apply)

@@ -1,0 +1,102 @@
+"""What the monitor asks of a live source, whatever its format."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from sepsi.clinical.record.facts import Records
+from sepsi.settings import Settings
+from sepsi.sources.batch import Batch
+from sepsi.sources.registry import source_modules
+
+
+@dataclass(frozen=True)
+class CensusQuery:
+    known: Records  # as stored after the last cycle
+    now: int
+    last_census: int | None  # by the source's clock
+    closed_since: float  # a stay that ended earlier is no longer monitored
+    abandoned_before: float  # a stay without data since then has been purged
+    pushed: list[str]  # the list that the hospital sent, for a source that takes one
+    due: set[str]  # patients whose facts are to be read again
+    unread: set[str]  # patients not yet read to the end, who are treated as new
+    full: bool  # otherwise only changes are needed
+
+
+@dataclass(frozen=True)
+class Census:
+    """Who is in hospital: people, contacts, places and diagnoses."""
+
+    batch: Batch
+    complete: bool  # every stay was listed
+    unfinished: set[str]  # patients whose details or diagnoses could not be read
+    without_history: set[str]  # and those whose earlier contacts could not
+
+
+@dataclass(frozen=True)
+class Pulled:
+    """Measurements and events of some patients."""
+
+    batch: Batch
+    patients: list[str]  # those who were asked for
+    synced: set[str]  # those whose vital signs and results are now up to date
+    complete: set[str]  # those of whom nothing is left to read
+
+
+class Request(NamedTuple):
+    resource: str
+    outcome: str  # "ok", or a short fixed word for the failure
+    seconds: float
+
+
+Apply = Callable[[Pulled], None]
+
+
+class Session(Protocol):
+    """One cycle's reading. A failure goes into `problems`, and costs only whom it concerns."""
+
+    now: int  # by the source's clock
+    problems: list[str]
+    offered: set[str]  # kinds of request that the source has answered
+
+    @property
+    def unavailable(self) -> Collection[str]:
+        """Optional kinds of request that it refused."""
+
+    def census(self, query: CensusQuery) -> Census: ...
+
+    def changes(self, pulled_at: Mapping[str, int], apply: Apply) -> None:
+        """What changed for each patient since a time on the source's clock."""
+
+    def history(self, since: Mapping[str, int], apply: Apply) -> None:
+        """All that each patient has from a clinical time on."""
+
+
+class Source(Protocol):
+    """A folder under `sources` has some if its `live.py` defines `configured(settings)`."""
+
+    format: str  # names the metrics of its requests
+    address: str
+    takes_pushed_census: bool
+    pulls_by_patient: bool  # it cannot list everyone's changes cheaply
+    reread_window: int  # seconds of each patient's record to read again, to find what was missed
+    incidental: Collection[str]  # kinds of request on which no score depends
+
+    def check(self) -> None:
+        """Raises `ConfigurationError` for what would stop every session. Sends nothing."""
+
+    def open(self, offered: Collection[str]) -> Session:
+        """A refusal of something that was `offered` before is a failure."""
+
+    def take_requests(self) -> list[Request]:
+        """Those made since the last call."""
+
+    def close(self) -> None: ...
+
+
+def configured_sources(settings: Settings) -> dict[str, Source]:
+    return {
+        name: source
+        for module in source_modules("live")
+        for name, source in module.configured(settings).items()
+    }

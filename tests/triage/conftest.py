@@ -1,0 +1,3 @@
+from tests.training.conftest import sepsi
+
+__all__ = ["sepsi"]
