@@ -181,6 +181,7 @@ def test_a_high_alert_is_not_hushed_by_a_move_to_a_silent_ward(ward):
 
     events = sepsi.get("/v1/alerts", priority="high")["items"]
     assert [event["change"] for event in events] == ["raised", "escalated"]
+    assert [events[-1]["alert"][key] for key in ("raised_in_ward", "ward")] == ["Ward A", "Ward B"]
 
 
 def test_a_cursor_still_finds_new_alerts_after_the_database_is_restored(deploy):

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from sepsi.alerts.episodes import QUIET_HOURS, Change, Episode, Track, follow
+from sepsi.alerts.policy import priority_of
+from sepsi.alerts.priority import HIGH, INFO
 from sepsi.risk.explanations import explain
 from sepsi.risk.scored_hours import ScoredHours
 from sepsi.risk.scorer import Definition, Scorer, Scores
 from sepsi.store import alerts
 from sepsi.store.database import Connection
+from sepsi.store.episodes import Known, NewAlert, extend_alerts, insert_alerts, known_alerts
 from sepsi.store.roster import MonitoredStay
 from sepsi.views.alerts import AlertState
 
@@ -37,9 +40,9 @@ def update_alerts(
     first_hours = hours.hour[bounds[:-1]].tolist()
     index_of = {monitored.pk: index for index, monitored in enumerate(monitored_stays)}
     alerts.lock_feed(connection)
-    known: dict[str, dict[int, list[alerts.Known]]] = defaultdict(lambda: defaultdict(list))
+    known: dict[str, dict[int, list[Known]]] = defaultdict(lambda: defaultdict(list))
     since = [hour - QUIET_HOURS for hour in first_hours]
-    for alert in alerts.known_alerts(connection, list(index_of), since):
+    for alert in known_alerts(connection, list(index_of), since):
         known[alert.score][index_of[alert.stay]].append(alert)
 
     changes: list[tuple[Episode, Change, Definition, int]] = []
@@ -89,12 +92,14 @@ def update_alerts(
         score = view["scores"][definition.name]
         if reasons:
             score["contributors"] = reasons
-        silent = definition.leads and scorer.site.alerts.is_silent(monitored_stays[index].ward)
+        priority, ward = priority_of(definition), monitored_stays[index].ward
+        silent = priority == HIGH and scorer.site.alerts.is_silent(ward)
         new.append(
-            alerts.NewAlert(
+            NewAlert(
                 stay=monitored_stays[index].pk,
+                ward=ward,
                 score=definition.name,
-                priority="info" if silent else definition.priority,
+                priority=INFO if silent else priority,
                 silent=silent,
                 first_hour=episode.first_hour,
                 last_hour=episode.last_hour,
@@ -105,9 +110,9 @@ def update_alerts(
                 evidence={"status": view["status"], "score": score, "inputs": view["inputs"]},
             )
         )
-    for (episode, *_), id in zip(raised, alerts.insert_alerts(connection, new, now), strict=True):
+    for (episode, *_), id in zip(raised, insert_alerts(connection, new, now), strict=True):
         episode.alert = id
-    alerts.extend_alerts(connection, extended)
+    extend_alerts(connection, extended)
     events = [
         alerts.Event(
             episode.alert or 0, change, _STATE_AFTER[change], _detail(episode, change, ended[index])
@@ -119,15 +124,16 @@ def update_alerts(
         for by_stay in known.values()
         for own_alerts in by_stay.values()
         for alert in own_alerts
-        if alert.is_open
+        if alert.closed_at is None
     ]
     alerts.announce(connection, events, now)
     return len(new)
 
 
-def _episode(alert: alerts.Known, definition: Definition) -> Episode:
+def _episode(alert: Known, definition: Definition) -> Episode:
     return Episode(
-        *(alert.first_hour, alert.last_hour, alert.baseline, alert.reference, alert.is_open),
+        *(alert.first_hour, alert.last_hour, alert.baseline, alert.reference),
+        is_open=alert.closed_at is None,
         retractable=(alert.version, alert.threshold) == (definition.version, definition.threshold),
         alert=alert.id,
     )

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sepsi.alerts.priority import HIGH
 from sepsi.errors import ConflictError, InputError, NotFoundError
 from sepsi.runtime.clock import to_iso
 from sepsi.site import Site
@@ -61,7 +62,7 @@ def answer(
             connection, [Event(alert, state, state, {k: v for k, v in detail.items() if v})], now
         )
         audit.record(connection, actor, action, [(found.source, found.patient)], f"alert {alert}")
-        if found.priority == "high" and found.answered_at is None:
+        if found.priority == HIGH and found.answered_at is None:
             waited = max(now - found.raised_at, 0)
             name = "sepsi_alert_acknowledge_seconds"
             metrics.add_to_counters(

@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
-from sepsi.store.database import Connection
-from sepsi.views.alerts import AlertState
+from sqlalchemy import BigInteger, Double, Integer, Text, any_, bindparam, func, select, update
 
-_SNOOZE_OVER = "closed_at IS NULL AND state = 'snoozed' AND snoozed_until <= %(now)s"
-_UNANSWERED = """closed_at IS NULL AND priority = 'high' AND state = 'open' AND NOT escalated
-                 AND opened_at <= %(since)s"""
+from sepsi.alerts.priority import HIGH, Priority
+from sepsi.store.database import Connection
+from sepsi.store.query import Query, array
+from sepsi.store.tables import alerts, stays
+from sepsi.views.alerts import AlertState
 
 
 class AlertStatus(NamedTuple):
@@ -16,7 +17,7 @@ class AlertStatus(NamedTuple):
     source: str
     patient: str
     score: str
-    priority: str
+    priority: Priority
     state: AlertState
     threshold: float
     raised_at: int
@@ -24,12 +25,54 @@ class AlertStatus(NamedTuple):
     stay: int
 
 
+_now, _is_open = bindparam("now", type_=BigInteger), alerts.c.closed_at.is_(None)
+_is_high, _this = alerts.c.priority == HIGH, alerts.c.id == bindparam("alert")
+_snooze_over = _is_open & (alerts.c.state == "snoozed") & (alerts.c.snoozed_until <= _now)
+_unanswered = (
+    _is_open
+    & _is_high
+    & (alerts.c.state == "open")
+    & ~alerts.c.escalated
+    & (alerts.c.opened_at <= bindparam("since"))
+)
+_silenced = _is_open & alerts.c.silent & (alerts.c.stay == stays.c.pk)
+
+_STATUS = Query(
+    select(stays.c.source, stays.c.patient, *alerts.c[AlertStatus._fields[2:]])
+    .join_from(alerts, stays)
+    .where(_this)
+)
+_ANSWER = Query(
+    update(alerts)
+    .values(
+        answer=bindparam("action"),
+        answered_by=bindparam("actor"),
+        reason=bindparam("why"),
+        answered_at=_now,
+        snoozed_until=bindparam("until"),
+        reference=func.coalesce(bindparam("seen", type_=Double), alerts.c.reference),
+    )
+    .where(_this)
+)
+_DUE = Query(select(alerts.c.id).where(_snooze_over | _unanswered).limit(1))
+_SNOOZES_OVER = Query(select(alerts.c.id).where(_snooze_over).order_by(alerts.c.id))
+_ESCALATE = Query(update(alerts).values(escalated=True).where(_unanswered).returning(alerts.c.id))
+_SILENT_WARDS = Query(select(stays.c.ward).distinct().where(_silenced))
+_UNSILENCE = Query(
+    update(alerts)
+    .values(silent=False, priority=HIGH, opened_at=_now)
+    .where(_silenced, stays.c.ward == any_(array("wards", Text)))
+    .returning(alerts.c.id)
+)
+_CONFIRMED_SHARE = Query(
+    select(func.avg((alerts.c.answer == "confirm").cast(Integer)).cast(Double)).where(
+        _is_high, alerts.c.answer.in_(["confirm", "dismiss"])
+    )
+)
+
+
 def alert_status(connection: Connection, alert: int) -> AlertStatus | None:
-    row = connection.execute(
-        """SELECT source, patient, score, priority, a.state, threshold, raised_at, answered_at, stay
-           FROM alerts AS a JOIN stays AS s ON s.pk = a.stay WHERE a.id = %s""",
-        [alert],
-    ).fetchone()
+    row = _STATUS.row(connection, alert=alert)
     return AlertStatus._make(row) if row else None
 
 
@@ -43,52 +86,41 @@ def record_answer(
     snoozed_until: int | None,
     reference: float | None,
 ) -> None:
-    connection.execute(
-        """UPDATE alerts SET answer = %s, answered_by = %s, reason = %s, answered_at = %s,
-                             snoozed_until = %s, reference = coalesce(%s, reference)
-           WHERE id = %s""",
-        [action, actor, reason, now, snoozed_until, reference, alert],
+    _ANSWER.run(
+        connection,
+        alert=alert,
+        action=action,
+        actor=actor,
+        why=reason,
+        now=now,
+        until=snoozed_until,
+        seen=reference,
     )
 
 
 def anything_due(connection: Connection, now: int, unanswered_since: int) -> bool:
     """Needs no lock, so that an idle check never waits for a cycle."""
-    query = f"SELECT FROM alerts WHERE ({_SNOOZE_OVER}) OR ({_UNANSWERED}) LIMIT 1"
-    return bool(connection.execute(query, {"now": now, "since": unanswered_since}).rowcount)
+    return bool(_DUE.rows(connection, now=now, since=unanswered_since))
 
 
 def ended_snoozes(connection: Connection, now: int) -> list[int]:
-    rows = connection.execute(f"SELECT id FROM alerts WHERE {_SNOOZE_OVER}", {"now": now})
-    return sorted(id for (id,) in rows.fetchall())
+    return _SNOOZES_OVER.column(connection, now=now)
 
 
 def escalate(connection: Connection, unanswered_since: int) -> list[int]:
-    query = f"UPDATE alerts SET escalated = true WHERE {_UNANSWERED} RETURNING id"
-    return sorted(id for (id,) in connection.execute(query, {"since": unanswered_since}).fetchall())
+    return sorted(_ESCALATE.column(connection, since=unanswered_since))
 
 
 def silent_wards(connection: Connection) -> list[str]:
     """Where the patients with silenced alerts are now."""
-    rows = connection.execute(
-        """SELECT DISTINCT stays.ward FROM alerts JOIN stays ON pk = stay
-           WHERE silent AND alerts.closed_at IS NULL"""
-    )
-    return [ward for (ward,) in rows.fetchall()]
+    return _SILENT_WARDS.column(connection)
 
 
 def unsilence(connection: Connection, wards: list[str], now: int) -> list[int]:
-    rows = connection.execute(
-        """UPDATE alerts SET silent = false, priority = 'high', opened_at = %s FROM stays
-           WHERE pk = stay AND silent AND alerts.closed_at IS NULL AND stays.ward = ANY(%s)
-           RETURNING alerts.id""",
-        [now, wards],
-    )
-    return sorted(id for (id,) in rows.fetchall())
+    return sorted(_UNSILENCE.column(connection, wards=wards, now=now))
 
 
 def confirmed_share(connection: Connection) -> float | None:
     """Of the stored `high` alerts that were confirmed or dismissed."""
-    query = """SELECT avg((answer = 'confirm')::int)::float8 FROM alerts
-               WHERE priority = 'high' AND answer IN ('confirm', 'dismiss')"""
-    share: float | None = connection.execute(query).fetchall()[0][0]
+    share: float | None = _CONFIRMED_SHARE.value(connection)
     return share

@@ -4,8 +4,68 @@ import hashlib
 from typing import NamedTuple
 from uuid import UUID
 
-from sepsi.store.database import Connection, one
+from sqlalchemy import Text, all_, bindparam, delete, exists, func, select, update
+from sqlalchemy.dialects.postgresql import insert
+
+from sepsi.alerts.priority import HIGH
+from sepsi.store.database import Connection
+from sepsi.store.query import Query, array
+from sepsi.store.tables import alert_events, alerts, cds_cards, cds_tokens, stays
 from sepsi.views.alerts import AlertState
+
+_expired = (
+    select(cds_tokens.c.digest)
+    .where(cds_tokens.c.expires_at < bindparam("now"))
+    .with_for_update(skip_locked=True)
+    .correlate(None)
+)
+_SPEND = Query(
+    insert(cds_tokens)
+    .values(digest=bindparam("token"), expires_at=bindparam("until"))
+    .on_conflict_do_nothing()
+    .add_cte(delete(cds_tokens).where(cds_tokens.c.digest.in_(_expired)).cte("expired"))
+)
+
+_latest_event = select(func.max(alert_events.c.seq)).where(alert_events.c.alert == alerts.c.id)
+_to_show = (
+    select(
+        alerts.c.id,
+        _latest_event.scalar_subquery(),
+        bindparam("by", type_=Text),
+        bindparam("to", type_=Text),
+    )
+    .join_from(stays, alerts)
+    .where(
+        stays.c.source == bindparam("source"), stays.c.patients.op("@>")(array("patients", Text))
+    )
+    .where(alerts.c.closed_at.is_(None), alerts.c.priority == HIGH, alerts.c.state == "open")
+    .order_by(alerts.c.id.desc())
+)
+_ISSUE = Query(
+    insert(cds_cards)
+    .from_select(["alert", "event", "caller", "viewer"], _to_show)
+    .returning(cds_cards.c.id, cds_cards.c.alert)
+)
+
+_outdated = exists().where(
+    alert_events.c.alert == cds_cards.c.alert,
+    alert_events.c.seq > cds_cards.c.event,
+    alert_events.c.change.in_(["raised", "worsened", "snooze_ended"]),
+)
+_FIND = Query(
+    select(
+        *cds_cards.c["alert", "viewer"], *stays.c["source", "patient"], alerts.c.state, _outdated
+    )
+    .select_from(cds_cards.join(alerts).join(stays))
+    .where(cds_cards.c.id == bindparam("card"), cds_cards.c.caller == bindparam("by"))
+)
+
+_action = bindparam("action", type_=Text)
+_TAKE = Query(
+    update(cds_cards)
+    .values(taken=func.array_append(cds_cards.c.taken, _action))
+    .where(cds_cards.c.id == bindparam("card"), _action != all_(cds_cards.c.taken))
+)
 
 
 class Card(NamedTuple):
@@ -22,45 +82,21 @@ class Card(NamedTuple):
 def spend_token(connection: Connection, issuer: str, jti: str, expires_at: int, now: float) -> bool:
     """False if any replica has seen it before."""
     digest = hashlib.sha256(repr((issuer, jti)).encode()).digest()
-    spent = connection.execute(
-        """WITH expired AS (
-               DELETE FROM cds_tokens WHERE digest IN (
-                   SELECT digest FROM cds_tokens WHERE expires_at < %s FOR UPDATE SKIP LOCKED))
-           INSERT INTO cds_tokens VALUES (%s, %s) ON CONFLICT DO NOTHING""",
-        [int(now), digest, expires_at],
-    )
-    return bool(spent.rowcount)
+    return bool(_SPEND.run(connection, now=int(now), token=digest, until=expires_at).rowcount)
 
 
 def issue_cards(
     connection: Connection, source: str, patient: str, caller: str, viewer: str
 ) -> list[tuple[UUID, int]]:
     """A card, with its alert's id, for each open `high` alert under any of a patient's ids."""
-    return connection.execute(
-        """INSERT INTO cds_cards (alert, event, caller, viewer)
-           SELECT a.id, (SELECT max(seq) FROM alert_events WHERE alert = a.id), %s, %s
-           FROM stays AS s JOIN alerts AS a ON a.stay = s.pk
-           WHERE s.source = %s AND s.patients @> ARRAY[%s] AND a.closed_at IS NULL
-           AND a.priority = 'high' AND a.state = 'open' ORDER BY a.id DESC
-           RETURNING id, alert""",
-        [caller, viewer, source, patient],
-    ).fetchall()
+    return _ISSUE.rows(connection, by=caller, to=viewer, source=source, patients=[patient])
 
 
 def find_card(connection: Connection, id: UUID, caller: str) -> Card | None:
-    row = connection.execute(
-        """SELECT c.alert, viewer, source, patient, a.state,
-                  EXISTS (SELECT FROM alert_events WHERE alert = c.alert AND seq > c.event
-                          AND change IN ('raised', 'worsened', 'snooze_ended'))
-           FROM cds_cards AS c JOIN alerts AS a ON a.id = c.alert JOIN stays ON pk = a.stay
-           WHERE c.id = %s AND caller = %s""",
-        [id, caller],
-    ).fetchone()
+    row = _FIND.row(connection, card=id, by=caller)
     return Card._make(row) if row else None
 
 
 def take_once(connection: Connection, id: UUID, action: str) -> bool:
     """False if this action was already taken on the card."""
-    query = """UPDATE cds_cards SET taken = taken || %(action)s::text
-               WHERE id = %(id)s AND %(action)s != ALL(taken) RETURNING true"""
-    return bool(one(connection, query, {"id": id, "action": action}))
+    return bool(_TAKE.run(connection, card=id, action=action).rowcount)

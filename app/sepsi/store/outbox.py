@@ -9,11 +9,103 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from sepsi.store.database import Connection, lock_key, one
+from sqlalchemy import (
+    BigInteger,
+    Double,
+    Text,
+    bindparam,
+    cast,
+    delete,
+    exists,
+    func,
+    literal,
+    select,
+    union_all,
+    update,
+)
+from sqlalchemy.dialects.postgresql import insert
 
-_FOR_TARGET = """JOIN alert_events AS e ON e.seq > t.cursor AND e.priority = 'high'
-                 JOIN alerts AS a ON a.id = e.alert
-                 JOIN stays AS s ON s.pk = a.stay AND s.source = coalesce(t.source, s.source)"""
+from sepsi.alerts.priority import HIGH
+from sepsi.store.database import Connection, lock_key
+from sepsi.store.query import Query, replacing, unnest
+from sepsi.store.tables import alert_events, alerts, deliveries, stays, targets
+
+_now, _target = bindparam("now", type_=Double), bindparam("target", type_=Text)
+_newest = select(func.coalesce(func.max(alert_events.c.seq), 0)).correlate(None).scalar_subquery()
+_not_taken = (
+    targets.join(
+        alert_events, (alert_events.c.seq > targets.c.cursor) & (alert_events.c.priority == HIGH)
+    )
+    .join(alerts, alerts.c.id == alert_events.c.alert)
+    .join(
+        stays,
+        (stays.c.pk == alerts.c.stay)
+        & (stays.c.source == func.coalesce(targets.c.source, stays.c.source)),
+    )
+)
+
+_new = unnest("new", name=Text, source=Text)
+_ENROL = Query(
+    replacing(
+        insert(targets).from_select(
+            ["name", "source", "cursor", "enrolled_at"],
+            select(_new, _newest, _now).order_by(_new.c.name),
+        ),
+        targets.primary_key,
+        ["enrolled_at"],
+    )
+)
+_FORGET = Query(delete(targets).where(targets.c.enrolled_at < bindparam("before")))
+_TRY_LOCK = Query(select(func.pg_try_advisory_lock(bindparam("key", type_=BigInteger))))
+_UNLOCK = Query(select(func.pg_advisory_unlock(bindparam("key", type_=BigInteger))))
+
+_taken = insert(deliveries).from_select(
+    ["target", "event", "alert", "queued_at", "due_at"],
+    select(targets.c.name, alert_events.c.seq, alert_events.c.alert, _now, literal(0))
+    .select_from(_not_taken)
+    .where(targets.c.name == _target),
+)
+_TAKE = Query(
+    update(targets)
+    .values(cursor=_newest)
+    .where(targets.c.name == _target, targets.c.cursor < _newest)
+    .add_cte(_taken.cte("taken"))
+)
+
+_due, _other = deliveries.c, deliveries.alias("other").c
+_same_alert = exists().where(_other.target == _due.target, _other.alert == _due.alert)
+_NEXT = Query(
+    select(
+        cast(_due.id, Text),
+        *_due["event", "alert", "attempts", "queued_at"],
+        _same_alert.where(_other.event > _due.event),
+    )
+    .join_from(deliveries, targets)
+    .where(_due.target == _target, _due.due_at <= _now, targets.c.paused_until <= _now)
+    .where(~_same_alert.where(_other.event < _due.event))
+    .order_by(_due.attempts, _due.event)
+    .limit(1)
+)
+_FINISH = Query(delete(deliveries).where(_due.id == bindparam("delivery")))
+_POSTPONE = Query(
+    update(deliveries)
+    .values(attempts=_due.attempts + 1, due_at=bindparam("until"))
+    .where(_due.id == bindparam("delivery"))
+)
+_PAUSE = Query(
+    update(targets).values(paused_until=bindparam("until")).where(targets.c.name == _target)
+)
+
+_asked = unnest("asked", name=Text)
+_unsent = union_all(
+    select(_due.target, alert_events.c.at).join_from(deliveries, alert_events),
+    select(targets.c.name, alert_events.c.at).select_from(_not_taken),
+).subquery()
+_BACKLOG = Query(
+    select(_asked.c.name, func.count(_unsent.c.at), func.min(_unsent.c.at))
+    .outerjoin_from(_asked, _unsent, _unsent.c.target == _asked.c.name)
+    .group_by(_asked.c.name)
+)
 
 
 class Delivery(NamedTuple):
@@ -25,82 +117,50 @@ class Delivery(NamedTuple):
     followed: bool  # a later change to the same alert is waiting
 
 
-def enrol(connection: Connection, targets: dict[str, str | None], now: float) -> None:
+def enrol(connection: Connection, sources: dict[str, str | None], now: float) -> None:
     """A new target starts at the feed's end. One with a source hears only of that source."""
-    connection.execute(
-        """INSERT INTO targets (name, source, cursor, enrolled_at)
-           SELECT name, source, (SELECT coalesce(max(seq), 0) FROM alert_events), %s
-           FROM unnest(%s::text[], %s::text[]) AS new (name, source) ORDER BY name
-           ON CONFLICT (name) DO UPDATE SET enrolled_at = excluded.enrolled_at""",
-        [now, list(targets), list(targets.values())],
-    )
+    _ENROL.run(connection, name=list(sources), source=list(sources.values()), now=now)
 
 
 def forget_targets(connection: Connection, enrolled_before: float) -> None:
-    connection.execute("DELETE FROM targets WHERE enrolled_at < %s", [enrolled_before])
+    _FORGET.run(connection, before=enrolled_before)
 
 
 @contextmanager
 def turn_to_send(connection: Connection, target: str) -> Iterator[bool]:
     """False while another replica is sending to the target."""
-    key = [lock_key(f"target/{target}")]
-    ours = one(connection, "SELECT pg_try_advisory_lock(%s)", key)
+    key = lock_key(f"target/{target}")
+    ours = _TRY_LOCK.value(connection, key=key)
     try:
         yield ours
     finally:
         if ours and not connection.broken:
-            connection.execute("SELECT pg_advisory_unlock(%s)", key)
+            _UNLOCK.run(connection, key=key)
 
 
 def take_from_feed(connection: Connection, target: str, now: float) -> None:
     """One statement, so the cursor passes exactly the events that were taken."""
-    connection.execute(
-        f"""WITH taken AS (
-                INSERT INTO deliveries (target, event, alert, queued_at, due_at)
-                SELECT t.name, e.seq, e.alert, %(now)s, 0 FROM targets AS t {_FOR_TARGET}
-                WHERE t.name = %(target)s
-            )
-            UPDATE targets SET cursor = newest
-            FROM (SELECT max(seq) AS newest FROM alert_events) AS feed
-            WHERE name = %(target)s AND cursor < newest""",
-        {"target": target, "now": now},
-    )
+    _TAKE.run(connection, target=target, now=now)
 
 
 def next_delivery(connection: Connection, target: str, now: float) -> Delivery | None:
     """The oldest change of some alert. What has failed least goes first."""
-    same_alert = "SELECT FROM deliveries AS o WHERE (o.target, o.alert) = (d.target, d.alert)"
-    row = connection.execute(
-        f"""SELECT id::text, event, alert, attempts, queued_at,
-                   EXISTS ({same_alert} AND o.event > d.event)
-            FROM deliveries AS d JOIN targets AS t ON t.name = d.target
-            WHERE target = %(target)s AND due_at <= %(now)s AND paused_until <= %(now)s
-            AND NOT EXISTS ({same_alert} AND o.event < d.event)
-            ORDER BY attempts, event LIMIT 1""",
-        {"target": target, "now": now},
-    ).fetchone()
+    row = _NEXT.row(connection, target=target, now=now)
     return Delivery._make(row) if row else None
 
 
 def finish(connection: Connection, delivery: Delivery) -> None:
-    connection.execute("DELETE FROM deliveries WHERE id = %s", [delivery.id])
+    _FINISH.run(connection, delivery=delivery.id)
 
 
 def postpone(connection: Connection, delivery: Delivery, until: float) -> None:
-    query = "UPDATE deliveries SET attempts = attempts + 1, due_at = %s WHERE id = %s"
-    connection.execute(query, [until, delivery.id])
+    _POSTPONE.run(connection, delivery=delivery.id, until=until)
 
 
 def pause(connection: Connection, target: str, until: float) -> None:
-    connection.execute("UPDATE targets SET paused_until = %s WHERE name = %s", [until, target])
+    _PAUSE.run(connection, target=target, until=until)
 
 
-def backlog(connection: Connection, targets: Sequence[str]) -> list[tuple[str, int, int | None]]:
+def backlog(connection: Connection, names: Sequence[str]) -> list[tuple[str, int, int | None]]:
     """Each target's unsent changes, and when the oldest was made, by the service's clock."""
-    return connection.execute(
-        f"""SELECT name, count(at), min(at) FROM unnest(%s::text[]) AS name LEFT JOIN (
-                SELECT target AS name, at FROM deliveries JOIN alert_events ON seq = event
-                UNION ALL SELECT t.name, e.at FROM targets AS t {_FOR_TARGET}
-            ) AS unsent USING (name) GROUP BY name""",
-        [list(targets)],
-    ).fetchall()
+    return _BACKLOG.rows(connection, name=list(names))

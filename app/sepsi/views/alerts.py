@@ -4,10 +4,10 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
+from sepsi.alerts.priority import Priority
 from sepsi.views import documented
 from sepsi.views.scores import Input, Score, Status, StayHeading
 
-Priority = Literal["high", "info"]
 AlertState = Literal[
     "open", "acknowledged", "snoozed", "confirmed", "dismissed", "resolved", "retracted"
 ]
@@ -49,6 +49,8 @@ class Alert(StayHeading):
     time: str
     """The end of the hour in which the score crossed its threshold."""
     raised_at: str
+    raised_in_ward: str
+    """Where the patient was then. `ward` is where they are now."""
     value: float
     threshold: float
     evidence: Evidence

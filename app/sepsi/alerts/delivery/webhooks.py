@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import msgspec
 
 from sepsi.alerts.delivery.dispatcher import ONE_ATTEMPT
+from sepsi.alerts.priority import HIGH
 from sepsi.settings.partners import Webhook
 from sepsi.sources.fhir.http.connection import Connection as Server
 from sepsi.sources.fhir.http.transport import Request, Transport
@@ -35,7 +36,7 @@ class WebhookSender:
         self._transport.close()
 
     def send(self, connection: Connection, delivery: Delivery) -> None:
-        events, _ = alerts.read_feed(connection, delivery.event - 1, "high", 1)
+        events, _ = alerts.read_feed(connection, delivery.event - 1, HIGH, 1)
         if not events or events[0]["cursor"] != str(delivery.event):
             return  # purged a moment ago
         event = events[0]

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
+from sepsi.alerts.priority import HIGH
 from sepsi.api.board.browser import Visitor
 from sepsi.api.board.charts import Axis, Plot
 from sepsi.api.board.pages import page_router, render
@@ -80,7 +81,7 @@ def ward_board(
         leading = {
             (alert["source"], alert["encounter"]): alert
             for alert in sorted(alerts.alerts_of(db, stays), key=_urgency)
-            if alert["priority"] == "high" or alert["silent"]
+            if alert["priority"] == HIGH or alert["silent"]
         }
         lines = {}
         for pk, rows in hours.items():
@@ -109,7 +110,7 @@ def ward_board(
 
 
 def _urgency(alert: Alert) -> tuple[bool, bool, bool]:
-    return alert["priority"] == "high", alert["state"] == "open", alert["state"] != "dismissed"
+    return alert["priority"] == HIGH, alert["state"] == "open", alert["state"] != "dismissed"
 
 
 def _page(groups: dict[Group, list[int]], only: Group | None, page: int) -> dict[Group, list[int]]:

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
+from sepsi.alerts.priority import Priority
 from sepsi.alerts.workflow import LONGEST_REASON, LONGEST_SNOOZE_MINUTES, answer
 from sepsi.api.auth.access import Gate
 from sepsi.api.problems import GUARDED, problems
@@ -14,7 +15,7 @@ from sepsi.api.rest import examples
 from sepsi.errors import ConflictError, NotFoundError
 from sepsi.store import alerts
 from sepsi.views import documented
-from sepsi.views.alerts import Action, Alert, AlertEvent, Priority
+from sepsi.views.alerts import Action, Alert, AlertEvent
 from sepsi.views.health import Feed
 
 router = APIRouter(prefix="/v1/alerts", tags=["Alerts"], responses=GUARDED)

@@ -81,6 +81,7 @@ EVENT: AlertEvent = {
         "answer": None,
         "time": "2027-01-02T09:00:00Z",
         "raised_at": "2027-01-02T09:01:02Z",
+        "raised_in_ward": "Medical 2",
         "value": 2,
         "threshold": 2,
         "evidence": {"status": "ok", "score": _QSOFA, "inputs": _INPUTS},

@@ -6,12 +6,13 @@ import msgspec
 from fastapi import APIRouter, Response
 from typing_extensions import TypedDict
 
+from sepsi.alerts.policy import priority_of
+from sepsi.alerts.priority import Priority
 from sepsi.api.auth.access import Gate
 from sepsi.api.problems import GUARDED
 from sepsi.api.responses import example, json_response
 from sepsi.clinical.scores.rule import Population
 from sepsi.views import documented
-from sepsi.views.alerts import Priority
 
 router = APIRouter(prefix="/v1", tags=["Scores"], responses=GUARDED)
 
@@ -64,7 +65,7 @@ def models(gate: Gate) -> Response:
             population=each.population,
             threshold=each.threshold,
             on_rise=each.on_rise,
-            priority=each.priority,
+            priority=priority_of(each),
             shadow=each.shadow,
             version=each.version,
             card=msgspec.to_builtins(scorer.models[name].card) if name in scorer.models else None,
