@@ -13,12 +13,12 @@ def connection(new_database):
 
 
 def test_an_upsert_adds_and_replaces(connection):
-    save = Upsert(windows)
+    save = Upsert(windows, "stay", "day", "carried")
     save.run(connection, [(1, 10, b"a"), (2, 20, b"b")])
     save.run(connection, [])
     save.run(connection, iter([(2, 21, b"c"), (2**40, 30, b"")]))
     found = Query(select(windows).order_by(windows.c.stay)).rows(connection)
-    assert found == [(1, 10, b"a"), (2, 21, b"c"), (2**40, 30, b"")]
+    assert found == [(1, 10, b"a", 1), (2, 21, b"c", 1), (2**40, 30, b"", 1)]
 
 
 @pytest.mark.parametrize("text", ["100%", "%(name)s", "it's", "a\\b", "'; DROP TABLE census --"])
@@ -30,7 +30,7 @@ def test_text_stays_text_as_a_constant_and_as_a_parameter(connection, text):
 
 
 def test_lists_are_parameters_whatever_their_length(connection):
-    Upsert(windows).run(connection, [(1, 10, b""), (2, 20, b"")])
+    Upsert(windows, "stay", "day", "carried").run(connection, [(1, 10, b""), (2, 20, b"")])
     days = Query(
         select(windows.c.day).where(
             windows.c.stay == any_(array("stays", BigInteger)), windows.c.day.in_([10, 20])
@@ -49,7 +49,7 @@ def test_rows_are_passed_by_column(connection):
 
 
 def test_an_update_takes_rows_named_as_its_columns(connection):
-    Upsert(windows).run(connection, [(1, 10, b""), (2, 20, b"")])
+    Upsert(windows, "stay", "day", "carried").run(connection, [(1, 10, b""), (2, 20, b"")])
     new = unnest("new", stay=BigInteger, day=BigInteger)
     change = update(windows).where(windows.c.stay == new.c.stay).values(day=new.c.day)
     assert Query(change.returning(windows.c.day)).column(connection, stay=[2], day=[7]) == [7]

@@ -16,7 +16,7 @@ from sepsi.clinical.scores import RULES
 from sepsi.clinical.signals import INPUTS, SIGNALS
 from sepsi.clinical.status import STALE, STATUSES
 from sepsi.risk.hour_views import UNUSUAL, ScoreViewer, input_views, score_viewer
-from sepsi.risk.scorer import Definition, Scores
+from sepsi.risk.scorer import DECIMALS, Definition, Scores
 from sepsi.runtime.clock import to_iso
 from sepsi.views.scores import HourScores, Input, Score, Status
 
@@ -118,6 +118,14 @@ class ScoredHours:
     @property
     def scores(self) -> dict[str, Numbers]:
         return {name: self.numbers[:, start] for name, (start, _) in self.legend.spans.items()}
+
+    @property
+    def risks(self) -> list[float | None]:
+        """The probabilities of the adults' lead model, as they are served."""
+        if (lead := self.legend.leads.get("adults")) is None:
+            return [None] * len(self)
+        values = self.scores[lead].astype(float).round(DECIMALS).tolist()
+        return [None if value != value else value for value in values]
 
     @property
     def inputs(self) -> dict[str, Numbers]:

@@ -5,9 +5,23 @@ from collections.abc import Sequence
 from math import inf, isnan
 from typing import Any, Literal, NamedTuple, get_args
 
+from sqlalchemy import (
+    BigInteger,
+    Text,
+    any_,
+    bindparam,
+    case,
+    func,
+    or_,
+    select,
+    true,
+)
+
 from sepsi.risk.scored_hours import ScoredHour
 from sepsi.store.database import Connection
-from sepsi.store.scores import STAY_HOUR, StayHour, scored_hours, stay_hours
+from sepsi.store.query import Query, array
+from sepsi.store.stay_hours import HOUR, IS_LATEST, STAY, StayHour, scored_hours, stay_hours
+from sepsi.store.tables import alert_events, alerts, scores, stays
 
 Group = Literal["unanswered", "answered", "unscored", "children", "ranked", "dormant"]
 
@@ -19,37 +33,60 @@ class Change(NamedTuple):
     detail: dict[str, Any]
 
 
+_IS_OPEN = stays.c.state.in_(["active", "dormant"])
+
+
+def _groups_query() -> Query:
+    waiting = alerts.c.state == "open"
+    called = (
+        select(
+            alerts.c.stay,
+            func.bool_or(waiting).label("unanswered"),
+            func.bool_or(waiting & alerts.c.escalated).label("escalated"),
+        )
+        .where(
+            alerts.c.closed_at.is_(None), alerts.c.priority == "high", alerts.c.state != "dismissed"
+        )
+        .group_by(alerts.c.stay)
+        .cte("called")
+    )
+    # The limit keeps this a look-up for each stay without a risk, and not a join of all scores.
+    child = (
+        select(*HOUR).where(stays.c.risk.is_(None), IS_LATEST, scores.c.child).limit(1).lateral()
+    )
+    out_of_date = or_(
+        stays.c.failed,
+        stays.c.status == "withheld",
+        stays.c.last_vital <= bindparam("stale"),
+        func.coalesce(stays.c.synced_at, 0) < bindparam("overdue"),
+    )
+    group = case(
+        (called.c.unanswered, "unanswered"),
+        (called.c.stay.is_not(None), "answered"),
+        (stays.c.state == "dormant", "dormant"),
+        (out_of_date, "unscored"),
+        (child.c.hour.is_not(None), "children"),
+        (stays.c.risk.is_(None), "unscored"),
+        else_="ranked",
+    )
+    return Query(
+        select(stays.c.pk, group, child)
+        .select_from(stays.outerjoin(called, called.c.stay == stays.c.pk).outerjoin(child, true()))
+        .where(_IS_OPEN, stays.c.ward == func.coalesce(bindparam("ward", type_=Text), stays.c.ward))
+        .order_by(
+            called.c.escalated.is_(true()).desc(), stays.c.risk.desc().nulls_first(), stays.c.pk
+        )
+    )
+
+
+_GROUPS = _groups_query()
+
+
 def grouped_stays(
     connection: Connection, ward: str | None, stale_before: float, overdue_before: float
 ) -> dict[Group, list[int]]:
     """Every open stay, the most urgent of each group first."""
-    rows = connection.execute(
-        """WITH called AS (
-               SELECT stay, bool_or(state = 'open') AS unanswered,
-                      bool_or(state = 'open' AND escalated) AS escalated
-               FROM alerts WHERE closed_at IS NULL AND priority = 'high' AND state != 'dismissed'
-               GROUP BY stay
-           )
-           SELECT s.pk, CASE
-                   WHEN unanswered THEN 'unanswered'
-                   WHEN NOT unanswered THEN 'answered'
-                   WHEN s.state = 'dormant' THEN 'dormant'
-                   WHEN s.failed OR s.status = 'withheld' OR s.last_vital <= %(stale)s
-                        OR coalesce(s.synced_at, 0) < %(overdue)s THEN 'unscored'
-                   WHEN child.data IS NOT NULL THEN 'children'
-                   WHEN s.risk IS NULL THEN 'unscored'
-                   ELSE 'ranked' END, child.hour, child.layout, child.data
-           FROM stays AS s LEFT JOIN called ON called.stay = s.pk
-           LEFT JOIN LATERAL (
-               SELECT hour, layout, data FROM scores
-               WHERE s.risk IS NULL AND stay = s.pk AND hour = s.scored_hour
-               AND get_byte(data, length(data) - 1) = 1 LIMIT 1  -- a row's last byte: see Layout
-           ) AS child ON true
-           WHERE s.state IN ('active', 'dormant') AND s.ward = coalesce(%(ward)s, s.ward)
-           ORDER BY escalated IS TRUE DESC, s.risk DESC NULLS FIRST, s.pk""",
-        {"ward": ward, "stale": int(stale_before), "overdue": int(overdue_before)},
-        binary=True,
-    ).fetchall()
+    rows = _GROUPS.rows(connection, ward=ward, stale=int(stale_before), overdue=int(overdue_before))
     groups: dict[Group, list[int]] = {name: [] for name in get_args(Group)}
     for row in rows:
         groups[row[1]].append(row[0])
@@ -67,40 +104,63 @@ def _lead_points(scored: ScoredHour | None) -> float:
     return inf if isnan(points) else points
 
 
+_WARDS = Query(
+    select(stays.c.ward).distinct().where(_IS_OPEN, stays.c.ward != "").order_by(stays.c.ward)
+)
+
+
 def wards(connection: Connection) -> list[str]:
-    query = """SELECT DISTINCT ward FROM stays WHERE state IN ('active', 'dormant') AND ward != ''
-               ORDER BY ward"""
-    return [ward for (ward,) in connection.execute(query).fetchall()]
+    return _WARDS.column(connection)
+
+
+_NAMED = Query(
+    select(stays.c.pk).where(
+        stays.c.id == bindparam("encounter"),
+        stays.c.source == func.coalesce(bindparam("source", type_=Text), stays.c.source),
+    )
+)
 
 
 def stays_named(connection: Connection, encounter: str, source: str | None) -> list[int]:
-    query = "SELECT pk FROM stays WHERE id = %s AND source = coalesce(%s, source)"
-    return [pk for (pk,) in connection.execute(query, [encounter, source]).fetchall()]
+    return _NAMED.column(connection, encounter=encounter, source=source)
+
+
+def _recent_query() -> Query:
+    last = stays.c.scored_hour
+    found = (
+        select(*HOUR)
+        .where(scores.c.stay == stays.c.pk, scores.c.hour.between(last - bindparam("hours"), last))
+        .order_by(scores.c.hour)
+        .lateral("found")
+    )
+    return Query(
+        select(*STAY, found)
+        .select_from(stays.outerjoin(found, true()))
+        .where(stays.c.pk == any_(array("stays", BigInteger)), stays.c.state != "cancelled")
+        .order_by(found.c.hour)
+    )
+
+
+_RECENT = _recent_query()
 
 
 def recent_hours(
     connection: Connection, stays: Sequence[int], hours: int
 ) -> dict[int, list[StayHour]]:
     """Each stay's last scored hours, oldest first; one row without scores if it has none."""
-    rows = connection.execute(
-        f"""SELECT {STAY_HOUR} FROM stays AS s LEFT JOIN LATERAL (
-                SELECT hour, layout, data FROM scores WHERE stay = s.pk
-                AND hour BETWEEN s.scored_hour - %s AND s.scored_hour ORDER BY hour
-            ) AS r ON true
-            WHERE s.pk = ANY(%b::int8[]) AND s.state != 'cancelled' ORDER BY r.hour""",
-        [hours, list(stays)],
-        binary=True,
-    )
     found: dict[int, list[StayHour]] = {}
-    for row in stay_hours(connection, rows.fetchall()):
+    for row in stay_hours(connection, _RECENT.rows(connection, stays=list(stays), hours=hours)):
         found.setdefault(row.pk, []).append(row)
     return found
 
 
+_CHANGES = Query(
+    select(alert_events.c[Change._fields])
+    .where(alert_events.c.alert == any_(array("alerts", BigInteger)))
+    .order_by(alert_events.c.seq)
+)
+
+
 def alert_changes(connection: Connection, alerts: Sequence[int]) -> list[Change]:
-    rows = connection.execute(
-        """SELECT alert, change, at, detail FROM alert_events
-           WHERE alert = ANY(%b::int8[]) ORDER BY seq""",
-        [list(alerts)],
-    )
+    rows = _CHANGES.rows(connection, alerts=list(alerts))
     return [Change(alert, change, at, json.loads(text)) for alert, change, at, text in rows]

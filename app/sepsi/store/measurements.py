@@ -11,17 +11,64 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from sqlalchemy import BigInteger, Column, Integer, any_, bindparam, delete, select, true, tuple_
 
 from sepsi.clinical.arrays import Bools, Ints, run_starts
 from sepsi.clinical.key_set import KeySet
 from sepsi.clinical.record.measurements import DAY, Measurements
 from sepsi.clinical.stays.stay import TIME_BITS
-from sepsi.store.database import Connection, upsert
-from sepsi.store.packing.measurements import pack, pack_records, unpack, unpack_records
+from sepsi.store.database import Connection
+from sepsi.store.packing.measurements import (
+    FORMAT,
+    pack,
+    pack_records,
+    require_readable,
+    unpack,
+    unpack_records,
+)
+from sepsi.store.query import Query, Upsert, array, unnest
+from sepsi.store.tables import measurements as days
+from sepsi.store.tables import windows
 
 ALL_TIME = -(2**31) * DAY + 1
 
-_Rows = list[tuple[Any, ...]]  # position, patient, day, Encounter, data, and perhaps records
+_Rows = list[tuple[Any, ...]]  # position, patient, day, Encounter, format, data, perhaps records
+
+
+def _days_query(*columns: Column[bytes]) -> Query:
+    wanted = unnest("wanted", ordinality="position", patient=BigInteger, day=Integer)
+    found = (
+        select(days.c.day, days.c.encounter, days.c.format, *columns)
+        .where(
+            days.c.source == bindparam("source"),
+            days.c.patient == wanted.c.patient,
+            days.c.day >= wanted.c.day,
+        )
+        .order_by(days.c.day)
+        .lateral("found")
+    )
+    return Query(
+        select(wanted.c.position, wanted.c.patient, found).join_from(wanted, found, true())
+    )
+
+
+_DAYS = _days_query(days.c.data)
+_DAYS_WITH_RECORDS = _days_query(days.c.data, days.c.records)
+_SAVE_DAYS = Upsert(days, "source", "patient", "day", "encounter", "data", "records", "format")
+_DELETE_DAYS = Query(
+    delete(days).where(
+        days.c.source == bindparam("source"),
+        tuple_(days.c.patient, days.c.day, days.c.encounter).in_(
+            select(unnest("emptied", patient=BigInteger, day=Integer, encounter=BigInteger))
+        ),
+    )
+)
+_CARRIED = Query(
+    select(windows.c["stay", "day", "format", "carried"]).where(
+        windows.c.stay == any_(array("stays", BigInteger))
+    )
+)
+_SAVE_CARRIED = Upsert(windows, "stay", "day", "carried", "format")
 
 
 def day_of(time: Any) -> Any:
@@ -33,8 +80,9 @@ def load_measurements(
     connection: Connection, source: str, since: Mapping[int, int]
 ) -> Measurements:
     """The measurements of patients, by their keys, each from a time of its own or a bit before."""
-    rows = _day_rows(connection, source, since, "data, records")
-    return replace(_unpacked(rows), record=unpack_records([row[5] for row in rows]))
+    rows = _day_rows(_DAYS_WITH_RECORDS, connection, source, since)
+    require_readable(row[4] for row in rows)
+    return replace(_unpacked(rows), record=unpack_records([row[6] for row in rows]))
 
 
 def load_windows(
@@ -49,12 +97,14 @@ def load_windows(
     What is returned needs no connection, so another thread can do the unpacking.
     """
     position = {patient: at for at, patient in enumerate(since, 1)}
-    query = "SELECT stay, day, carried FROM windows WHERE stay = ANY(%b::int8[])"
-    found = connection.execute(query, [[pk for pk, _, _ in carried]], binary=True).fetchall()
     keys = {pk: (patient, encounter) for pk, patient, encounter in carried}
-    rows = [(position[keys[pk][0]], keys[pk][0], day, keys[pk][1], data) for pk, day, data in found]
+    rows = [
+        (position[keys[pk][0]], keys[pk][0], day, keys[pk][1], *packed)
+        for pk, day, *packed in _CARRIED.rows(connection, stays=list(keys))
+    ]
     # In order of patient and time, which spares the timeline its sorting.
-    rows = sorted(rows + _day_rows(connection, source, since, "data"), key=itemgetter(0))
+    rows = sorted(rows + _day_rows(_DAYS, connection, source, since), key=itemgetter(0))
+    require_readable(row[4] for row in rows)
     return partial(_unpacked, rows)
 
 
@@ -75,15 +125,12 @@ def update_measurements(
     content = Measurements.join([staying, incoming[dirty.holds(_row_keys(incoming))]])
     written = save_measurements(connection, source, content)
     if len(emptied := touched[~np.isin(_row_keys(touched), written)]):
-        connection.execute(
-            """DELETE FROM measurements WHERE source = %s AND (patient, day, encounter) IN
-               (SELECT * FROM unnest(%s::int8[], %s::int4[], %s::int8[]))""",
-            [
-                source,
-                emptied.patient.tolist(),
-                day_of(emptied.end).tolist(),
-                emptied.encounter.tolist(),
-            ],
+        _DELETE_DAYS.run(
+            connection,
+            source=source,
+            patient=emptied.patient.tolist(),
+            day=day_of(emptied.end).tolist(),
+            encounter=emptied.encounter.tolist(),
         )
 
 
@@ -97,14 +144,8 @@ def save_measurements(connection: Connection, source: str, content: Measurements
     content, day, row = content[order], day[order], row[order]
     starts = run_starts(row)
     keys = (column[starts].tolist() for column in (content.patient, day, content.encounter))
-    records = pack_records(content.record, starts)
-    upsert(
-        connection,
-        "measurements",
-        {"source": "text", "patient": "int8", "day": "int4", "encounter": "int8"},
-        {"data": "bytea", "records": "bytea"},
-        zip([source] * len(starts), *keys, pack(content, day, starts), records, strict=True),
-    )
+    rows = zip(*keys, pack(content, day, starts), pack_records(content.record, starts), strict=True)
+    _SAVE_DAYS.run(connection, ((source, *each, FORMAT) for each in rows))
     return row[starts]
 
 
@@ -117,8 +158,8 @@ def save_carried(
     packed = dict(
         zip(owner[starts].tolist(), pack(carried[order], day[owner], starts), strict=True)
     )
-    rows = ((pk, int(day[index]), packed.get(index, b"")) for index, pk in stays.items())
-    upsert(connection, "windows", {"stay": "int8"}, {"day": "int4", "carried": "bytea"}, rows)
+    rows = ((pk, int(day[index]), packed.get(index, b""), FORMAT) for index, pk in stays.items())
+    _SAVE_CARRIED.run(connection, rows)
 
 
 def _row_keys(measurements: Measurements) -> Ints:
@@ -128,15 +169,9 @@ def _row_keys(measurements: Measurements) -> Ints:
 
 
 def _unpacked(rows: _Rows) -> Measurements:
-    return unpack([row[1:4] for row in rows], [row[4] for row in rows])
+    return unpack([row[1:4] for row in rows], [row[5] for row in rows])
 
 
-def _day_rows(connection: Connection, source: str, since: Mapping[int, int], columns: str) -> _Rows:
-    return connection.execute(
-        f"""SELECT position, wanted.patient, found.*
-            FROM unnest(%b::int8[], %b::int4[]) WITH ORDINALITY AS wanted (patient, day, position),
-            LATERAL (SELECT day, encounter, {columns} FROM measurements WHERE source = %s
-                     AND patient = wanted.patient AND day >= wanted.day ORDER BY day) AS found""",
-        [list(since), list(map(day_of, since.values())), source],
-        binary=True,
-    ).fetchall()
+def _day_rows(query: Query, connection: Connection, source: str, since: Mapping[int, int]) -> _Rows:
+    first_days = list(map(day_of, since.values()))
+    return query.rows(connection, source=source, patient=list(since), day=first_days)

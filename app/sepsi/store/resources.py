@@ -1,15 +1,38 @@
 """What Flags and RiskAssessments are made from, and which scores a server already has."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Literal, NamedTuple
+
+from sqlalchemy import (
+    BigInteger,
+    Integer,
+    LargeBinary,
+    Text,
+    any_,
+    bindparam,
+    cast,
+    func,
+    or_,
+    select,
+    true,
+)
+from sqlalchemy.dialects.postgresql import JSONB, insert
 
 from sepsi.clinical.record.measurements import DAY
 from sepsi.risk.scored_hours import ScoredHour
 from sepsi.store.database import Connection
-from sepsi.store.scores import STAY_HOUR, StayHour, load_legend, stay_hours
-
-_LATEST = "stays AS s JOIN scores AS r ON r.stay = s.pk AND r.hour = s.scored_hour"
-_DIGEST = "sha256(r.data || convert_to(concat_ws(' ', r.hour, s.patient, s.state), 'UTF8'))"
+from sepsi.store.query import Query, array, replacing
+from sepsi.store.stay_hours import (
+    HOUR,
+    IS_LATEST,
+    STAY,
+    StayHour,
+    load_legend,
+    of_patient,
+    stay_hours,
+)
+from sepsi.store.tables import alerts, scores, stays, written_risks
 
 
 class FlaggedAlert(NamedTuple):
@@ -25,50 +48,96 @@ class AssessedStay(NamedTuple):
     latest: ScoredHour
 
 
+@cache
+def _matching_query(filters: tuple[str, ...]) -> Query:
+    encounter, parts = (
+        bindparam("encounter", type_=Text),
+        cast(stays.c.body, JSONB).op("->")("parts"),
+    )
+    conditions = {
+        "patient": of_patient("patient"),
+        "encounter": or_(stays.c.id == encounter, parts.bool_op("?")(encounter)),
+        "source": stays.c.source == bindparam("source"),
+    }
+    return Query(
+        select(stays.c.pk, stays.c.source)
+        .where(*(conditions[name] for name in filters))
+        .order_by(stays.c.pk.desc())
+    )
+
+
 def matching_stays(
     connection: Connection, patient: str | None, encounter: str | None, source: str | None
 ) -> list[tuple[int, str]]:
     """Keys and sources, newest first. Merged patients and parts of a stay are found too."""
-    conditions = {
-        "patient": "patients @> ARRAY[%(patient)s]",
-        "encounter": "(id = %(encounter)s OR body::jsonb -> 'parts' ? %(encounter)s)",
-        "source": "source = %(source)s",
-    }
     named = {"patient": patient, "encounter": encounter, "source": source}
     given = {name: value for name, value in named.items() if value is not None}
-    return connection.execute(
-        f"""SELECT pk, source FROM stays WHERE {" AND ".join(conditions[name] for name in given)}
-            ORDER BY pk DESC""",
-        given,
-    ).fetchall()
+    return _matching_query(tuple(given)).rows(connection, **given)
+
+
+@cache
+def _flagged_query(by: str) -> Query:
+    ended_at = func.coalesce(alerts.c.closed_at, alerts.c.answered_at)
+    return Query(
+        select(alerts.c.id, cast(alerts.c.uid, Text), stays.c.layout, ended_at)
+        .join_from(alerts, stays)
+        .where(alerts.c[by] == any_(array("keys", alerts.c[by].type)), alerts.c.priority == "high")
+        .order_by(alerts.c.id.desc())
+    )
 
 
 def flagged_alerts(
     connection: Connection, by: Literal["stay", "id", "uid"], keys: object
 ) -> list[FlaggedAlert]:
     """The `high` alerts with any of the keys, newest first."""
-    rows = connection.execute(
-        f"""SELECT a.id, a.uid::text, s.layout, coalesce(a.closed_at, a.answered_at)
-            FROM alerts AS a JOIN stays AS s ON s.pk = a.stay
-            WHERE a.{by} = ANY(%s) AND a.priority = 'high' ORDER BY a.id DESC""",
-        [keys],
-    )
     return [
         FlaggedAlert(id, uid, load_legend(connection, legend).labels if legend else {}, ended_at)
-        for id, uid, legend, ended_at in rows.fetchall()
+        for id, uid, legend, ended_at in _flagged_query(by).rows(connection, keys=keys)
     ]
+
+
+@cache
+def _assessed_query(by: str) -> Query:
+    return Query(
+        select(cast(stays.c.uid, Text), *STAY, *HOUR)
+        .where(IS_LATEST, stays.c[by] == any_(array("keys", stays.c[by].type)))
+        .order_by(stays.c.pk.desc())
+    )
 
 
 def assessed_stays(
     connection: Connection, by: Literal["pk", "uid"], keys: object
 ) -> list[AssessedStay]:
     """The scored stays with any of the keys, newest first."""
-    rows = connection.execute(
-        f"SELECT s.uid::text, {STAY_HOUR} FROM {_LATEST} WHERE s.{by} = ANY(%s) ORDER BY s.pk DESC",
-        [keys],
-    ).fetchall()
-    stays = zip(rows, stay_hours(connection, rows), strict=True)
-    return [AssessedStay(row[0], stay, stay.scored) for row, stay in stays if stay.scored]
+    rows = _assessed_query(by).rows(connection, keys=keys)
+    found = zip(rows, stay_hours(connection, rows), strict=True)
+    return [AssessedStay(row[0], stay, stay.scored) for row, stay in found if stay.scored]
+
+
+def _unwritten_query() -> Query:
+    written, facts = (
+        written_risks.c,
+        func.concat_ws(" ", scores.c.hour, stays.c.patient, stays.c.state),
+    )
+    digest = func.sha256(scores.c.data.op("||")(func.convert_to(facts, "UTF8")))
+    lately = func.coalesce(stays.c.closed_at > written.tried_at - DAY, true())
+    return Query(
+        select(stays.c.pk, digest)
+        .select_from(stays.join(scores, IS_LATEST).outerjoin(written_risks))
+        .where(
+            stays.c.source == bindparam("source"),
+            stays.c.ward == any_(array("wards", Text)),
+            or_(stays.c.state == "active", written.stay.is_not(None) & lately),
+            or_(written.tried_at.is_(None), written.tried_at <= bindparam("before")),
+            written.digest.is_distinct_from(digest),
+        )
+        .order_by(written.tried_at.nulls_first(), stays.c.risk.desc().nulls_last())
+        .limit(bindparam("limit", type_=Integer))
+    )
+
+
+_UNWRITTEN = _unwritten_query()
+_WARDS = Query(select(stays.c.ward).distinct().where(stays.c.source == bindparam("source")))
 
 
 def unwritten_risks(
@@ -82,23 +151,27 @@ def unwritten_risks(
 
     A stay that is no longer active is only brought up to date, never written for the first time.
     """
-    wards = connection.execute("SELECT DISTINCT ward FROM stays WHERE source = %s", [source])
-    return connection.execute(
-        f"""SELECT s.pk, {_DIGEST} FROM {_LATEST} LEFT JOIN written_risks AS w ON w.stay = s.pk
-            WHERE s.source = %(source)s AND s.ward = ANY(%(wards)s)
-            AND (s.state = 'active'
-                 OR (w.stay IS NOT NULL AND coalesce(s.closed_at > w.tried_at - {DAY}, true)))
-            AND coalesce(w.tried_at <= %(before)s, true) AND w.digest IS DISTINCT FROM {_DIGEST}
-            ORDER BY w.tried_at NULLS FIRST, s.risk DESC NULLS LAST LIMIT %(limit)s""",
-        {"source": source, "before": int(tried_before), "limit": limit}
-        | {"wards": [ward for (ward,) in wards.fetchall() if not is_silent(ward)]},
-    ).fetchall()
+    wards = [ward for ward in _WARDS.column(connection, source=source) if not is_silent(ward)]
+    before = int(tried_before)
+    return _UNWRITTEN.rows(connection, source=source, wards=wards, before=before, limit=limit)
+
+
+_NOTE = Query(
+    replacing(
+        insert(written_risks).from_select(
+            ["stay", "digest", "tried_at"],
+            select(
+                stays.c.pk,
+                bindparam("digest", type_=LargeBinary),
+                bindparam("now", type_=BigInteger),
+            ).where(stays.c.pk == bindparam("stay")),
+        ),
+        written_risks.primary_key,
+        ["digest", "tried_at"],
+    )
+)
 
 
 def note_risk(connection: Connection, stay: int, digest: bytes | None, now: float) -> None:
     """Without a digest, the write failed and what the server holds is not known."""
-    connection.execute(
-        """INSERT INTO written_risks SELECT pk, %s, %s FROM stays WHERE pk = %s ON CONFLICT (stay)
-           DO UPDATE SET digest = excluded.digest, tried_at = excluded.tried_at""",
-        [digest, int(now), stay],
-    )
+    _NOTE.run(connection, stay=stay, digest=digest, now=int(now))

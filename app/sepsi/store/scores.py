@@ -1,47 +1,50 @@
 """Hourly scores: written by the cycle, read by the API."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cache
+from typing import NamedTuple
 
 import msgspec
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    ColumnElement,
+    Integer,
+    Text,
+    and_,
+    bindparam,
+    case,
+    delete,
+    exists,
+    func,
+    or_,
+    select,
+    true,
+    tuple_,
+    update,
+)
+from sqlalchemy.dialects.postgresql import insert
 
 from sepsi.clinical.record.measurements import key_of
+from sepsi.clinical.status import STATUSES
 from sepsi.risk.scored_hours import Legend, ScoredHour, ScoredHours
 from sepsi.risk.scorer import Scorer
-from sepsi.store.database import Connection, one, upsert
-from sepsi.store.packing.scores import pack, unpack
+from sepsi.store.database import Connection
+from sepsi.store.packing.scores import FORMAT, pack
+from sepsi.store.query import Query, Upsert, by_column, unnest
+from sepsi.store.stay_hours import (
+    HOUR,
+    IS_LATEST,
+    STAY,
+    StayHour,
+    of_patient,
+    scored_hours,
+    scored_table,
+    stay_hours,
+)
+from sepsi.store.tables import alerts, layouts, scores, stays
 from sepsi.views.scores import StayState
-
-_legends: dict[int, Legend] = {}  # an id is a hash of the content, so this never goes stale
-
-STAY_HOUR = """s.pk, s.source, s.id, s.patient, s.ward, s.bed, s.name, s.number, s.state, s.failed,
-             s.admission_hour, s.synced_hour, s.synced_at, s.last_vital, r.hour, r.layout, r.data"""
-
-
-class StayHour(NamedTuple):
-    """A stay with one of its stored hours."""
-
-    pk: int
-    source: str
-    encounter: str
-    patient: str
-    ward: str
-    bed: str
-    name: str
-    number: str
-    state: StayState
-    failed: bool
-    admission_hour: int | None
-    synced_hour: int
-    synced_at: int | None
-    last_vital: int | None
-    scored: ScoredHour | None  # None for a stay that has no such hour
-
-    def is_stale(self, before: float) -> bool:
-        """Whether the stay is active and its last vital sign is that old."""
-        return self.state == "active" and self.last_vital is not None and self.last_vital <= before
 
 
 class Progress(NamedTuple):
@@ -70,53 +73,78 @@ class Selection:
     alerting: bool | None = None
 
 
+_SAVE_LEGEND = Query(
+    insert(layouts).values(id=bindparam("key"), body=bindparam("json")).on_conflict_do_nothing()
+)
+
+
 def save_legend(connection: Connection, scorer: Scorer) -> int:
     """Returns a key to store this scorer's hours under, which any change of a definition alters."""
     body = msgspec.json.encode(Legend.of(scorer.definitions.values())).decode()
-    query = "INSERT INTO layouts VALUES (%s, %s) ON CONFLICT DO NOTHING"
-    connection.execute(query, [key_of(body), body])
+    _SAVE_LEGEND.run(connection, key=key_of(body), json=body)
     return key_of(body)
 
 
-def load_legend(connection: Connection, key: int) -> Legend:
-    if key not in _legends:
-        body = one(connection, "SELECT body FROM layouts WHERE id = %s", [key])
-        _legends[key] = msgspec.json.decode(body, type=Legend)
-    return _legends[key]
+_SAVE_SCORES = Upsert(scores, "stay", "hour", "layout", "data", "format", "child", "status", "risk")
 
 
 def save_scores(
     connection: Connection, legend: int, stays: Sequence[int], scored: ScoredHours
 ) -> None:
     """`stays` has the `pk` of each hour's stay."""
-    upsert(
-        connection,
-        "scores",
-        {"stay": "int8", "hour": "int4"},
-        {"layout": "int8", "data": "bytea"},
-        zip(stays, scored.hour.tolist(), [legend] * len(scored), pack(scored), strict=True),
+    count, statuses = len(scored), [STATUSES[each] for each in scored.status.tolist()]
+    packed = ([legend] * count, pack(scored), [FORMAT] * count)
+    plain = (scored.child.tolist(), statuses, scored.risks)
+    _SAVE_SCORES.run(connection, zip(stays, scored.hour.tolist(), *packed, *plain, strict=True))
+
+
+def _progress_query() -> Query:
+    rows = unnest("given", **{name: stays.c[name].type for name in Progress._fields})
+    new, old = select(rows).cte("new"), stays.alias("old")
+    outside = delete(scores).where(
+        old.c.pk == new.c.pk,
+        or_(old.c.admission_hour < new.c.admission_hour, old.c.scored_hour > new.c.scored_hour),
+        scores.c.stay == new.c.pk,
+        ~scores.c.hour.between(new.c.admission_hour, new.c.scored_hour),
     )
+    return Query(
+        update(stays)
+        .where(stays.c.pk == new.c.pk)
+        .values({name: new.c[name] for name in Progress._fields if name != "pk"})
+        .values(layout=bindparam("legend"), rescore_from=None, corrected=False, failed=False)
+        .add_cte(outside.cte("trimmed"))
+    )
+
+
+_SAVE_PROGRESS = _progress_query()
 
 
 def save_progress(connection: Connection, legend: int, stays: Sequence[Progress]) -> None:
     """Also drops the hours that a changed start or end has put outside the stay."""
-    connection.execute(
-        """WITH new AS (
-               SELECT * FROM unnest(%b::int8[], %b::text[], %b::int4[], %b::int4[], %b::text[],
-                                    %b::float8[], %b::int8[], %b::int4[])
-               AS new (pk, state, admission_hour, scored_hour, status, risk, last_vital, window_day)
-           ), trimmed AS (
-               DELETE FROM scores USING new JOIN stays AS old USING (pk)
-               WHERE (old.admission_hour < new.admission_hour OR old.scored_hour > new.scored_hour)
-               AND scores.stay = new.pk
-               AND scores.hour NOT BETWEEN new.admission_hour AND new.scored_hour
-           )
-           UPDATE stays SET (state, admission_hour, scored_hour, status, risk, last_vital,
-                             window_day, layout, rescore_from, corrected, failed) =
-               (new.state, new.admission_hour, new.scored_hour, new.status, new.risk,
-                new.last_vital, new.window_day, %s, NULL, false, false)
-           FROM new WHERE stays.pk = new.pk""",
-        [*map(list, zip(*stays, strict=True)), legend],
+    _SAVE_PROGRESS.run(connection, legend=legend, **by_column(Progress._fields, stays))
+
+
+@cache
+def _latest_query(filters: tuple[str, ...]) -> Query:
+    stale = and_(stays.c.state == "active", stays.c.last_vital <= bindparam("stale"))
+    alerting = exists().where(
+        alerts.c.stay == stays.c.pk, alerts.c.closed_at.is_(None), alerts.c.priority == "high"
+    )
+    conditions = {
+        "state": stays.c.state == bindparam("state"),
+        "source": stays.c.source == bindparam("source"),
+        "ward": stays.c.ward == bindparam("ward"),
+        "patient": of_patient("patient"),
+        "status": case((stale, "stale"), else_=stays.c.status) == bindparam("status"),
+        "min_risk": stays.c.risk >= bindparam("min_risk"),
+        "alerting": alerting == bindparam("alerting", type_=Boolean),
+    }
+    return Query(
+        select(*STAY, *HOUR)
+        .select_from(stays.outerjoin(scores, IS_LATEST))
+        .where(stays.c.pk > bindparam("after"), *(conditions[name] for name in filters))
+        .order_by(stays.c.pk)
+        .limit(bindparam("limit", type_=Integer))
     )
 
 
@@ -124,27 +152,39 @@ def latest_scores(
     connection: Connection, selection: Selection, stale_before: float, after: int, limit: int
 ) -> list[StayHour]:
     """In the order in which the stays were first seen, which paging can rely on."""
-    conditions = {
-        "state": "s.state = %(state)s",
-        "source": "s.source = %(source)s",
-        "ward": "s.ward = %(ward)s",
-        "patient": "s.patients @> ARRAY[%(patient)s]",
-        "status": """%(status)s = CASE WHEN s.state = 'active' AND s.last_vital <= %(stale)s
-                                  THEN 'stale' ELSE s.status END""",
-        "min_risk": "s.risk >= %(min_risk)s",
-        "alerting": """%(alerting)s = EXISTS (SELECT FROM alerts WHERE stay = s.pk
-                                              AND closed_at IS NULL AND priority = 'high')""",
-    }
     given = {name: value for name, value in vars(selection).items() if value is not None}
-    rows = connection.execute(
-        f"""SELECT {STAY_HOUR} FROM stays AS s
-            LEFT JOIN scores AS r ON r.stay = s.pk AND r.hour = s.scored_hour
-            WHERE s.pk > %(after)s AND {" AND ".join(conditions[name] for name in given)}
-            ORDER BY s.pk LIMIT %(limit)s""",
-        given | {"after": after, "limit": limit, "stale": int(stale_before)},
-        binary=True,
+    rows = _latest_query(tuple(given)).rows(
+        connection, **given, after=after, limit=limit, stale=int(stale_before)
     )
-    return stay_hours(connection, rows.fetchall())
+    return stay_hours(connection, rows)
+
+
+def _history_query(match: ColumnElement[bool]) -> Query:
+    position = tuple_(bindparam("hour", type_=Integer), bindparam("stay", type_=BigInteger))
+    found = (
+        select(*HOUR)
+        .where(
+            scores.c.stay == stays.c.pk,
+            scores.c.hour.between(bindparam("first"), bindparam("last")),
+            tuple_(scores.c.hour, scores.c.stay) < position,
+        )
+        .order_by(scores.c.hour.desc())
+        .limit(bindparam("limit", type_=Integer))
+        .lateral("found")
+    )
+    source = func.coalesce(bindparam("source", type_=Text), stays.c.source)
+    return Query(
+        select(*STAY, found)
+        .select_from(stays.outerjoin(found, true()))
+        .where(match, stays.c.state != "cancelled", stays.c.source == source)
+        .order_by(found.c.hour.desc().nulls_last(), stays.c.pk.desc())
+    )
+
+
+_HISTORY = {
+    "encounter": _history_query(stays.c.id == bindparam("name")),
+    "patient": _history_query(of_patient("name")),
+}
 
 
 def history(
@@ -160,60 +200,29 @@ def history(
 
     A stay with no such hour gives one row without scores. Every stay gives up to `limit` rows.
     """
-    match = {"encounter": "s.id = %(name)s", "patient": "s.patients @> ARRAY[%(name)s]"}[by]
-    rows = connection.execute(
-        f"""SELECT {STAY_HOUR} FROM stays AS s LEFT JOIN LATERAL (
-                SELECT hour, layout, data FROM scores WHERE stay = s.pk
-                AND hour BETWEEN %(first)s AND %(last)s AND (hour, stay) < (%(hour)s, %(stay)s)
-                ORDER BY hour DESC LIMIT %(limit)s
-            ) AS r ON true
-            WHERE {match} AND s.state != 'cancelled' AND s.source = coalesce(%(source)s, s.source)
-            ORDER BY r.hour DESC NULLS LAST, s.pk DESC""",
-        {"name": name, "source": source, "limit": limit}
-        | {"first": hours[0], "last": hours[1], "hour": before[0], "stay": before[1]},
-        binary=True,
-    )
-    return stay_hours(connection, rows.fetchall())
+    span = {"first": hours[0], "last": hours[1], "hour": before[0], "stay": before[1]}
+    rows = _HISTORY[by].rows(connection, name=name, source=source, limit=limit, **span)
+    return stay_hours(connection, rows)
+
+
+_LATEST_HOUR = Query(select(*HOUR).where(IS_LATEST, stays.c.pk == bindparam("stay")))
 
 
 def latest_hour(connection: Connection, stay: int) -> ScoredHour | None:
-    rows = connection.execute(
-        """SELECT hour, scores.layout, data FROM stays
-           JOIN scores ON stay = pk AND hour = scored_hour WHERE pk = %s""",
-        [stay],
+    return next(iter(scored_hours(connection, _LATEST_HOUR.rows(connection, stay=stay))), None)
+
+
+_PRESENT_HOURS = Query(
+    select(*HOUR).where(
+        IS_LATEST,
+        stays.c.source == bindparam("source"),
+        stays.c.state == "active",
+        scores.c.layout == bindparam("legend"),
     )
-    return next(iter(scored_hours(connection, rows.fetchall())), None)
+)
 
 
 def present_hours(connection: Connection, source: str, legend: int) -> ScoredHours:
     """The latest hour of every active stay that was scored under this legend."""
-    rows = connection.execute(
-        """SELECT hour, scores.layout, data FROM stays
-           JOIN scores ON stay = pk AND hour = scored_hour
-           WHERE source = %s AND state = 'active' AND scores.layout = %s""",
-        [source, legend],
-        binary=True,
-    )
-    return _table(connection, legend, rows.fetchall())
-
-
-def stay_hours(connection: Connection, rows: Sequence[Sequence[Any]]) -> list[StayHour]:
-    """From rows that end with the columns of `STAY_HOUR`."""
-    own = slice(-3 - len(StayHour._fields) + 1, -3)
-    scored = scored_hours(connection, rows)
-    return [StayHour._make((*row[own], each)) for row, each in zip(rows, scored, strict=True)]
-
-
-def scored_hours(connection: Connection, rows: Sequence[Sequence[Any]]) -> list[ScoredHour | None]:
-    """From rows that end with an hour, its legend's key and its bytes, or with NULLs."""
-    by_legend = defaultdict(list)
-    for row in rows:
-        by_legend[row[-2]].append(row)
-    by_legend.pop(None, None)
-    hours = {key: iter(_table(connection, key, some)) for key, some in by_legend.items()}
-    return [None if row[-2] is None else next(hours[row[-2]]) for row in rows]
-
-
-def _table(connection: Connection, legend: int, rows: Sequence[Sequence[Any]]) -> ScoredHours:
-    hours, data = [row[-3] for row in rows], [row[-1] for row in rows]
-    return unpack(load_legend(connection, legend), hours, data)
+    rows = _PRESENT_HOURS.rows(connection, source=source, legend=legend)
+    return scored_table(connection, legend, rows)

@@ -19,6 +19,7 @@ from sqlalchemy import (
     Integer,
     LargeBinary,
     MetaData,
+    SmallInteger,
     Table,
     Text,
     UniqueConstraint,
@@ -53,6 +54,11 @@ def _serial(name: str, primary_key: bool = True) -> Column[Any]:
 
 def _part_of(key: str) -> ForeignKey:
     return ForeignKey(key, ondelete="CASCADE")
+
+
+def _format() -> Column[Any]:
+    """Of the row's packed values: see `store/packing`."""
+    return _required("format", SmallInteger, default="1")
 
 
 def _alert_status() -> list[Column[Any]]:
@@ -118,6 +124,7 @@ measurements = Table(
     _key("encounter", BigInteger),
     _required("data", LargeBinary),
     _required("records", LargeBinary),
+    _format(),
 )
 
 stays = Table(
@@ -162,6 +169,7 @@ windows = Table(
     _key("stay", BigInteger),
     _required("day", Integer),
     _required("carried", LargeBinary),
+    _format(),
 )
 
 scores = Table(
@@ -171,6 +179,11 @@ scores = Table(
     _key("hour", Integer),
     _required("layout", BigInteger),
     _required("data", LargeBinary),
+    _format(),
+    # Also in `data`, and repeated here for queries
+    _required("child", Boolean),
+    _required("status", Text),
+    Column("risk", Double),  # of the adults' lead model
 )
 
 layouts = Table("layouts", metadata, _key("id", BigInteger), _required("body", Text))

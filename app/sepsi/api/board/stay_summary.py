@@ -9,7 +9,7 @@ from sepsi.api.service import Service
 from sepsi.clinical.arrays import Floats
 from sepsi.clinical.record.measurements import HOUR
 from sepsi.risk.scorer import Definition
-from sepsi.store.scores import StayHour
+from sepsi.store.stay_hours import StayHour
 from sepsi.views.scores import Score, StayScores
 
 

@@ -28,7 +28,8 @@ from sepsi.errors import ConflictError, NotFoundError
 from sepsi.monitor.health import overdue_before
 from sepsi.runtime.clock import to_iso
 from sepsi.store import scores
-from sepsi.store.scores import Selection, StayHour
+from sepsi.store.scores import Selection
+from sepsi.store.stay_hours import StayHour
 from sepsi.views import documented
 from sepsi.views.health import Feed
 from sepsi.views.scores import Score, Status, StayScores, StayState

@@ -4,14 +4,14 @@ Format 1: 18 bytes for each measurement, as in `_MEASUREMENT`. The keys of their
 only merging needs, are int64s in a value of their own, in the same order.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from sepsi.clinical.arrays import Ints
 from sepsi.clinical.record.measurements import DAY, Measurements
-from sepsi.store.packing import split
+from sepsi.store.packing import require_known, split
 
 FORMAT = 1
 
@@ -20,6 +20,10 @@ _MEASUREMENT = np.dtype(
     [("value", "<f8"), ("end", "<i4"), ("span", "<i4"), ("signal", "u1"), ("flags", "u1")]
 )
 _RECORD = np.dtype("<i8")
+
+
+def require_readable(formats: Iterable[int]) -> None:
+    require_known("measurements", formats, [FORMAT])
 
 
 def pack(measurements: Measurements, day: Ints, starts: Ints) -> list[bytes]:

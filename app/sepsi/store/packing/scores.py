@@ -1,27 +1,75 @@
 """A scored hour as bytes. All numbers are little-endian.
 
-Format 1: the legend's numbers as float32s; then a byte for each input's flags, one for the status
+Format 1: the legend's numbers as float32s; then a byte for each input's flags, one for the status,
 and one that is 1 for a child.
+
+Format 2: the same as 16-bit words, two for each float32 and one for each of those bytes, less the
+words that a blank hour has too. In a blank hour each float32 is NaN (0x7FC00000) and the rest is 0.
+First comes a bit for each word, lowest bit first and padded to whole bytes, which is 1 if the word
+is kept; then the kept words. A missing input so takes five bits, and whole points two bytes.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sepsi.risk.scored_hours import Legend, ScoredHours
-from sepsi.store.packing import split
+from sepsi.store.packing import require_known, split
+
+FORMAT = 2
+
+_WORD = np.dtype("<u2")
+Words = NDArray[np.uint16]  # a row for each hour
 
 
 def pack(scored: ScoredHours) -> list[bytes]:
-    small = np.column_stack([scored.flags, scored.status, scored.child]).astype(np.uint8)
-    table = np.hstack([scored.numbers.astype("<f4", copy=False).view(np.uint8), small])
-    return split(table.ravel(), np.arange(len(table)) * table.shape[1])
+    numbers = scored.numbers.astype("<f4", copy=False).view(_WORD)
+    words = np.column_stack(
+        [numbers, scored.flags, scored.status.astype(_WORD), scored.child]
+    ).astype(_WORD, copy=False)
+    kept = words != _blank(scored.legend)
+    bits = np.packbits(kept, axis=1, bitorder="little")
+    counts = np.bitwise_count(bits).sum(axis=1, dtype=np.int64)
+    heads = split(bits.ravel(), np.arange(len(bits)) * bits.shape[1])
+    tails = split(np.compress(kept.ravel(), words), counts.cumsum() - counts)
+    return [head + tail for head, tail in zip(heads, tails, strict=True)]
 
 
-def unpack(legend: Legend, hours: Sequence[int], rows: Sequence[bytes]) -> ScoredHours:
-    kind = np.dtype([("numbers", "<f4", legend.width), ("small", "u1", len(legend.inputs) + 2)])
-    table = np.frombuffer(b"".join(rows), kind)
-    numbers, small = table["numbers"].astype(np.float32), table["small"]
+def unpack(
+    legend: Legend, hours: Sequence[int], formats: Sequence[int], rows: Sequence[bytes]
+) -> ScoredHours:
+    require_known("scores", formats, _READERS)
+    words = np.empty((len(rows), len(_blank(legend))), _WORD)
+    for format in set(formats):
+        at = [index for index, each in enumerate(formats) if each == format]
+        words[at] = _READERS[format](legend, [rows[index] for index in at])
+    numbers = words[:, : 2 * legend.width].view("<f4").astype(np.float32)
+    small = words[:, 2 * legend.width :].astype(np.uint8)
     return ScoredHours(
         legend, np.array(hours, np.int64), numbers, small[:, :-2], small[:, -2], small[:, -1] == 1
     )
+
+
+def _blank(legend: Legend) -> Words:
+    words = np.zeros(2 * legend.width + len(legend.inputs) + 2, _WORD)
+    words[1 : 2 * legend.width : 2] = 0x7FC0
+    return words
+
+
+def _read_whole(legend: Legend, rows: list[bytes]) -> Words:
+    kind = np.dtype([("numbers", _WORD, 2 * legend.width), ("small", "u1", len(legend.inputs) + 2)])
+    table = np.frombuffer(b"".join(rows), kind)
+    return np.hstack([table["numbers"], table["small"]])
+
+
+def _read_sparse(legend: Legend, rows: list[bytes]) -> Words:
+    words = np.tile(_blank(legend), (len(rows), 1))
+    size = -(-words.shape[1] // 8)
+    bits = np.frombuffer(b"".join([row[:size] for row in rows]), np.uint8).reshape(-1, size)
+    kept = np.unpackbits(bits, axis=1, count=words.shape[1], bitorder="little").view(bool)
+    words.ravel()[np.flatnonzero(kept)] = np.frombuffer(b"".join([r[size:] for r in rows]), _WORD)
+    return words
+
+
+_READERS = {1: _read_whole, 2: _read_sparse}

@@ -1,0 +1,73 @@
+"""The bytes here are built by hand from the format's description."""
+
+from struct import pack
+
+import numpy as np
+import pytest
+
+from sepsi.clinical.record.measurements import DAY, Measurements
+from sepsi.clinical.signals import SIGNALS
+from sepsi.errors import DatabaseError
+from sepsi.store.database import connect
+from sepsi.store.measurements import (
+    ALL_TIME,
+    load_measurements,
+    load_windows,
+    save_carried,
+    save_measurements,
+)
+
+PULSE, DRUG = SIGNALS["heart_rate"].id, SIGNALS["norepinephrine"].id
+VALUES = Measurements.of(
+    record=[11, 2**62],
+    patient=7,
+    encounter=8,
+    time=[10 * DAY + 60, 11 * DAY - 600],
+    span=[0, 600],
+    signal=[PULSE, DRUG],
+    flags=[1, 0],
+    value=[72, 0.1],
+)
+# An infusion is filed by its end, and midnight belongs to the day that it ends.
+DATA = pack("<diiBB", 72, 60, 0, PULSE, 1) + pack("<diiBB", 0.1, DAY, 600, DRUG, 0)
+RECORDS = pack("<2q", 11, 2**62)
+
+
+@pytest.fixture
+def db(new_database):
+    with connect(new_database()) as connection:
+        yield connection
+
+
+def columns(measurements):
+    return [column.tolist() for column in measurements.columns()]
+
+
+def test_a_day_and_a_window_are_written_in_format_1(db):
+    save_measurements(db, "a", VALUES)
+    save_carried(db, {0: 5}, np.array([10]), np.array([0, 0]), VALUES)
+    days = db.execute("SELECT patient, day, encounter, format, data, records FROM measurements")
+    assert days.fetchall() == [(7, 10, 8, 1, DATA, RECORDS)]
+    windows = db.execute("SELECT stay, day, format, carried FROM windows")
+    assert windows.fetchall() == [(5, 10, 1, DATA)]
+
+
+def test_format_1_is_read(db):
+    db.execute("INSERT INTO measurements VALUES ('a', 7, 10, 8, %s, %s)", [DATA, RECORDS])
+    db.execute("INSERT INTO windows VALUES (5, 10, %s)", [DATA])
+    assert columns(load_measurements(db, "a", {7: ALL_TIME})) == columns(VALUES)
+    assert columns(load_measurements(db, "a", {7: 11 * DAY})) == columns(VALUES)
+    assert not len(load_measurements(db, "a", {7: 11 * DAY + 1}))
+    carried = load_windows(db, "a", {7: 11 * DAY + 1}, [(5, 7, 8)])()
+    assert columns(carried)[1:] == columns(VALUES)[1:]
+
+
+def test_a_later_format_is_refused(db):
+    db.execute("INSERT INTO measurements VALUES ('a', 7, 10, 8, %s, %s, 2)", [DATA, RECORDS])
+    db.execute("INSERT INTO windows VALUES (5, 10, %s, 3)", [DATA])
+    with pytest.raises(DatabaseError, match="measurements in format 2, which a later release"):
+        load_measurements(db, "a", {7: ALL_TIME})
+    with pytest.raises(DatabaseError, match="format 2"):
+        load_windows(db, "a", {7: ALL_TIME}, [])
+    with pytest.raises(DatabaseError, match="format 3"):
+        load_windows(db, "a", {7: 12 * DAY}, [(5, 7, 8)])
