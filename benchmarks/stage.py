@@ -114,7 +114,8 @@ def _fill(address: str, population: Population, score_history: int) -> None:
             monitored.scored_hour, monitored.rescore_from = present - 1, None
         Scoring(db, roster, ModelRegistry(Site()).scorer(db), NOW).run(set(names))
         db.execute(
-            """INSERT INTO scores SELECT stay, hour - back, layout, data
+            """INSERT INTO scores
+               SELECT stay, hour - back, layout, data, format, child, status, risk
                FROM generate_series(%s::int, 1, -1) AS back, scores ORDER BY 2, 1""",
             [score_history - 1],
         )

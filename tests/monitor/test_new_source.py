@@ -14,7 +14,7 @@ from sepsi.site import Site
 from sepsi.sources.source import configured_sources
 from tests.support.deployment import HOUR, START
 
-LIVE = '''
+LIVE = """
 from sepsi.clinical.record.facts import Contact, Person, Records
 from sepsi.clinical.record.measurements import Measurements, key_of
 from sepsi.clinical.signals import SIGNALS
@@ -51,7 +51,7 @@ class Whiteboard:
 
 def configured(settings):
     return {"board": Whiteboard(settings)} if "whiteboard" in settings.source_groups else {}
-'''
+"""
 
 
 @pytest.fixture

@@ -17,6 +17,7 @@ from sqlalchemy import (
     true,
 )
 
+from sepsi.alerts.priority import HIGH
 from sepsi.risk.scored_hours import ScoredHour
 from sepsi.store.database import Connection
 from sepsi.store.query import Query, array
@@ -45,7 +46,7 @@ def _groups_query() -> Query:
             func.bool_or(waiting & alerts.c.escalated).label("escalated"),
         )
         .where(
-            alerts.c.closed_at.is_(None), alerts.c.priority == "high", alerts.c.state != "dismissed"
+            alerts.c.closed_at.is_(None), alerts.c.priority == HIGH, alerts.c.state != "dismissed"
         )
         .group_by(alerts.c.stay)
         .cte("called")
@@ -155,7 +156,7 @@ def recent_hours(
 
 
 _CHANGES = Query(
-    select(alert_events.c[Change._fields])
+    select(*alert_events.c[Change._fields])
     .where(alert_events.c.alert == any_(array("alerts", BigInteger)))
     .order_by(alert_events.c.seq)
 )

@@ -64,7 +64,7 @@ _DELETE_DAYS = Query(
     )
 )
 _CARRIED = Query(
-    select(windows.c["stay", "day", "format", "carried"]).where(
+    select(*windows.c["stay", "day", "format", "carried"]).where(
         windows.c.stay == any_(array("stays", BigInteger))
     )
 )

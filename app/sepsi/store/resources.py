@@ -19,6 +19,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import JSONB, insert
 
+from sepsi.alerts.priority import HIGH
 from sepsi.clinical.record.measurements import DAY
 from sepsi.risk.scored_hours import ScoredHour
 from sepsi.store.database import Connection
@@ -81,7 +82,7 @@ def _flagged_query(by: str) -> Query:
     return Query(
         select(alerts.c.id, cast(alerts.c.uid, Text), stays.c.layout, ended_at)
         .join_from(alerts, stays)
-        .where(alerts.c[by] == any_(array("keys", alerts.c[by].type)), alerts.c.priority == "high")
+        .where(alerts.c[by] == any_(array("keys", alerts.c[by].type)), alerts.c.priority == HIGH)
         .order_by(alerts.c.id.desc())
     )
 

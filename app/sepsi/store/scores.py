@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import (
@@ -26,6 +26,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import insert
 
+from sepsi.alerts.priority import HIGH
 from sepsi.clinical.record.measurements import key_of
 from sepsi.clinical.status import STATUSES
 from sepsi.risk.scored_hours import Legend, ScoredHour, ScoredHours
@@ -99,7 +100,8 @@ def save_scores(
 
 
 def _progress_query() -> Query:
-    rows = unnest("given", **{name: stays.c[name].type for name in Progress._fields})
+    kinds: dict[str, Any] = {name: stays.c[name].type for name in Progress._fields}
+    rows = unnest("given", **kinds)
     new, old = select(rows).cte("new"), stays.alias("old")
     outside = delete(scores).where(
         old.c.pk == new.c.pk,
@@ -128,7 +130,7 @@ def save_progress(connection: Connection, legend: int, stays: Sequence[Progress]
 def _latest_query(filters: tuple[str, ...]) -> Query:
     stale = and_(stays.c.state == "active", stays.c.last_vital <= bindparam("stale"))
     alerting = exists().where(
-        alerts.c.stay == stays.c.pk, alerts.c.closed_at.is_(None), alerts.c.priority == "high"
+        alerts.c.stay == stays.c.pk, alerts.c.closed_at.is_(None), alerts.c.priority == HIGH
     )
     conditions = {
         "state": stays.c.state == bindparam("state"),
