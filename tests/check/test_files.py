@@ -2,8 +2,9 @@ from collections import Counter
 
 import pytest
 
+from sepsi.clinical.site_rules import LocalCode
 from sepsi.simulator import resources
-from sepsi.site import LocalCode, Site, load_site
+from sepsi.site import Site, load_site
 from sepsi.sources.files import load
 
 START = 1_798_761_600

@@ -2,8 +2,9 @@
 
 import pytest
 
+from sepsi.clinical.site_rules import Encounters
 from sepsi.simulator.resources import concept, condition, patient
-from sepsi.site import Encounters, Site
+from sepsi.site import Site
 from tests.support.charts import START, at, changed, hours_of, observed, plain, read, stay
 
 PULSE = observed("8867-4", 80, "/min")

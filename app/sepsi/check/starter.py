@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from sepsi.check.summary import Summary
 from sepsi.check.text import plain, quoted
-from sepsi.site import LocalCode, Site
+from sepsi.clinical.site_rules import LocalCode
+from sepsi.site import Site
 
 _HEADING = """\
 ## A starter site file from `sepsi check`.

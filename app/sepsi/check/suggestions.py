@@ -10,8 +10,9 @@ import msgspec
 
 from sepsi.check.survey import Code, Survey, Unmapped
 from sepsi.clinical.signals import SIGNALS
+from sepsi.clinical.site_rules import LocalCode
 from sepsi.clinical.tables import load_table
-from sepsi.site import LocalCode, Site
+from sepsi.site import Site
 from sepsi.sources.fhir.reading.codes import Codes
 from sepsi.sources.fhir.reading.values import unusual_values
 from sepsi.sources.fhir.reading.wire import Quantity, Valued

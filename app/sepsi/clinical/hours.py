@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sepsi.clinical.arrays import Bools, Floats, Ints, ranges, run_starts
 from sepsi.clinical.record.measurements import (
@@ -19,6 +20,8 @@ from sepsi.clinical.record.measurements import (
     hour_of,
 )
 from sepsi.clinical.signals import SIGNALS
+from sepsi.clinical.stays.flags import FLAGS
+from sepsi.clinical.stays.periods import period_at
 from sepsi.clinical.stays.stay import YEAR, Stay, assign
 from sepsi.clinical.timeline import Series, Timeline
 
@@ -160,6 +163,31 @@ class Hours:
     @cached_property
     def hours_in_stay(self) -> Ints:
         return self.hour - self.timeline.admission_hour[self.stay]
+
+    @cached_property
+    def setting(self) -> NDArray[np.str_]:
+        """Emergency, ward or intensive_care, as the hour ends. An unknown one counts as a ward."""
+        moves = [(at, move) for at, stay in enumerate(self.timeline.stays) for move in stay.moves]
+        names = ["ward" if move.setting == "unknown" else move.setting for _, move in moves]
+        held = self._period([(at, move.start or 0, move.end) for at, move in moves])
+        return np.array([*names, "ward"])[held]
+
+    def flag(self, name: str) -> Bools:
+        """Whether a flag of data/flags.toml holds as the hour ends."""
+        if name not in FLAGS:
+            raise KeyError(name)
+        periods = [
+            (at, each.start, each.end and each.end - 1)
+            for at, stay in enumerate(self.timeline.stays)
+            for each in stay.flags
+            if each.name == name
+        ]
+        return self._period(periods) >= 0
+
+    def _period(self, periods: list[tuple[int, int, int | None]]) -> Ints:
+        """A stay's last hour is judged at the discharge."""
+        time = np.fmin(self.hour * HOUR, self.per_stay(lambda stay: stay.end)).astype(np.int64)
+        return period_at(periods, self.stay, time)
 
     # The signals
 

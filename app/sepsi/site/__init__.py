@@ -8,29 +8,10 @@ from zoneinfo import ZoneInfo, available_timezones
 
 import msgspec
 
+from sepsi.clinical.record.facts import Setting
 from sepsi.clinical.signals import SIGNALS
+from sepsi.clinical.site_rules import BLOOD_PRESSURE, IGNORE, Positive, SiteRules
 from sepsi.errors import ConfigurationError
-
-Positive = Annotated[float, msgspec.Meta(gt=0)]
-
-IGNORE = "ignore"
-BLOOD_PRESSURE = "blood_pressure"  # a panel, or both pressures in one text such as "120/80"
-
-
-class LocalCode(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    signal: str
-    unit: str = ""  # assumed when a value comes without one
-    value: float | None = None  # the code's presence means this value
-    answers: dict[str, float] = {}
-
-
-class Encounters(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    # Listing what to leave out means that an unforeseen class is watched, not missed.
-    ignored_classes: tuple[str, ...] = ("AMB", "FLD", "HH", "PRENC", "VR")
-
-    @property
-    def ignored(self) -> set[str]:
-        return {kind.upper() for kind in self.ignored_classes}
 
 
 class Alerts(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -50,14 +31,11 @@ class Triage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     intensive_care_wards: tuple[str, ...] = ()
 
 
-class Site(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Site(SiteRules, msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     timezone: str = "UTC"
-    encounters: Encounters = Encounters()
     alerts: Alerts = Alerts()
     triage: Triage = Triage()
     thresholds: dict[str, Positive] = {}
-    codes: dict[str, dict[str, str | LocalCode]] = {}  # by system, then code
-    units: dict[str, dict[str, Positive]] = {}  # by signal, then spelling: the factor to its unit
     sources: dict[str, dict[str, Any]] = {}  # further FHIR servers, by name
     webhooks: dict[str, dict[str, Any]] = {}  # further receivers, by name
     cds_clients: dict[str, dict[str, Any]] = {}  # further EHRs that call CDS Hooks, by name
@@ -75,12 +53,17 @@ class Site(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.timezone)
 
-    def local_codes(self) -> dict[tuple[str, str], LocalCode]:
-        return {
-            (system, code): LocalCode(entry) if isinstance(entry, str) else entry
-            for system, codes in self.codes.items()
-            for code, entry in codes.items()
-        }
+    def ward_settings(self) -> dict[str, Setting]:
+        named = (ward.strip().casefold() for ward in self.triage.intensive_care_wards)
+        settings: dict[str, Setting] = dict.fromkeys(named, "intensive_care")
+        return settings | super().ward_settings()
+
+    def local_topics(self) -> dict[str, str]:
+        return (
+            dict.fromkeys(self.triage.skin_codes, "skin")
+            | dict.fromkeys(self.triage.blood_culture_codes, "culture")
+            | super().local_topics()
+        )
 
 
 def load_site(name: str | Path | None) -> Site:

@@ -1,15 +1,16 @@
 """Who is who: resolves other names for patients and Encounters, merges and places."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
 from sepsi.clinical.arrays import Ints, look_up
 from sepsi.clinical.record.facts import Contact, Person, Place, Records
 from sepsi.clinical.record.measurements import Measurements, key_of
 
-_BED_KINDS = ("bd", "ro")
+BED_KINDS = ("bd", "ro")
 _DEEPEST_CHAIN = 10  # also ends a chain that loops
 
 
@@ -73,19 +74,27 @@ class Directory:
 
     def whereabouts(self, contact: Contact) -> tuple[str, str]:
         """The names of the ward and the bed."""
+        return ward_and_bed(self.surroundings(contact.places))
+
+    def surroundings(self, named: Sequence[tuple[str, str]]) -> list[Place]:
+        """Places by id and display name, the last first, each with those that hold it."""
         places: list[Place] = []
-        for name, display in reversed(contact.places):
+        for name, display in reversed(named):
             place = self._records.places.get(name) or Place(name, display or name)
             for _ in range(_DEEPEST_CHAIN):
-                places.append(place if place.name else Place(place.id, display, place.kind))
+                places.append(place if place.name else structs.replace(place, name=display))
                 if place.part_of not in self._records.places:
                     break
                 place = self._records.places[place.part_of]
-        beds = [place for kind in _BED_KINDS for place in places if place.kind == kind]
-        wards = [place for place in places if place.kind == "wa"] or [
-            place for place in places if place.kind not in _BED_KINDS
-        ]
-        return wards[0].name if wards else "", beds[0].name if beds else ""
+        return places
+
+
+def ward_and_bed(places: Sequence[Place]) -> tuple[str, str]:
+    beds = [place for kind in BED_KINDS for place in places if place.kind == kind]
+    wards = [place for place in places if place.kind == "wa"] or [
+        place for place in places if place.kind not in BED_KINDS
+    ]
+    return wards[0].name if wards else "", beds[0].name if beds else ""
 
 
 def root_of(name: str, parents: Mapping[str, str]) -> str:

@@ -5,16 +5,18 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from sepsi.clinical.record.directory import Directory, root_of
-from sepsi.clinical.record.facts import Contact, Diagnosis, Person, Records
+from sepsi.clinical.record.facts import Contact, Diagnosis, Move, Person, Records
 from sepsi.clinical.record.measurements import DAY
+from sepsi.clinical.site_rules import SiteRules
+from sepsi.clinical.stays.flags import flag_periods, flags_of
+from sepsi.clinical.stays.moves import MoveBuilder
 from sepsi.clinical.stays.stay import COMORBIDITIES, YEAR, Stay
-from sepsi.site import Site
 
 _FOREVER = float("inf")
 _BORN_WITHIN = 30 * DAY  # a baby's Encounter may be opened ahead of the birth
 
 
-def resolve_stays(records: Records, directory: Directory, site: Site) -> list[Stay]:
+def resolve_stays(records: Records, directory: Directory, site: SiteRules) -> list[Stay]:
     """Each patient's stays in order. Encounters without a start are left out."""
     ignored = site.encounters.ignored
     contacts: dict[str, dict[str, Contact]] = defaultdict(dict)
@@ -23,21 +25,27 @@ def resolve_stays(records: Records, directory: Directory, site: Site) -> list[St
             contacts[directory.survivor(contact.patient)][contact.id] = contact
     diagnoses: dict[str, list[Diagnosis]] = defaultdict(list)
     for diagnosis in records.diagnoses.values():
-        if comorbidity_groups(diagnosis.codes):
+        if shapes_stays(diagnosis):
             diagnoses[directory.survivor(diagnosis.patient)].append(diagnosis)
 
     stays: list[Stay] = []
+    builder = MoveBuilder(directory, site.ward_settings())
     for patient, own in contacts.items():
         families = _families(own, directory, ignored)
         merged = directory.merged_into(patient)
         people = [records.people[name] for name in (patient, *merged) if name in records.people]
-        history = _history(diagnoses.get(patient, ()), families, directory)
+        history, flagged = _history(diagnoses.get(patient, ()), families, directory)
         stays += [
-            _stay(family, patient, merged, people, history)
+            _stay(family, patient, merged, people, history, flagged, builder.moves(family))
             for family in families
             if any(contact.kind not in ignored for contact in family)
         ]
     return sorted(stays, key=lambda stay: (stay.patient, stay.start, stay.id))
+
+
+def shapes_stays(diagnosis: Diagnosis) -> bool:
+    """Whether stays would be built differently without it."""
+    return bool(comorbidity_groups(diagnosis.codes) or flags_of(diagnosis))
 
 
 @lru_cache(maxsize=50_000)
@@ -95,19 +103,26 @@ def _end(family: Sequence[Contact]) -> int | None:
 
 def _history(
     diagnoses: Iterable[Diagnosis], families: list[list[Contact]], directory: Directory
-) -> list[tuple[int, str, str]]:
-    """When each comorbidity became known, with the root of the stay that it was coded for."""
-    history = []
+) -> tuple[list[tuple[int, str, str]], list[tuple[Diagnosis, str, int | None]]]:
+    """When each comorbidity became known, with the root of the stay that it was coded for.
+
+    Also the diagnoses that raise a flag, each with its contact and when it became known.
+    """
+    history, flagged = [], []
     for diagnosis in diagnoses:
         encounter = directory.encounter(diagnosis.encounter)
         family = next((each for each in families if any(v.id == encounter for v in each)), None)
         known, coded_for = diagnosis.recorded, ""
+        if flags_of(diagnosis):
+            # A code without any time was most likely given at discharge, for billing.
+            times = (known, diagnosis.onset, _end(family) if family else None)
+            flagged.append((diagnosis, encounter, next((t for t in times if t is not None), None)))
         if family and not (diagnosis.on_problem_list and known is not None):
             end = _end(family)
             known, coded_for = end and max(end, known or end), family[0].id
         if known is not None:
             history += [(known, group, coded_for) for group in comorbidity_groups(diagnosis.codes)]
-    return sorted(history)
+    return sorted(history), flagged
 
 
 def _stay(
@@ -116,6 +131,8 @@ def _stay(
     merged: tuple[str, ...],
     people: list[Person],
     history: list[tuple[int, str, str]],
+    flagged: list[tuple[Diagnosis, str, int | None]],
+    moves: tuple[Move, ...],
 ) -> Stay:
     root = family[0]
     start, end = min(contact.start or 0 for contact in family), _end(family)
@@ -129,11 +146,14 @@ def _stay(
         patient=patient,
         start=start,
         end=None if end is None else max(end, start),
-        age=None if birth is None else _age(birth, start),
+        age=root.age if birth is None else _age(birth, start),
         sex=next((person.sex for person in people if person.sex), None),
         parts=tuple(sorted(contact.id for contact in family[1:])),
         merged_patients=merged,
         comorbidities=tuple(sorted(comorbidities.items())),
+        dated=root.dated,
+        moves=moves,
+        flags=flag_periods(flagged, {each.id for each in family}, start, end) if flagged else (),
     )
 
 

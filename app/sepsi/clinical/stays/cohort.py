@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from sepsi.clinical.record.directory import Directory
 from sepsi.clinical.record.facts import Records
 from sepsi.clinical.record.measurements import Measurements, key_of
+from sepsi.clinical.site_rules import SiteRules
 from sepsi.clinical.stays.building import resolve_stays
 from sepsi.clinical.stays.stay import Stay, assign
-from sepsi.site import Site
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Cohort:
 
 
 def build_cohort(
-    records: Records, measurements: Measurements, rejected: Counter[str], site: Site
+    records: Records, measurements: Measurements, rejected: Counter[str], site: SiteRules
 ) -> Cohort:
     """An undated contact starts with its first value."""
     directory, rejected = Directory(records), rejected.copy()

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from sepsi.clinical.arrays import Ints, look_up, run_starts
+from sepsi.clinical.record.facts import Move
 from sepsi.clinical.record.measurements import DAY, HOUR, Measurements, hour_of, key_of
 from sepsi.clinical.tables import load_table
 
@@ -18,6 +19,12 @@ BEFORE_ADMISSION = DAY  # how early a measurement that names the stay may be
 YEAR = 365.25 * DAY
 TIME_BITS = 40  # lets (index, time) pairs sort as one integer
 _NEVER = 2 ** (TIME_BITS - 2)
+
+
+class FlagPeriod(msgspec.Struct, frozen=True, gc=False):
+    name: str
+    start: int
+    end: int | None = None
 
 
 class Stay(msgspec.Struct, frozen=True, gc=False):
@@ -33,10 +40,27 @@ class Stay(msgspec.Struct, frozen=True, gc=False):
     merged_patients: tuple[str, ...] = ()  # ids that were merged into `patient`
     comorbidities: tuple[tuple[str, int], ...] = ()  # group, and the time it became known
     dated: bool = True  # false when times count from the start, as in PhysioNet files
+    moves: tuple[Move, ...] = ()  # in order, none overlapping, and each with a start
+    flags: tuple[FlagPeriod, ...] = ()  # by name and then in order
 
     @property
     def patients(self) -> tuple[str, ...]:
         return (self.patient, *self.merged_patients)
+
+
+def first_context_change(old: Stay, new: Stay) -> int | None:
+    """The earliest time at which two versions of a stay differ in care setting or in flags."""
+
+    def edges(stay: Stay) -> set[tuple[int | None, str, bool]]:
+        periods = [(each.name, each.start, each.end) for each in stay.flags]
+        periods += [
+            (move.setting, move.start or 0, move.end)
+            for move in stay.moves
+            if move.setting not in ("ward", "unknown")
+        ]
+        return {edge for name, a, b in periods for edge in ((a, name, True), (b, name, False))}
+
+    return min((time for time, *_ in edges(old) ^ edges(new) if time is not None), default=None)
 
 
 def assign(stays: Sequence[Stay], measurements: Measurements) -> Ints:

@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 
 from sepsi.clinical.signals import SIGNALS
-from sepsi.site import IGNORE, Site
+from sepsi.clinical.site_rules import IGNORE
+from sepsi.site import Site
 from sepsi.sources.fhir.http.client import fitting_a_url
 from sepsi.sources.fhir.http.profiles import Profile
 from sepsi.sources.fhir.reading.codes import LOINC

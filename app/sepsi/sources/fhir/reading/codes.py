@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from sepsi.clinical.intake import units
 from sepsi.clinical.signals import SIGNALS, Signal
-from sepsi.site import BLOOD_PRESSURE, IGNORE, LocalCode, Site
+from sepsi.clinical.site_rules import BLOOD_PRESSURE, IGNORE, LocalCode
+from sepsi.site import Site
 from sepsi.sources.fhir.reading.decoding import Memo, decode_part
 from sepsi.sources.fhir.reading.wire import Concept
 

@@ -2,14 +2,23 @@
 
 import re
 from datetime import tzinfo
+from functools import lru_cache
+from typing import Any
 
-from sepsi.clinical.record.facts import Contact, Diagnosis, Person, Place, Record
+from msgspec import Raw
+
+from sepsi.clinical.record.facts import Contact, Diagnosis, Move, Person, Place, Record
 from sepsi.sources.fhir.reading import times, wire
+from sepsi.sources.fhir.reading.decoding import decode_part
 from sepsi.sources.fhir.reading.references import identifier_name, target, url_name, usable
 
 OPEN_STATUSES = ("in-progress", "arrived", "triaged", "onleave")
 _VOID_STATUSES = ("planned", "cancelled", "entered-in-error")
 _ICD_10 = re.compile(r"icd-?10(?!-?pcs)|cim-?10|2\.16\.840\.1\.113883\.6\.(3|90)$", re.IGNORECASE)
+_ICD_9 = re.compile(r"icd-?9|2\.16\.840\.1\.113883\.6\.(42|103)$", re.IGNORECASE)
+_SNOMED = re.compile(r"snomed|2\.16\.840\.1\.113883\.6\.96$", re.IGNORECASE)
+_NOT_CODE = re.compile(r"[^A-Z0-9]")
+_OVER = {"inactive", "remission", "resolved"}
 _LONGEST_LABEL = 200
 
 
@@ -28,7 +37,13 @@ def to_record(resource: wire.Resource, url: str | None, zone: tzinfo) -> Record 
         case wire.Location() if name:
             kinds = resource.physical_type.codes() if resource.physical_type else []
             parent = target(resource.part_of, "Location")
-            return Place(name, _label(resource.name), _label(*kinds[:1]), parent)
+            return Place(
+                name,
+                _label(resource.name),
+                _label(*kinds[:1]),
+                parent,
+                _texts(bytes(resource.type)),
+            )
     return None
 
 
@@ -50,6 +65,30 @@ def _label(*words: str | None) -> str:
     return text if text.isprintable() else "".join(filter(str.isprintable, text))
 
 
+@lru_cache(maxsize=4096)
+def _texts(raw: bytes) -> tuple[str, ...]:
+    """The codes and words of a concept, or of a list of them."""
+    found: Any = decode_part(raw, tuple[wire.Concept, ...]) or [decode_part(raw, wire.Concept)]
+    return _concept_texts(*found)
+
+
+def _concept_texts(*concepts: wire.Concept | None) -> tuple[str, ...]:
+    texts = (text for each in concepts if each for text in (*each.codes(), *each.words()))
+    return tuple(dict.fromkeys(map(_label, texts)))
+
+
+@lru_cache(maxsize=4096)
+def _origin_and_disposition(raw: bytes) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    stay = decode_part(raw, wire.Hospitalization) or wire.Hospitalization()
+    return _concept_texts(stay.admit_source), _concept_texts(stay.discharge_disposition)
+
+
+def _date(text: Any, period: Raw | None = None, bound: str = "start") -> str | None:
+    if period is not None and not text and bytes(period) != b"null":
+        text = getattr(decode_part(bytes(period), wire.Period), bound, None)
+    return text if isinstance(text, str) else None
+
+
 def _identifiers(identifiers: tuple[wire.Identifier, ...] | None) -> tuple[str, ...]:
     return tuple(filter(None, map(identifier_name, identifiers or ())))
 
@@ -65,6 +104,8 @@ def _person(patient: wire.Patient, name: str, aliases: tuple[str, ...], zone: tz
         key=lambda each: not (each.type and "MR" in each.type.codes()),
     )
     gender = (patient.gender or "").strip().lower()
+    died = _date(patient.deceased_date_time)
+    first, last = times.earliest(died, zone), times.latest(died, zone)
     return Person(
         name,
         birth=times.earliest(patient.birth_date, zone),
@@ -74,6 +115,7 @@ def _person(patient: wire.Patient, name: str, aliases: tuple[str, ...], zone: tz
         replaced_by=next(iter(linked("replaced-by")), ""),
         replaces=linked("replaces"),
         aliases=aliases + _identifiers(patient.identifier),
+        death=None if first is None or last is None else (first, last),
     )
 
 
@@ -95,6 +137,7 @@ def _contact(
     ] or [spell for began, spell in spells if began == max(known_starts, default=None)]
     # An end on an Encounter still in progress is a plan, so the patient stays watched.
     is_open = status in OPEN_STATUSES or (status != "finished" and end is None)
+    origin, disposition = _origin_and_disposition(bytes(encounter.hospitalization))
     return Contact(
         name,
         patient,
@@ -108,20 +151,55 @@ def _contact(
             for spell in here
         ),
         aliases=aliases + _identifiers(encounter.identifier),
+        moves=tuple(_move(spell, began, known_starts, start, end, zone) for began, spell in spells),
+        service=_texts(bytes(encounter.service_type)) + _texts(bytes(encounter.type)),
+        origin=origin,
+        disposition=disposition,
     )
+
+
+def _move(
+    spell: wire.EncounterLocation,
+    began: int | None,
+    starts: list[int],
+    admitted: int | None,
+    discharged: int | None,
+    zone: tzinfo,
+) -> Move:
+    ended = times.latest(spell.period and spell.period.end, zone)
+    if ended is None and spell.status == "completed":
+        since = began or admitted or 0
+        ended = min((each for each in starts if each > since), default=discharged or since)
+    place = spell.location
+    return Move(began, ended, _label(place and place.display), place=target(place, "Location"))
+
+
+@lru_cache(maxsize=256)
+def _code_list(system: str) -> str:
+    lists = {"icd10": _ICD_10, "icd9": _ICD_9, "snomed": _SNOMED}
+    return next((name for name, pattern in lists.items() if pattern.search(system)), "")
 
 
 def _diagnosis(condition: wire.Condition, name: str, patient: str, zone: tzinfo) -> Diagnosis:
     verification = condition.verification_status.codes() if condition.verification_status else []
     void = {"refuted", "entered-in-error"} & set(verification)
+    codings = () if void else (condition.code and condition.code.coding) or ()
+    coded = [(_code_list(each.system or ""), each.code) for each in codings if each.code]
+
+    def codes(wanted: str) -> tuple[str, ...]:
+        return tuple(_NOT_CODE.sub("", code.upper()) for name, code in coded if name == wanted)
+
+    abated = _date(condition.abatement_date_time, condition.abatement_period, "end")
+    over = not _OVER.isdisjoint(_texts(bytes(condition.clinical_status)))
     return Diagnosis(
         name,
         patient,
-        codes=tuple(
-            re.sub(r"[^A-Z0-9]", "", coding.code.upper())
-            for coding in (condition.code and condition.code.coding) or ()
-            if coding.code and not void and _ICD_10.search(coding.system or "")
-        ),
+        codes=codes("icd10"),
+        icd9=codes("icd9"),
+        snomed=codes("snomed"),
+        onset=times.earliest(_date(condition.onset_date_time, condition.onset_period), zone),
+        abatement=times.latest(abated, zone),
+        status="withdrawn" if void else "resolved" if over else "active",
         encounter=target(condition.encounter, "Encounter"),
         recorded=times.latest(condition.recorded_date, zone),
         on_problem_list=any(

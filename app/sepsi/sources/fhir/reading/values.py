@@ -6,7 +6,7 @@ from operator import attrgetter
 from sepsi.clinical.intake import units
 from sepsi.clinical.record.measurements import Flag
 from sepsi.clinical.signals import SIGNALS
-from sepsi.site import BLOOD_PRESSURE, IGNORE, LocalCode
+from sepsi.clinical.site_rules import BLOOD_PRESSURE, IGNORE, LocalCode
 from sepsi.sources.fhir.reading.codes import Codes, Reading
 from sepsi.sources.fhir.reading.wire import Valued
 

@@ -1,7 +1,8 @@
 """The fields of FHIR R4 resources that Sepsi reads, for msgspec's typed decoder.
 
 Everything else in a resource is skipped without being built. Fields typed `Raw` repeat from one
-Observation to the next, so they are decoded once per distinct text and not once per resource.
+Observation to the next, so they are decoded once per distinct text and not once per resource. A
+field that scoring can do without is `Raw` too, so that a fault in it does not cost the resource.
 """
 
 from typing import TYPE_CHECKING, Any, Literal
@@ -162,12 +163,18 @@ class Patient(Resource):
     gender: str | None = None
     birth_date: str | None = None
     link: tuple[PatientLink, ...] | None = None
+    deceased_date_time: Any = None
 
 
 class EncounterLocation(Element):
     location: Reference | None = None
     status: str | None = None
     period: Period | None = None
+
+
+class Hospitalization(Element):
+    admit_source: Concept | None = None
+    discharge_disposition: Concept | None = None
 
 
 class Encounter(Resource):
@@ -178,6 +185,9 @@ class Encounter(Resource):
     period: Period | None = None
     part_of: Reference | None = None
     location: tuple[EncounterLocation, ...] | None = None
+    type: Raw = _NULL
+    service_type: Raw = _NULL
+    hospitalization: Raw = _NULL
 
 
 class Condition(Resource):
@@ -187,11 +197,17 @@ class Condition(Resource):
     category: tuple[Concept, ...] | None = None
     verification_status: Concept | None = None
     recorded_date: str | None = None
+    clinical_status: Raw = _NULL
+    onset_date_time: Any = None
+    onset_period: Raw = _NULL
+    abatement_date_time: Any = None
+    abatement_period: Raw = _NULL
 
 
 class Location(Resource):
     name: str | None = None
     physical_type: Concept | None = None
+    type: Raw = _NULL
     part_of: Reference | None = None
 
 
