@@ -25,7 +25,7 @@ from sepsi.sources.source import CensusQuery, Source, configured_sources
 from sepsi.store import metrics, sources
 from sepsi.store.database import Connection, Unreachable
 from sepsi.store.metrics import Sample
-from sepsi.store.retention import purge, purge_removed_sources
+from sepsi.store.retention import purge_expired
 from sepsi.store.scores import present_hours
 from sepsi.store.sources import SourceState
 
@@ -194,9 +194,7 @@ class Cycle:
         self._save(connection, state)
         if full:
             with connection.transaction():
-                before = now - settings.retention_days * DAY
-                purge(connection, self.name, before, settings.audit_retention_days)
-                purge_removed_sources(connection, self._configured, before)
+                purge_expired(connection, self.name, self._configured, settings, now)
         write = log.info if report.outcome == "ok" else log.error
         write("cycle", source=self.name, **vars(report))
 

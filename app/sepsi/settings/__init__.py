@@ -81,6 +81,9 @@ class Settings(BaseSettings):
     retention_days: float = Field(
         30, ge=2, le=36500, description="How long a stay is kept after its discharge."
     )
+    history_retention_days: float = Field(
+        730, ge=2, le=36500, description="How long what reports need of it is kept."
+    )
     audit_retention_days: float = Field(
         365, ge=1, le=36500, description="How long audit entries are kept."
     )
@@ -114,6 +117,14 @@ class Settings(BaseSettings):
         if oidc and oidc.client_id and not is_protected(str(info.data.get("public_url"))):
             raise ValueError("set SEPSI_PUBLIC_URL to the board's https:// address")
         return oidc
+
+    @property
+    def history_days(self) -> float:
+        """A site that limited only `retention_days` meant that limit for everything."""
+        given = self.model_fields_set
+        if "retention_days" in given and "history_retention_days" not in given:
+            return self.retention_days
+        return max(self.history_retention_days, self.retention_days)
 
     def secret(self, name: str) -> str | None:
         """A setting that may instead be in the file named by its `_FILE` twin."""

@@ -3,12 +3,22 @@
 from collections.abc import Collection
 
 from sepsi.clinical.record.measurements import DAY, HOUR, key_of
+from sepsi.settings import Settings
 from sepsi.store.alerts import lock_feed
 from sepsi.store.database import Connection
 from sepsi.store.measurements import day_of
 from sepsi.store.sources import load_sources, try_to_exclude_cycles
 
 _STAYS_AT_A_TIME = 5000
+
+
+def purge_expired(
+    connection: Connection, source: str, configured: Collection[str], settings: Settings, now: float
+) -> None:
+    """A cycle's last step, within a transaction."""
+    before = now - settings.retention_days * DAY
+    purge(connection, source, before, settings.audit_retention_days)
+    purge_removed_sources(connection, configured, before)
 
 
 def purge(connection: Connection, source: str, before: float, audit_days: float) -> int:
