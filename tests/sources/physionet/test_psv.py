@@ -31,6 +31,10 @@ def cohort_of(text):
         TEXT.replace("97", '"97"'),
         TEXT.replace("4000", "4,000"),  # the other cells show that the point is the decimal mark
         TEXT.replace("Label\n", "Label\n||||-|-|-\n"),
+        f"```\n{TEXT}```\n",
+        TEXT + "Total|38.61|4000.4|9.5|184.5|3|1\n",
+        TEXT.replace("38.61", "\uff13\uff18\uff0e\uff16\uff11"),
+        TEXT.replace("4000", '"inf"'),
         "Export of bed 4\n\n" + TEXT,
     ],
 )

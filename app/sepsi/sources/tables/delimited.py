@@ -22,6 +22,8 @@ YES, NO = ("1", "1.0", "yes", "y", "true"), ("0", "0.0", "no", "n", "false")
 BLANK = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", ".", "?", "\N{EM DASH}")
 
 _LONGEST_TITLE = 100  # rows searched for the header
+_TOTALS = ("total", "totals", "grand total", "sum")
+_SIGNS = str.maketrans("\N{MINUS SIGN}\uff0d\uff0e\uff0c", "--.,")  # with the full-width ones
 _ORNAMENTS = re.compile(r"^[<>≤≥]=?|%$|['\N{RIGHT SINGLE QUOTATION MARK}]|(?<=\d)\s(?=\d{3})")
 _NUMBER = {
     mark: re.compile(
@@ -70,7 +72,10 @@ class Table:
         numbers = self.numbers(name)
         for cell in dict.fromkeys(self.columns[name]):
             if cell not in numbers and folded(cell) not in BLANK:
-                raise self.error(name, cell, "not a number")
+                try:
+                    numbers[cell] = float(cell)  # `inf`, which numpy reads too
+                except ValueError:
+                    raise self.error(name, cell, "not a number") from None
         return [numbers.get(cell, np.nan) for cell in self.columns[name]]
 
     def error(self, name: str, cell: str, problem: str) -> InputError:
@@ -85,7 +90,7 @@ class Table:
 
 def _readings(cell: str) -> dict[str, float]:
     """By decimal mark. A limit such as `<0.5` counts as its number."""
-    text = _ORNAMENTS.sub("", cell).strip().replace("\N{MINUS SIGN}", "-")
+    text = _ORNAMENTS.sub("", cell).strip().translate(_SIGNS)
     return {
         mark: float(text.replace(other, "").replace(mark, "."))
         for mark, other in (".,", ",.")
@@ -194,12 +199,12 @@ def _plain_numbers(layout: _Layout, positions: Collection[int]) -> Floats | None
 def _table(
     layout: _Layout, positions: dict[str, int], spell: Callable[[str], str], fewest_cells: int = 0
 ) -> Table:
-    """Empty rows, rules of dashes and repeats of the header are left out."""
+    """Leaves out empty rows, Markdown's rules and fences, repeated headers and a closing total."""
     names, lines, kept = layout.names, [], []
     for below, row in _rows(io.StringIO(layout.body, newline=""), layout.separator):
         line = layout.header_line + below
         cells = [intern(cell.strip()) for cell in row]  # most cells repeat
-        if not any(cell.strip("-") for cell in cells):
+        if not any(cell.strip("-`") for cell in cells):
             continue
         if len(cells) < fewest_cells:
             raise InputError(f"line {line} has {len(cells)} columns and the header {len(names)}")
@@ -208,6 +213,8 @@ def _table(
         if not all(map(str.__eq__, map(spell, cells), names)):
             lines.append(line)
             kept.append(cells + [""] * (len(names) - len(cells)))
+    if kept and folded(kept[-1][0]).rstrip(":") in _TOTALS:
+        del lines[-1], kept[-1]
     return Table(
         {name: layout.titles[at].strip() for name, at in positions.items()},
         {name: [cells[at] for cells in kept] for name, at in positions.items()},
