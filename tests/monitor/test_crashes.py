@@ -129,21 +129,12 @@ def own_postgres():
         with connect(address) as connection:
             programs = one(connection, "SELECT setting FROM pg_config WHERE name = 'BINDIR'")
 
-        def control(action):
-            command = [f"{programs}/pg_ctl", action, "-w", "-m", "immediate", "-D", data]
-            owner = data.stat().st_uid
-            subprocess.run(
-                [*command, "-l", data / "log"],
-                check=True,
-                user=owner,
-                cwd=data,
-                capture_output=True,
-            )
+        def crash():
+            command = [f"{programs}/pg_ctl", "restart", "-m", "immediate", "-l", data / "log"]
+            owner = {"user": data.stat().st_uid, "group": data.stat().st_gid}
+            subprocess.run([*command, "-D", data], check=True, capture_output=True, **owner)
 
-        try:
-            yield address, lambda: control("restart")
-        finally:
-            control("stop")
+        yield address, crash
 
 
 def history(api, name):
