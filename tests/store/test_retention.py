@@ -1,8 +1,14 @@
 """What is past its retention leaves no trace, and nothing else goes with it."""
 
+import re
+
 import pytest
 
+from sepsi.clinical.record.facts import Event
+from sepsi.settings import load_settings
 from sepsi.simulator import resources
+from sepsi.store.events import save_events
+from sepsi.store.tables import metadata
 from tests.support.checks import active, assert_equals_file
 from tests.support.deployment import HOUR, SEPTIC, START
 
@@ -127,3 +133,122 @@ def test_the_database_levels_off(deploy):
 
     assert sizes[-1] == sizes[8]
     assert sizes[8]["scores"] > sizes[1]["scores"]
+
+
+@pytest.mark.parametrize(
+    ("environment", "days"),
+    [
+        ({}, 730),
+        ({"RETENTION": "30"}, 30),
+        ({"RETENTION": ""}, 730),
+        ({"RETENTION": "1000"}, 1000),
+        ({"RETENTION": "7", "HISTORY_RETENTION": "730"}, 730),
+        ({"HISTORY_RETENTION": "90"}, 90),
+        ({"HISTORY_RETENTION": "5"}, 30),
+    ],
+)
+def test_a_site_that_set_only_the_one_limit_keeps_it_for_everything(monkeypatch, environment, days):
+    for name, value in environment.items():
+        monkeypatch.setenv(f"SEPSI_{name}_DAYS", value)
+
+    assert load_settings().history_days == days
+
+
+def give_dose(sepsi, name, patient, hour):
+    save_events(sepsi.db, "default", [Event(name, patient, "dose", start=START + hour * HOUR)])
+
+
+def column(sepsi, query):
+    return [value for (value,) in sepsi.db.execute(query)]
+
+
+def test_history_is_all_that_is_left_of_a_purged_stay_until_it_expires_too(deploy):
+    sepsi = deploy(retention_days=2, history_retention_days=10)
+    sepsi.store.put(resources.location("w", "North"))
+    admit_sick(sepsi, "a", locations=[("w", START, None)])
+    sepsi.cycle(1)
+    give_dose(sepsi, "dose", "p-a", 1)
+    sepsi.discharge("a", 5)
+    sepsi.cycle(6)
+    alert = sepsi.events()[0]["alert"]["id"]
+    hours = sepsi.db.execute("SELECT hour, data FROM scores ORDER BY hour").fetchall()
+
+    sepsi.cycle(3 * DAY)
+
+    kept = rows_kept(sepsi).keys() - {"records"}  # the ward's
+    assert kept == {name for name in metadata.tables if "archived" in name} | {"moves", "events"}
+    assert (
+        sepsi.db.execute("SELECT unnest(hour), unnest(data) FROM archived_scores").fetchall()
+        == hours
+    )
+    for table in rows_kept(sepsi):
+        assert not re.search("MRN-|Demo", str(column(sepsi, f"SELECT t::text FROM {table} AS t")))
+    for path in ("/v1/encounters/a/scores", "/v1/patients/p-a/scores", f"/v1/alerts/{alert}"):
+        assert sepsi.api.get(path).status_code == 404
+    assert sepsi.events() == []
+    sepsi.api.post("/v1/reviews", json={"with_alerts": 9, "without_alerts": 9}).raise_for_status()
+    assert sepsi.get("/v1/reviews")["items"] == []
+
+    assert sepsi.cycle(10 * DAY + 5).hours_scored == 0
+    assert rows_kept(sepsi).keys() >= kept
+    sepsi.cycle(10 * DAY + 7)
+    assert rows_kept(sepsi).keys() <= {"records"}
+
+
+def test_a_readmission_is_a_new_stay_and_the_old_ones_events_expire_with_it(deploy):
+    sepsi = deploy(retention_days=2, history_retention_days=10)
+    admit_sick(sepsi, "first", patient="p")
+    sepsi.cycle(1)
+    give_dose(sepsi, "early", "p", 1)
+    sepsi.discharge("first", 2)
+    sepsi.cycle(3)
+    sepsi.cycle(3 * DAY)
+    admit_sick(sepsi, "second", 8 * DAY, patient="p")
+    sepsi.cycle(8 * DAY + 1)
+    give_dose(sepsi, "late", "p", 8 * DAY + 1)
+
+    assert sepsi.changes("qsofa") == [("second", "raised")]
+    events = "SELECT encounter FROM analytics_events ORDER BY time"
+    assert column(sepsi, events) == ["first", "second"]
+    sepsi.cycle(11 * DAY)
+    assert column(sepsi, events) == column(sepsi, "SELECT encounter FROM analytics_stays")
+    assert column(sepsi, events) == ["second"]
+
+
+def test_a_revived_encounter_alerts_again_and_has_one_history(deploy):
+    sepsi = deploy(retention_days=2, history_retention_days=30)
+    admit_sick(sepsi, "a")
+    for hour in (1, 8 * DAY, 10 * DAY):
+        sepsi.cycle(hour)
+    assert "stays" not in rows_kept(sepsi)
+
+    sepsi.chart("a", 12 * DAY, SEPTIC)
+    sepsi.cycle(12 * DAY)
+    assert (active(sepsi), sepsi.changes("qsofa")) == (["a"], [("a", "raised")])
+
+    sepsi.discharge("a", 12 * DAY + 1)
+    for hour in (12 * DAY + 1, 15 * DAY):  # live, and then archived a second time
+        sepsi.cycle(hour)
+        [stay] = column(sepsi, "SELECT stay FROM analytics_stays")
+        assert (
+            column(sepsi, "SELECT stay FROM analytics_alerts WHERE score = 'qsofa'") == [stay] * 2
+        )
+        hours = column(sepsi, "SELECT hour FROM analytics_hourly_risks ORDER BY hour")
+        assert hours == list(range(12 * DAY + 2))
+    sepsi.cycle(43 * DAY)
+    assert rows_kept(sepsi) == {}
+
+
+def test_a_removed_sources_history_lasts_its_time(deploy, tmp_path):
+    north, limits = deploy(), {"retention_days": 2, "history_retention_days": 10}
+    (site := tmp_path / "site.toml").write_text(f'[sources.north]\nurl = "{north.server.url}"')
+    before = deploy(site=str(site), **limits)
+    admit_sick(north, "a")
+    before.cycle(1, source="north")
+    after = deploy(address=before.address, **limits)
+
+    after.cycle(3 * DAY)
+    assert column(after, "SELECT name FROM sources") == ["default"]
+    assert column(after, "SELECT source FROM analytics_stays") == ["north"]
+    after.cycle(11 * DAY)
+    assert rows_kept(after) == {}

@@ -125,5 +125,10 @@ def upsert(
         )
 
 
+def storable(text: str) -> str:
+    """PostgreSQL's text cannot hold a NUL."""
+    return text.replace("\0", "\ufffd")
+
+
 def _configure(connection: Connection) -> None:
     connection.execute(_SESSION)

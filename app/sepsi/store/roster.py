@@ -22,9 +22,10 @@ from sqlalchemy.dialects import postgresql
 
 from sepsi.clinical.record.facts import Place, Record
 from sepsi.clinical.stays.stay import Stay
-from sepsi.store.database import Connection
+from sepsi.store import archive
+from sepsi.store.database import Connection, storable
 from sepsi.store.query import Query, Upsert, array, replacing, unnest
-from sepsi.store.tables import patients, records, stays
+from sepsi.store.tables import moves, patients, records, stays
 from sepsi.views.scores import StayState
 
 _encode = msgspec.json.Encoder().encode
@@ -102,7 +103,7 @@ def stay_with_siblings(connection: Connection, pk: int) -> list[Stay]:
 _SET_ONCE = ("source", "id", "monitored_since", "synced_hour")
 _CHANGEABLE = (
     *("patient", "patients", "body", "state", "closed_at", "ward", "bed", "name", "number"),
-    *("rescore_from", "corrected"),
+    *("rescore_from", "corrected", "started_at", "ended_at", "age", "sex"),
 )
 _SAVE_STAY = Query(
     replacing(
@@ -116,17 +117,36 @@ _SAVE_STAY = Query(
 def save_stays(
     connection: Connection, source: str, monitored_stays: Sequence[MonitoredStay]
 ) -> None:
-    """Write new and changed stays, and give the new ones their `pk`."""
+    """Write new and changed stays with their moves, and give the new ones their `pk`."""
     if not monitored_stays:
         return
     rows = [
         msgspec.structs.asdict(each)
         | {"source": source, "id": each.stay.id, "body": _encode(each.stay).decode()}
         | {"patient": each.stay.patient, "patients": list(each.stay.patients)}
+        | {"started_at": each.stay.start, "ended_at": each.stay.end}
+        | {"age": each.stay.age, "sex": each.stay.sex}
         for each in monitored_stays
     ]
+    new = [each for each in monitored_stays if not each.pk]
     for monitored, pk in zip(monitored_stays, _SAVE_STAY.each(connection, rows), strict=True):
         monitored.pk = pk
+    archive.revive(connection, [each.pk for each in new])
+    _save_moves(connection, monitored_stays)
+
+
+_DELETE_MOVES = Query(delete(moves).where(moves.c.stay == any_(array("stays", BigInteger))))
+_SAVE_MOVES = Upsert(moves)
+
+
+def _save_moves(connection: Connection, monitored_stays: Sequence[MonitoredStay]) -> None:
+    _DELETE_MOVES.run(connection, stays=[each.pk for each in monitored_stays])
+    rows = (
+        (each.pk, at, move.start, move.end, storable(move.ward), storable(move.bed), move.setting)
+        for each in monitored_stays
+        for at, move in enumerate(each.stay.moves)
+    )
+    _SAVE_MOVES.run(connection, rows)
 
 
 _touched = unnest("touched", pk=BigInteger, hour=Integer, corrected=Boolean)

@@ -4,6 +4,7 @@ Integer times are seconds since the epoch; hours and days count from it too. Sto
 such as fill factors, are set by the migrations alone.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import (
@@ -59,6 +60,15 @@ def _part_of(key: str) -> ForeignKey:
 def _format() -> Column[Any]:
     """Of the row's packed values: see `store/packing`."""
     return _required("format", SmallInteger, default="1")
+
+
+def _by_patient() -> Index:
+    return Index(None, "patients", postgresql_using="gin", postgresql_with={"fastupdate": "off"})
+
+
+def _like(columns: Iterable[Column[Any]]) -> list[Column[Any]]:
+    """Without their keys, indexes and defaults."""
+    return [Column(each.name, each.type, nullable=each.nullable) for each in columns]
 
 
 def _alert_status() -> list[Column[Any]]:
@@ -136,6 +146,11 @@ stays = Table(
     _required("patient", Text),
     _required("patients", ARRAY(Text)),
     _required("body", Text),
+    # Also in `body`, and repeated here for queries
+    _required("started_at", BigInteger),
+    Column("ended_at", BigInteger),
+    Column("age", Double),
+    Column("sex", Text),
     _required("state", Text),
     Column("closed_at", BigInteger, index=True),
     _required("ward", Text),
@@ -157,8 +172,40 @@ stays = Table(
     Column("window_day", Integer),
     _required("uid", Uuid, default=func.gen_random_uuid(), unique=True),  # of its RiskAssessment
     UniqueConstraint("source", "id"),
-    Index(None, "patients", postgresql_using="gin", postgresql_with={"fastupdate": "off"}),
+    _by_patient(),
     Index(None, "state", "pk"),
+)
+
+moves = Table(
+    "moves",
+    metadata,
+    _key("stay", BigInteger),  # live or archived
+    _key("position", Integer),
+    _required("started_at", BigInteger),
+    Column("ended_at", BigInteger),
+    _required("ward", Text),
+    _required("bed", Text),
+    _required("setting", Text),
+)
+
+events = Table(
+    "events",
+    metadata,
+    _key("source", Text),
+    _key("id", Text),
+    _required("patient", Text),
+    _required("encounter", Text),
+    _required("kind", Text),
+    _required("name", Text),
+    _required("status", Text),
+    Column("at", BigInteger),
+    Column("ended_at", BigInteger),
+    Column("amount", Double),
+    _required("unit", Text),
+    Column("rate", Double),
+    _required("rate_unit", Text),
+    _required("body", Text),  # the whole event, from which the other columns are taken
+    Index(None, "source", "patient"),
 )
 
 # Scores. Windows and scores have no foreign key, whose check on each row would slow the cycle.
@@ -270,6 +317,50 @@ cds_cards = Table(
     _required("caller", Text),
     _required("viewer", Text),
     _required("taken", ARRAY(Text), default="{}"),
+)
+
+# The archive. A column that is added to the scores, the alerts or their events is added here too.
+
+archived_stays = Table(
+    "archived_stays",
+    metadata,
+    _key("pk", BigInteger),
+    *_like(stays.c["source", "id", "patient", "patients", "body", "state", "ward", "age", "sex"]),
+    *_like(stays.c["started_at", "ended_at", "closed_at", "monitored_since", "admission_hour"]),
+    Index(None, "id"),
+    Index(None, "closed_at"),
+    _by_patient(),
+)
+
+# A stay's hours lie together in arrays, which are large enough for PostgreSQL to compress.
+archived_scores = Table(
+    "archived_scores",
+    metadata,
+    _key("stay", BigInteger),
+    _key("layout", BigInteger),
+    _key("format", SmallInteger),
+    *(
+        _required(each.name, ARRAY(each.type))
+        for each in scores.c
+        if each.name not in ("stay", "layout", "format")
+    ),
+)
+
+archived_alerts = Table(
+    "archived_alerts",
+    metadata,
+    _key("id", BigInteger),
+    *_like(each for each in alerts.c if not each.primary_key),
+    Index(None, "stay"),  # archived or, if its Encounter came back, live
+)
+
+archived_alert_events = Table(
+    "archived_alert_events",
+    metadata,
+    _key("seq", BigInteger),
+    *_like(each for each in alert_events.c if not each.primary_key),
+    ForeignKeyConstraint(["alert"], ["archived_alerts.id"], ondelete="CASCADE"),
+    Index(None, "alert"),
 )
 
 # Access

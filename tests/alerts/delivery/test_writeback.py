@@ -15,7 +15,7 @@ from sepsi.simulator.auth import ClientSecret
 from sepsi.simulator.store import ResourceStore
 from sepsi.sources.fhir.outgoing import risk_assessment
 from sepsi.sources.fhir.reading.references import reference_to
-from sepsi.store.retention import purge
+from sepsi.store.retention import Cutoffs, purge_stays
 from tests.support.deployment import HOUR, SEPTIC, START, WELL, lead_model
 from tests.support.medplum import medplum_server
 from tests.support.ward import Post, act, fall_ill
@@ -138,7 +138,7 @@ def test_a_flag_follows_its_alert_in_the_api_and_on_the_server(hospital):
     risks = {r["encounter"]["reference"]: r["status"] for r in sepsi.store.all("RiskAssessment")}
     assert (risks["Encounter/left"], risks["Encounter/void"]) == ("final", "entered-in-error")
 
-    purge(sepsi.db, "default", START + 99 * HOUR, 1)
+    purge_stays(sepsi.db, "default", Cutoffs(START + 99 * HOUR, START))
     assert sepsi.api.get(f"/fhir/Flag/{flags[3]['id']}").status_code == 404
 
 

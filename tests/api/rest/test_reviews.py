@@ -12,7 +12,7 @@ from sepsi.cli.labelled import read_dataset
 from sepsi.reports.adjudication import agreement, settle
 from sepsi.runtime.clock import to_iso
 from sepsi.site import Site
-from sepsi.store.retention import purge, purge_removed_sources
+from sepsi.store.retention import Cutoffs, purge_removed_sources, purge_stays
 from sepsi.store.reviews import Verdict
 from tests.support.deployment import HOUR, SEPTIC, START, lead_model
 from tests.support.visitors import signed_in, submit
@@ -180,17 +180,17 @@ def test_reviewers_at_the_same_moment_give_only_the_labels_needed(sepsi):
 
 def test_retention_spares_stays_under_review_and_finished_labels(sepsi):
     a, b, _ = sepsi.reviewers
-    ids, later = sample(sepsi, 2, 0), START + 1000 * HOUR
+    ids, later = sample(sepsi, 2, 0), Cutoffs(START + 1000 * HOUR, START + 1000 * HOUR)
     assert [label(a, ids["sick-1"], 3), label(b, ids["sick-1"], 3)] == [204, 204]
 
     with sepsi.db.transaction():
-        assert purge(sepsi.db, "default", later, 365) == 4
+        assert purge_stays(sepsi.db, "default", later) == 4
         purge_removed_sources(sepsi.db, [], later)
 
     assert a.get(f"/v1/reviews/{ids['-sick-2']}").json()["measurements"]["spo2"]["values"] == [90]
     assert exported(sepsi) == ["sick-1,1,2027-01-01T03:00:00Z,1"]
     assert [sepsi.api.delete(f"/v1/reviews/{id}").status_code for id in ids.values()] == [204, 204]
-    assert (purge(sepsi.db, "default", later, 365), exported(sepsi)) == (1, [])
+    assert (purge_stays(sepsi.db, "default", later), exported(sepsi)) == (1, [])
 
 
 def test_a_withdrawn_stay_is_not_mistaken_for_the_patients_next(sepsi):
