@@ -2,7 +2,6 @@
 
 import atexit
 import re
-from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -105,24 +104,6 @@ def one(connection: Connection, query: Any, parameters: Any = None) -> Any:
     """The first column of the first row, or None."""
     row = connection.execute(query, parameters).fetchone()
     return row and row[0]
-
-
-def upsert(
-    connection: Connection,
-    table: str,
-    key: dict[str, str],
-    values: dict[str, str],
-    rows: Iterable[Sequence[Any]],
-) -> None:
-    """Insert or replace many rows in one statement. Columns are given with their types."""
-    if columns := list(map(list, zip(*rows, strict=True))):
-        arrays = ", ".join(f"%b::{kind}[]" for kind in (key | values).values())
-        updates = ", ".join(f"{name} = excluded.{name}" for name in values)
-        connection.execute(
-            f"""INSERT INTO {table} ({", ".join(key | values)}) SELECT * FROM unnest({arrays})
-                ON CONFLICT ({", ".join(key)}) DO UPDATE SET {updates}""",
-            columns,
-        )
 
 
 def storable(text: str) -> str:
