@@ -61,7 +61,7 @@ _ARCHIVE = (
     ),
     _copy(
         archived_scores,
-        select(scores.c[*_GROUP], *map(_in_order, scores.c[*_HOURLY]))
+        select(*scores.c[*_GROUP], *map(_in_order, scores.c[*_HOURLY]))
         .where(scores.c.stay == _CHOSEN)
         .group_by(*scores.c[*_GROUP]),
     ),
@@ -69,7 +69,7 @@ _ARCHIVE = (
     _copy(archived_alert_events, select(alert_events).join(alerts).where(alerts.c.stay == _CHOSEN)),
 )
 _EXPIRED = Query(
-    select(archived_stays.c["pk", "source", "patients"])
+    select(*archived_stays.c["pk", "source", "patients"])
     .where(archived_stays.c.closed_at < bindparam("before"))
     .limit(bindparam("most", type_=BigInteger))
     .with_for_update(skip_locked=True)  # another source's cycle may be reviving one
@@ -108,7 +108,7 @@ _hours = func.unnest(*archived_scores.c[*_HOURLY]).table_valued(*_HOURLY).render
 _RESTORE = (
     _copy(
         scores,
-        select(_NEW.label("stay"), archived_scores.c["layout", "format"], _hours)
+        select(_NEW.label("stay"), *archived_scores.c["layout", "format"], _hours)
         .join_from(archived_scores, _hours, true())
         .where(archived_scores.c.stay == _OLD),
     ),

@@ -74,7 +74,7 @@ class Upsert:
     def __init__(self, table: Table, *names: str) -> None:
         """Rows hold the named columns or, if none is named, all in the table's order."""
         self.names = names or tuple(table.c.keys())
-        new = unnest("new", **{name: table.c[name].type for name in self.names})
+        new = unnest("new", ordinality=None, **{name: table.c[name].type for name in self.names})
         values = [name for name in self.names if not table.c[name].primary_key]
         statement = insert(table).from_select(self.names, select(new))
         self.query = Query(replacing(statement, table.primary_key, values))

@@ -96,7 +96,7 @@ def purge_removed_sources(
 
 _other, _HOUR = stays.alias("other"), bindparam("hour", type_=Integer)
 _PURGEABLE = (
-    select(stays.c["pk", "body", "state"], archive.CLOSED_AT)
+    select(*stays.c["pk", "body", "state"], archive.CLOSED_AT)
     .where(stays.c.source == _SOURCE)
     .where(~exists().where(tables.reviews.c.stay == stays.c.pk, tables.reviews.c.sepsis.is_(None)))
 )

@@ -74,7 +74,7 @@ class Cursor(msgspec.Struct, gc=False):
 
 
 _LOAD_STAYS = Query(
-    select(stays.c["body", *MonitoredStay.__struct_fields__[1:]])
+    select(*stays.c["body", *MonitoredStay.__struct_fields__[1:]])
     .where(*_WATCHED)
     .order_by(stays.c.pk)
 )
@@ -219,7 +219,7 @@ def delete_records(connection: Connection, source: str, gone: Sequence[Record]) 
 
 
 _LOAD_CURSORS = Query(
-    select(patients.c["id", "pulled_from", "pulled_at", "reread_at"]).where(
+    select(*patients.c["id", "pulled_from", "pulled_at", "reread_at"]).where(
         patients.c.source == _SOURCE, patients.c.id.in_(_WATCHED_PATIENTS)
     )
 )

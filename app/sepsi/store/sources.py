@@ -28,7 +28,7 @@ class SourceState(NamedTuple):
     offered: Sequence[str] = ()  # kinds of request that the server has answered
 
 
-_LOAD = Query(select(sources.c[SourceState._fields]))
+_LOAD = Query(select(*sources.c[SourceState._fields]))
 _SAVE = Query(replacing(insert(sources), sources.primary_key, SourceState._fields[1:]))
 
 
