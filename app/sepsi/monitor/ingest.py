@@ -1,11 +1,12 @@
 """Applies a Batch to the stored record, and marks the hours that have to be scored again."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from sepsi.clinical.record.facts import Event
 from sepsi.clinical.record.measurements import HOUR, Measurements, hour_of, key_of
 from sepsi.clinical.stays.stay import assign
 from sepsi.monitor.merge import Change, Merge
@@ -14,6 +15,7 @@ from sepsi.runtime.parallel import batches
 from sepsi.site import Site
 from sepsi.sources.batch import Batch
 from sepsi.store.database import Connection
+from sepsi.store.events import save_events, withdraw_events
 from sepsi.store.roster import save_touches
 
 _PATIENTS_PER_MERGE = 1000
@@ -35,11 +37,23 @@ class Ingest:
     def apply(self, batch: Batch, patients: Sequence[str] = ()) -> None:
         """Measurements are taken for the `patients` named, who must be on the roster."""
         self.rejected += batch.rejected
-        if batch.records.all() or batch.withdrawn:
+        facts = batch.records
+        if facts.people or facts.contacts or facts.places or facts.diagnoses or batch.withdrawn:
             records = batch.onto(self.roster.records, self.now)
             self.roster.update(self.connection, records, self.site, self.now)
+        if facts.events:
+            self._store_events(facts.events.values())
         if patients:
             self._merge(batch, {key_of(name): name for name in patients})
+
+    def _store_events(self, events: Iterable[Event]) -> None:
+        """One that is about someone else may have been moved from a patient of ours."""
+        roster = self.roster
+        resolved = list(map(roster.directory.resolve_event, events))
+        ours = [each for each in resolved if each.patient in roster.by_patient]
+        others = [each.id for each in resolved if each.patient not in roster.by_patient]
+        withdraw_events(self.connection, roster.source, others)
+        save_events(self.connection, roster.source, ours)
 
     def _merge(self, batch: Batch, names: dict[int, str]) -> None:
         merge = Merge(batch, self.roster.directory)

@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from sepsi.clinical.record.directory import Directory
 from sepsi.clinical.record.facts import Contact, Diagnosis, Person, Record, Records
-from sepsi.clinical.record.measurements import DAY, HOUR, hour_of
-from sepsi.clinical.stays.building import comorbidity_groups, resolve_stays
+from sepsi.clinical.record.measurements import HOUR, hour_of
+from sepsi.clinical.stays.building import resolve_stays, shapes_stays
+from sepsi.clinical.stays.changes import first_change, first_hour_of, whole_change
 from sepsi.clinical.stays.stay import Stay
 from sepsi.site import Site
 from sepsi.store import alerts, retention, roster
@@ -76,16 +77,19 @@ class Roster:
                     stay, monitored_since=since, synced_hour=since
                 )
                 strangers.update(patient for patient in stay.patients if patient not in tracked)
-                touched.append((stay, _from_the_start(stay), False))
+                touched.append((stay, first_hour_of(stay), False))
             elif monitored.stay != stay or monitored.state == "cancelled":
-                touched.append((stay, *_first_hour_changed(monitored, stay, records)))
+                if monitored.state == "cancelled":
+                    touched.append((stay, *whole_change(monitored.stay, stay)))
+                elif change := first_change(monitored.stay, stay, records):
+                    touched.append((stay, *change))
                 if monitored.stay.patients != stay.patients or monitored.state == "cancelled":
                     strangers.update(stay.patients)
             self._describe(monitored, stay, now)
         vanished = [w for name, w in by_id.items() if name not in stays and w.state != "cancelled"]
         for monitored in vanished:
             monitored.state, monitored.closed_at = "cancelled", int(now)
-            touched.append((monitored.stay, _from_the_start(monitored.stay), False))
+            touched.append((monitored.stay, first_hour_of(monitored.stay), False))
         self.stays = list(by_id.values())
         self._index()
         siblings = self.by_patient
@@ -128,16 +132,14 @@ class Roster:
             monitored.ward, monitored.bed = self.directory.whereabouts(latest)
 
     def _store_records(self, connection: Connection, before: Records, site: Site) -> None:
-        """Keep only what describes a watched patient's stays and comorbidities."""
+        """Keep only what describes a monitored patient's stays."""
         patients = {name for monitored in self.stays for name in monitored.stay.patients}
         records, directory = self.records, self.directory
         ignored = site.encounters.ignored
-        referenced = {
-            directory.encounter(contact.part_of) for contact in records.contacts.values()
-        } | {
+        referenced = {directory.encounter(each.part_of) for each in records.contacts.values()} | {
             directory.encounter(each.encounter)
             for each in records.diagnoses.values()
-            if comorbidity_groups(each.codes)
+            if shapes_stays(each)
         }
 
         def owner(record: Record) -> str | None:
@@ -145,11 +147,7 @@ class Roster:
                 case Person():
                     return record.id
                 case Diagnosis():
-                    return (
-                        directory.patient(record.patient)
-                        if comorbidity_groups(record.codes)
-                        else None
-                    )
+                    return directory.patient(record.patient) if shapes_stays(record) else None
                 case Contact():
                     useful = record.kind not in ignored or record.part_of or record.id in referenced
                     return (
@@ -181,27 +179,3 @@ class Roster:
         alerts.announce(
             connection, [alerts.Event(id, "retracted", "retracted", detail) for id in ended], now
         )
-
-
-def _from_the_start(stay: Stay) -> int:
-    return int(hour_of(stay.start - DAY))
-
-
-def _first_hour_changed(monitored: MonitoredStay, new: Stay, records: Records) -> tuple[int, bool]:
-    """And whether the change corrects what was known, as opposed to adding to it."""
-    old = monitored.stay
-    who = (old.patient, old.sex) != (new.patient, new.sex) or abs(
-        (old.age or 0) - (new.age or 0)
-    ) > 0.1
-    if (
-        monitored.state == "cancelled"
-        or replace(old, end=None, parts=(), comorbidities=())
-        != replace(new, end=None, parts=(), comorbidities=())
-        or set(old.parts) - set(new.parts)
-    ):
-        unmerged = bool(set(old.patients) - set(new.patients))
-        return min(_from_the_start(old), _from_the_start(new)), who or unmerged
-    times = [end for end in (old.end, new.end) if end is not None and old.end != new.end]
-    times += [since for _, since in set(old.comorbidities) ^ set(new.comorbidities)]
-    times += [(records.contacts[name].start or 0) - DAY for name in set(new.parts) - set(old.parts)]
-    return int(hour_of(min(times))), False

@@ -10,8 +10,8 @@ import numpy as np
 from sepsi.clinical.arrays import Ints
 from sepsi.clinical.record.facts import Record, Records
 from sepsi.clinical.record.measurements import Measurements
-from sepsi.clinical.record.updates import updated
 from sepsi.clinical.stays.cohort import Cohort, build_cohort
+from sepsi.clinical.stays.updates import updated
 from sepsi.site import Site
 
 NEW, MAYBE_SEEN, REVISED, WITHDRAWN = range(4)  # how a result relates to what came before

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from sepsi.clinical.arrays import Ints, look_up
-from sepsi.clinical.record.facts import Contact, Person, Place, Records
+from sepsi.clinical.record.facts import Contact, Event, Person, Place, Records
 from sepsi.clinical.record.measurements import Measurements, key_of
 
 BED_KINDS = ("bd", "ro")
@@ -60,6 +60,13 @@ class Directory:
             }
             patient = np.where(patient == 0, look_up(of_contact, encounter, 0), patient)
         return replace(measurements, patient=patient, encounter=encounter)
+
+    def resolve_event(self, event: Event) -> Event:
+        """As `resolve`."""
+        encounter = self.encounter(event.encounter)
+        contact = self._records.contacts.get(encounter)
+        patient = self.patient(event.patient or (contact.patient if contact else ""))
+        return structs.replace(event, patient=patient, encounter=encounter)
 
     def is_located(self, contact: Contact) -> bool:
         """Whether every Location that says where the patient is has been read."""

@@ -48,21 +48,6 @@ class Stay(msgspec.Struct, frozen=True, gc=False):
         return (self.patient, *self.merged_patients)
 
 
-def first_context_change(old: Stay, new: Stay) -> int | None:
-    """The earliest time at which two versions of a stay differ in care setting or in flags."""
-
-    def edges(stay: Stay) -> set[tuple[int | None, str, bool]]:
-        periods = [(each.name, each.start, each.end) for each in stay.flags]
-        periods += [
-            (move.setting, move.start or 0, move.end)
-            for move in stay.moves
-            if move.setting not in ("ward", "unknown")
-        ]
-        return {edge for name, a, b in periods for edge in ((a, name, True), (b, name, False))}
-
-    return min((time for time, *_ in edges(old) ^ edges(new) if time is not None), default=None)
-
-
 def assign(stays: Sequence[Stay], measurements: Measurements) -> Ints:
     """The index of each measurement's stay, or -1.
 

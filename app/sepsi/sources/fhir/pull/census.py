@@ -188,7 +188,7 @@ class _Listing:
         wanted = {
             name
             for contact in current
-            for name, _ in contact.places
+            for name in {*(name for name, _ in contact.places), *(m.place for m in contact.moves)}
             if "|" not in name and (name not in self.known.places or contact.patient in due)
         }
         wanted |= {place.part_of for place in self.known.places.values()} - self.known.places.keys()
@@ -207,5 +207,6 @@ class _Listing:
         return [
             each
             for name, each in self.known.diagnoses.items()
-            if each.patient in reviewed and name not in self._seen.diagnoses
+            # A flag stated outright comes from an Observation or an order, not from a Condition.
+            if each.patient in reviewed and not each.flag and name not in self._seen.diagnoses
         ]

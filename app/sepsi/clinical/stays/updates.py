@@ -1,4 +1,4 @@
-"""Brings a record that is kept from day to day up to date."""
+"""Brings the facts that stays are built from up to date, as a live source reports them."""
 
 from collections.abc import Iterable
 
@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from sepsi.clinical.hours import LOOK_BACK
 from sepsi.clinical.record.facts import Contact, Record, Records
 from sepsi.clinical.record.measurements import DAY, HOUR
+from sepsi.clinical.stays.moves import with_earlier_moves
 
 _FAR_AHEAD = 2 * DAY  # an end this late, such as the year 9999, stands for none
 
 
 def updated(known: Records, new: Records, withdrawn: Iterable[Record], now: int) -> Records:
-    """Of people, contacts, diagnoses and places, which is all that stays are built from."""
     gone = set(withdrawn)
     dated = {name: _dated(c, known.contacts.get(name), now) for name, c in new.contacts.items()}
     merged = Records(
@@ -35,4 +35,4 @@ def _dated(contact: Contact, before: Contact | None, now: int) -> Contact:
         contact = replace(contact, start=start or now - LOOK_BACK * HOUR)
     if contact.state == "closed" and (contact.end is None or contact.end > now + _FAR_AHEAD):
         contact = replace(contact, end=(before.end or now) if before else contact.start)
-    return contact
+    return with_earlier_moves(contact, before, now)
