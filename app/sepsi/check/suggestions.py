@@ -7,15 +7,14 @@ from statistics import median
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from sepsi.check.survey import Code, Survey, Unmapped
+from sepsi.clinical.intake.codes import Codes
+from sepsi.clinical.intake.values import Value, from_number, from_words
 from sepsi.clinical.signals import SIGNALS
-from sepsi.clinical.site_rules import LocalCode
+from sepsi.clinical.site_rules import LocalCode, SiteRules
 from sepsi.clinical.tables import load_table
-from sepsi.site import Site
-from sepsi.sources.fhir.reading.codes import Codes
-from sepsi.sources.fhir.reading.values import unusual_values
-from sepsi.sources.fhir.reading.wire import Quantity, Valued
 
 _LEAST_FIT = 0.9  # of a code's values, which must be readable and plausible
 _RARE_TWIN = 20  # a code this much rarer than one worded alike is probably for another fluid
@@ -95,13 +94,12 @@ def _judged(
     entry: LocalCode, seen: Unmapped, usual: tuple[float, float] | None
 ) -> Suggestion | None:
     """Reads the code's values as the service would, were the entry in the site file."""
-    codes = Codes(Site(codes={"": {"tried": entry}}))
-    code = msgspec.Raw(b'{"coding":[{"code":"tried"}]}')
+    codes = Codes(SiteRules())
     parts = [
-        *(Valued(code, Quantity(n, code=ucum, unit=unit)) for n, ucum, unit in seen.numbers),
-        *(Valued(code, value_string=text) for text in seen.texts),
+        *(from_number(entry, number, "", spellings, codes) for number, *spellings in seen.numbers),
+        *(from_words(entry, [text], text, codes) for text in seen.texts),
     ]
-    taken = [value for part in parts if (value := _value(part, codes)) is not None]
+    taken = _plausible([values[0] for values in parts])
     if not taken or len(taken) < _LEAST_FIT * len(parts):
         return None
     if usual and not usual[0] <= median(taken) <= usual[1]:
@@ -109,10 +107,13 @@ def _judged(
     return Suggestion(entry, len(taken) / len(parts))
 
 
-def _value(part: Valued, codes: Codes) -> float | None:
-    reading, number, _ = unusual_values(part, codes)[0]
-    if reading.signal is None:
-        return None
-    low, high = reading.signal.plausible
-    tried = ((number - zero) * factor + reading.constant for factor, zero in reading.conversions)
-    return next((value for value in tried if low <= value <= high), None)
+def _plausible(values: list[Value]) -> list[float]:
+    alike: dict[object, list[Value]] = {}
+    for value in values:
+        reading = value[0]
+        alike.setdefault((reading.signal and reading.signal.id, *reading[1:]), []).append(value)
+    converted = (
+        group[0][0].convert(np.array([number for _, number, _ in group], float))
+        for group in alike.values()
+    )
+    return [value for column in converted for value in column[~np.isnan(column)].tolist()]

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from sepsi.site import Site
 from sepsi.sources.fhir.reading import wire
-from sepsi.sources.fhir.reading.codes import Codes
 from sepsi.sources.fhir.reading.decoding import Entry, Memo, decode_json, decode_lines, decode_part
 from sepsi.sources.fhir.reading.reader import Reader
 from sepsi.sources.fhir.reading.values import has_value
@@ -51,7 +50,7 @@ class Unmapped:
 class Survey(Reader):
     def __init__(self, site: Site) -> None:
         super().__init__(site)
-        self.site, self.codes = site, Codes(site)
+        self.site = site
         self.unmapped: dict[Code, Unmapped] = defaultdict(Unmapped)
         self.statuses: dict[str, str] = {}  # by Encounter
         self.times_without_zone = 0
@@ -76,7 +75,7 @@ class Survey(Reader):
                 self.times_without_zone += bool(clock) and not any(c in clock for c in "Zz+-")
                 parts = resource.component or ()
                 for part in (*parts, resource) if has_value(resource) or not parts else parts:
-                    if self.codes.meaning[bytes(part.code)] is None:
+                    if self._observations.meanings[bytes(part.code)] is None:
                         concept = self._concepts[bytes(part.code)]
                         self.unmapped[_code(concept)].add(part, concept, bytes(resource.subject))
 

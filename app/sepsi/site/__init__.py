@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 import msgspec
 
+from sepsi.clinical.intake.events import TOPICS
 from sepsi.clinical.record.facts import Setting
 from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.site_rules import BLOOD_PRESSURE, IGNORE, Positive, SiteRules
@@ -47,6 +48,10 @@ class Site(SiteRules, msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if unknown := (named | self.units.keys()) - SIGNALS.keys():
             raise ValueError(
                 f"unknown signal {', '.join(sorted(unknown))}; choose from {', '.join(SIGNALS)}"
+            )
+        if unknown := self.topics.keys() - TOPICS.keys():
+            raise ValueError(
+                f"unknown topic {', '.join(sorted(unknown))}; choose from {', '.join(TOPICS)}"
             )
 
     @property

@@ -1,1 +1,1 @@
-"""Codes, units and plausibility, written once for every source."""
+"""Codes, units and plausibility: what any source's results and doses go through."""

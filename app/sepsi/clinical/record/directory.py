@@ -43,6 +43,11 @@ class Directory:
         """The record that a patient was merged into, or their own."""
         return root_of(self.patient(name), self._replaced_by)
 
+    def patient_of(self, patient: str, encounter: str) -> str:
+        """Whom a fact is about, which may name only its contact."""
+        contact = None if patient else self._records.contacts.get(self.encounter(encounter))
+        return self.survivor(contact.patient if contact else patient)
+
     def merged_into(self, survivor: str) -> tuple[str, ...]:
         return tuple(self._merged.get(survivor, ()))
 

@@ -106,7 +106,7 @@ class Event(_Record, frozen=True):
 
     patient: str
     kind: EventKind
-    what: Term = Term()  # of a mixture, its own codes and words and then its ingredients'
+    what: Term = Term()  # of a mixture, with its ingredients' codes and words
     start: int | None = None  # of a bare date, its last second
     end: int | None = None
     encounter: str = ""

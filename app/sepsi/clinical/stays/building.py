@@ -26,7 +26,8 @@ def resolve_stays(records: Records, directory: Directory, site: SiteRules) -> li
     diagnoses: dict[str, list[Diagnosis]] = defaultdict(list)
     for diagnosis in records.diagnoses.values():
         if shapes_stays(diagnosis):
-            diagnoses[directory.survivor(diagnosis.patient)].append(diagnosis)
+            patient = directory.patient_of(diagnosis.patient, diagnosis.encounter)
+            diagnoses[patient].append(diagnosis)
 
     stays: list[Stay] = []
     builder = MoveBuilder(directory, site.ward_settings())

@@ -67,9 +67,7 @@ def flag_periods(
                 denials += [] if known is None else [(name, known)]
             elif known is None and rule.one_stay:
                 continue
-            elif own or not (
-                rule.one_stay or any(re.match(rule.acute, c) for c in diagnosis.codes)
-            ):
+            elif own or not _for_one_stay(rule, diagnosis):
                 periods += _periods(name, diagnosis, start if known is None else known)
     ends = denials + [
         (name, since)
@@ -87,6 +85,12 @@ def flag_periods(
                 until = max(until, earlier_end)
             joined.append((name, since, until))
     return tuple(FlagPeriod(name, a, None if b == _FOREVER else b) for name, a, b in joined)
+
+
+def _for_one_stay(rule: FlagRule, diagnosis: Diagnosis) -> bool:
+    if rule.one_stay or rule.acute == _NOTHING:
+        return rule.one_stay
+    return bool(diagnosis.flag) or any(re.match(rule.acute, code) for code in diagnosis.codes)
 
 
 def _periods(name: str, diagnosis: Diagnosis, known: int) -> Iterator[tuple[str, int, int]]:

@@ -2,12 +2,12 @@
 
 import pytest
 
+from sepsi.clinical.intake.codes import STANDARD_CODES
 from sepsi.clinical.record.measurements import HOUR, Flag
 from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.site_rules import LocalCode
 from sepsi.simulator.resources import LOINC, blood_pressure, concept, quantity
 from sepsi.site import Site
-from sepsi.sources.fhir.reading.codes import STANDARD_CODES
 from tests.support.charts import at, changed, hours_of, observed, plain, points, read, stay, values
 
 PULSE = observed("8867-4", 80, "/min")

@@ -3,12 +3,12 @@
 import re
 from collections import defaultdict
 
+from sepsi.clinical.intake.codes import LOINC
 from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.site_rules import IGNORE
 from sepsi.site import Site
 from sepsi.sources.fhir.http.client import fitting_a_url
 from sepsi.sources.fhir.http.profiles import Profile
-from sepsi.sources.fhir.reading.codes import LOINC
 
 Parameters = dict[str, str]
 TIME_PARAMETERS = {"Observation": "date", "MedicationAdministration": "effective-time"}

@@ -2,56 +2,42 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
+from datetime import tzinfo
 from functools import partial
 from itertools import count
 
 import msgspec
 import numpy as np
 
-from sepsi.clinical.arrays import Bools, Floats, Ints
-from sepsi.clinical.derived import URINE_DAY
-from sepsi.clinical.record.measurements import (
-    DAY,
-    DECIMALS,
-    HOUR,
-    Flag,
-    Measurements,
-    key_of,
-    keys_of,
-)
-from sepsi.clinical.signals import SIGNALS, VITAL_SIGNS
-from sepsi.site import Site
+from sepsi.clinical.arrays import Bools, Ints
+from sepsi.clinical.intake.codes import Codes
+from sepsi.clinical.intake.events import Topics
+from sepsi.clinical.intake.results import NO_TIME, Context, Outcomes, Readings, is_arterial
+from sepsi.clinical.record.measurements import DAY, Flag, Measurements, key_of, keys_of
+from sepsi.clinical.signals import SIGNALS
+from sepsi.clinical.site_rules import LocalCode
 from sepsi.sources.batch import WITHDRAWN, Versions
 from sepsi.sources.fhir.reading import times
-from sepsi.sources.fhir.reading.codes import Codes, Reading
 from sepsi.sources.fhir.reading.decoding import Memo, as_bytes, contained, decode_part
 from sepsi.sources.fhir.reading.references import target
-from sepsi.sources.fhir.reading.values import has_value, unusual_values
+from sepsi.sources.fhir.reading.values import has_value, raw_term, unusual_values
 from sepsi.sources.fhir.reading.versions import current_versions, state_of_status, states
 from sepsi.sources.fhir.reading.wire import Meta, Observation, Reference, Specimen, Valued
 
 Label = tuple[bytes, str | None, str | None]  # a code as sent, with its unit's two spellings
 
-_NO_TIME = -(2**62)
-_ARTERIAL_SPECIMEN = ("122552005", "BLDA")  # SNOMED CT and HL7 version 2
-_VITAL = np.isin(np.arange(256), [SIGNALS[name].id for name in (*VITAL_SIGNS, "mean_bp")])
-_URINE, _URINE_24H = SIGNALS["urine_output"].id, SIGNALS["urine_24h"].id
-_IF_ARTERIAL = np.arange(256, dtype=np.uint8)
-for _signal in SIGNALS.values():
-    _IF_ARTERIAL[_signal.id] = SIGNALS[_signal.if_arterial or _signal.name].id
-
 
 class ObservationReader:
-    def __init__(self, site: Site, codes: Codes) -> None:
-        self._codes, self._zone = codes, site.zone
+    def __init__(self, codes: Codes, topics: Topics, zone: tzinfo) -> None:
+        self._codes, self._zone = codes, zone
+        self.meanings = Memo[bytes, LocalCode | None](lambda raw: codes.match(raw_term(raw)))
+        self.topics = Memo[bytes, str](lambda raw: topics.of(raw_term(raw)))
         self._patients = Memo[bytes, int](lambda raw: _reference_key(raw, "Patient"))
         self._encounters = Memo[bytes, int](lambda raw: _reference_key(raw, "Encounter"))
         self._times = Memo[str | None, int | None](partial(times.moment, zone=self._zone))
         self._statuses = Memo(state_of_status)
         self._plain: dict[Label, int] = {}
-        self.readings: list[tuple[Label, Reading]] = [((b"", None, None), Reading())]  # 0 is unused
-        self._numbers: dict[tuple[object, ...], int] = {}
+        self.readings = Readings[Label]((b"", None, None))
         # One entry per Observation
         self._record: list[Ints] = [keys_of([])]
         self._patient: list[int] = []
@@ -72,7 +58,8 @@ class ObservationReader:
         self._value: list[float] = []
         self._flags: dict[int, int] = {}
 
-    def add(self, observations: list[Observation]) -> None:
+    def add(self, observations: list[Observation]) -> list[Observation]:
+        """Returns those that have a topic, and so are events."""
         first = len(self)
         self._record.append(keys_of([each.id or _content(each) for each in observations]))
         subjects = as_bytes([each.subject for each in observations])
@@ -87,11 +74,13 @@ class ObservationReader:
 
         parts: list[Valued] = []
         sources: list[int] = []
+        worded: list[Observation] = []
         for index, each, time in zip(count(first), observations, when, strict=False):
             if time is None or each.focus or each.specimen:
                 self._note_context(index, each)
             if each.component or each.has_member:
                 own = _parts(each)
+                worded += () if has_value(each) and not each.value_quantity else (each,)
                 parts += own
                 sources += [index] * len(own)
             else:
@@ -103,12 +92,15 @@ class ObservationReader:
         for index, part, code in zip(sources, parts, codes, strict=True):
             quantity = part.value_quantity
             if quantity is None or quantity.value is None or quantity.comparator:
-                self._add_unusual(index, part)
+                self._add_unusual(index, part, code)
+                if type(part) is Observation and part is observations[index - first]:
+                    worded.append(part)
             else:
                 label = code, quantity.code, quantity.unit
                 source.append(index)
                 reading.append(plain.get(label) or self._add_label(label))
                 value.append(quantity.value)
+        return [each for each in worded if self.topics[bytes(each.code)]]
 
     def __len__(self) -> int:
         return len(self._time)
@@ -119,8 +111,7 @@ class ObservationReader:
 
     def finish(
         self, specimens: Mapping[str, Specimen], rejected: Counter[str]
-    ) -> tuple[Measurements, Versions, Counter[tuple[int, str]]]:
-        """Also counts the values by their index in `readings` and reason ("" when taken)."""
+    ) -> tuple[Measurements, Versions, Outcomes]:
         record, patient = np.concatenate(self._record), np.array(self._patient, np.int64)
         encounter = np.array(self._encounter, np.int64)
         state = states(self._status, self._meta)
@@ -135,102 +126,55 @@ class ObservationReader:
         arterial = self._arterial + [
             index for index, name in self._specimens.items() if _is_arterial(specimens.get(name))
         ]
-        time = np.array(self._time, np.int64)[source]
-        span = _sparse(self._spans, len(record))[source]
-        signal, value, span = self._convert(reading, span)
-        flags = (
-            _sparse(self._flags, len(source)) | marked(self._approximate) * Flag.APPROXIMATE_TIME
-        )
-        refusals = np.array([entry.refusal for _, entry in self.readings], dtype=object)
-        problems = {
-            "withdrawn": state[source] == WITHDRAWN,
-            **{reason: (refusals == reason)[reading] for reason in sorted(set(refusals) - {""})},
-            "implausible": np.isnan(value),
-            "no_time": time == _NO_TIME,
-            "date_only": marked(self._date_only) & _VITAL[signal],
-            "no_patient": ((patient == 0) & (encounter == 0))[source],
-            "about_someone_else": marked(self._about_another),
-        }
-        usable, outcomes = current[source], Counter[tuple[int, str]]()
-        for reason, applies in [*problems.items(), ("", usable)]:
-            for number, total in enumerate(np.bincount(reading[usable & applies]).tolist()):
-                if total:
-                    outcomes[number, reason] = total
-                    if reason:
-                        rejected[reason] += total
-            if reason:
-                usable &= ~applies
-        measurements = Measurements.of(
+        stated = Measurements.of(
             record=record[source],
             patient=patient[source],
             encounter=encounter[source],
-            time=time,
-            span=span * (signal == _URINE),
-            signal=np.where(marked(arterial), _IF_ARTERIAL[signal], signal),
-            flags=flags,
-            value=value,
-        )[usable]
-        versions = Versions(record[current], patient[current], state[current])
-        return _daily_urine(measurements), versions, outcomes
-
-    def _convert(self, reading: Ints, span: Ints) -> tuple[Ints, Floats, Ints]:
-        """Each value's signal, the first of its conversions that is plausible, and its span."""
-        table = np.zeros((len(self.readings), 9))
-        for row, (_, entry) in zip(table, self.readings, strict=True):
-            if entry.signal and entry.conversions:
-                about = (entry.signal.id, *entry.signal.plausible, entry.constant, entry.per_hour)
-                row[:] = *about, *entry.conversions[0], *entry.conversions[-1]
-        signal, low, high, constant, per_hour, *conversions = table.T
-        raw, value = np.array(self._value), np.full(len(reading), np.nan)
-        pending = np.flatnonzero(np.abs(raw) < 1e12)
-        if per_hour.any():  # a rate without a period speaks for one hour only
-            rates = pending[per_hour[reading[pending]] > 0]
-            span[rates[span[rates] == 0]] = HOUR
-            raw[rates] *= span[rates] / HOUR
-        for factor, zero in (conversions[:2], conversions[2:]):
-            at = reading[pending]
-            tried = np.round((raw[pending] - zero[at]) * factor[at] + constant[at], DECIMALS)
-            fits = (tried >= low[at]) & (tried <= high[at])
-            value[pending[fits]] = tried[fits]
-            pending = pending[~fits]
-        return signal.astype(np.uint8)[reading], value, span
-
-    def _number(self, label: Label, reading: Reading) -> int:
-        key = (label, reading.signal and reading.signal.id, *reading[1:])
-        if key not in self._numbers:
-            self._numbers[key] = len(self.readings)
-            self.readings.append((label, reading))
-        return self._numbers[key]
+            time=np.array(self._time, np.int64)[source],
+            span=_sparse(self._spans, len(record))[source],
+            flags=_sparse(self._flags, len(source))
+            | marked(self._approximate) * Flag.APPROXIMATE_TIME,
+            value=self._value,
+        )
+        context = Context(
+            current=current[source],
+            withdrawn=state[source] == WITHDRAWN,
+            date_only=marked(self._date_only),
+            about_someone_else=marked(self._about_another),
+            arterial=marked(arterial),
+        )
+        measurements, outcomes = self.readings.check(stated, reading, context, rejected)
+        return measurements, Versions(record[current], patient[current], state[current]), outcomes
 
     def _add_label(self, label: Label) -> int:
-        reading = self._codes.reading(self._codes.meaning[label[0]], *label[1:])
-        self._plain[label] = number = self._number(label, reading)
+        reading = self._codes.reading(self.meanings[label[0]], *label[1:])
+        self._plain[label] = number = self.readings.number(label, reading)
         return number
 
-    def _add_unusual(self, index: int, part: Valued) -> None:
+    def _add_unusual(self, index: int, part: Valued, code: bytes) -> None:
         quantity = part.value_quantity
-        label = bytes(part.code), quantity and quantity.code, quantity and quantity.unit
-        for reading, value, flags in unusual_values(part, self._codes):
+        label = code, quantity and quantity.code, quantity and quantity.unit
+        for reading, value, flags in unusual_values(part, self.meanings[code], self._codes):
             if flags:
                 self._flags[len(self._source)] = flags
             self._source.append(index)
-            self._reading.append(self._number(label, reading))
+            self._reading.append(self.readings.number(label, reading))
             self._value.append(value)
 
     def _note_context(self, index: int, observation: Observation) -> None:
         if self._time[index] is None:
             time = self._other_time(index, observation)
-            self._time[index] = _NO_TIME if time is None else time
+            self._time[index] = NO_TIME if time is None else time
         for focus in observation.focus or ():
             # A focus on a device or a tube still describes the patient.
             person = target(focus, "Patient") or target(focus, "RelatedPerson")
             if key_of(person) != self._patient[index] and (person or not focus.reference):
                 self._about_another.append(index)
-        meaning = self._codes.meaning[bytes(observation.code)]
+        meaning = self.meanings[bytes(observation.code)]
         signal = meaning and SIGNALS.get(meaning.signal)
         if (specimen := observation.specimen) and signal and signal.if_arterial:
             own = contained(observation.contained, specimen.reference or "", Specimen)
-            if _is_arterial(own) or _says_arterial(specimen.display):
+            if _is_arterial(own) or is_arterial((), [specimen.display or ""]):
                 self._arterial.append(index)
             elif own is None and (name := target(specimen, "Specimen")):
                 self._specimens[index] = name
@@ -269,19 +213,6 @@ def _contained_members(panel: Observation) -> tuple[Valued, ...]:
     )
 
 
-def _daily_urine(measurements: Measurements) -> Measurements:
-    """A collection over a day or more is a daily total, not one hour's output."""
-    daily = measurements.span >= URINE_DAY[0]
-    if not daily.any():
-        return measurements
-    per_day = np.round(measurements.value * DAY / np.maximum(measurements.span, 1), DECIMALS)
-    return replace(
-        measurements,
-        signal=np.where(daily, np.uint8(_URINE_24H), measurements.signal),
-        value=np.where(daily, per_day, measurements.value),
-    )
-
-
 def _reference_key(raw: bytes, resource_type: str) -> int:
     return key_of(target(decode_part(raw, Reference), resource_type))
 
@@ -302,13 +233,6 @@ def _sparse(entries: dict[int, int], size: int) -> Ints:
     return column
 
 
-def _says_arterial(text: str | None) -> bool:
-    return "arteri" in (text or "").lower() and "ven" not in (text or "").lower()
-
-
 def _is_arterial(specimen: Specimen | None) -> bool:
     kind = specimen and specimen.type
-    return kind is not None and (
-        any(code in _ARTERIAL_SPECIMEN for code in kind.codes())
-        or any(map(_says_arterial, kind.words()))
-    )
+    return kind is not None and is_arterial(kind.codes(), kind.words())

@@ -4,19 +4,22 @@ from collections import Counter
 from collections.abc import Container
 
 import numpy as np
+from msgspec.structs import replace
 
-from sepsi.clinical.record.facts import Records
+from sepsi.clinical.intake.codes import Codes, Reading
+from sepsi.clinical.intake.events import Topics
+from sepsi.clinical.record.facts import Event, Records
 from sepsi.clinical.record.measurements import Measurements
 from sepsi.clinical.stays.cohort import Cohort
 from sepsi.site import Site
 from sepsi.sources.batch import Batch, Versions
 from sepsi.sources.fhir.reading import wire
-from sepsi.sources.fhir.reading.codes import Codes, Reading
 from sepsi.sources.fhir.reading.decoding import Entry, decode_json, decode_lines
-from sepsi.sources.fhir.reading.infusions import read_infusions
+from sepsi.sources.fhir.reading.events import event_id, observed_event, to_event
+from sepsi.sources.fhir.reading.medications import MedicationReader
 from sepsi.sources.fhir.reading.observations import Label, ObservationReader
 from sepsi.sources.fhir.reading.records import has_unreadable_date, to_record
-from sepsi.sources.fhir.reading.references import target, url_name
+from sepsi.sources.fhir.reading.references import url_name
 from sepsi.sources.fhir.reading.versions import recency
 
 _BLOCK = 500  # Observations at a time, so that each pass finds them in the processor's cache
@@ -29,11 +32,10 @@ class Reader:
         self.records = Records()
         self.server_warnings = 0
         self._site, self._zone = site, site.zone
-        self._codes = Codes(site)
+        codes, self._topics = Codes(site), Topics(site)
         self._rejected: Counter[str] = Counter()
-        self._observations = ObservationReader(site, self._codes)
-        self._administrations: list[wire.MedicationAdministration] = []
-        self._medications: dict[str, wire.Medication] = {}
+        self._observations = ObservationReader(codes, self._topics, self._zone)
+        self._medications = MedicationReader(codes, self._zone)
         self._specimens: dict[str, wire.Specimen] = {}
         self._versions: dict[tuple[type, str], wire.Meta | None] = {}
 
@@ -50,34 +52,30 @@ class Reader:
             "Patient": self.records.people,
             "Encounter": self.records.contacts,
             "Location": self.records.places,
-            "Medication": self._medications,
+            "Medication": self._medications.medications,
             "Specimen": self._specimens,
         }
         return name in read[resource_type]
 
     def wanted(self) -> dict[str, set[str]]:
         """Ids, by type, of resources that were referred to and are needed to read a value."""
-        medications = {
-            target(each.medication_reference, "Medication") for each in self._administrations
-        }
         return {
-            "Medication": {name for name in medications if name and name[0] != "#"}
-            - self._medications.keys(),
+            "Medication": self._medications.wanted(),
             "Specimen": self._observations.wanted_specimens() - self._specimens.keys(),
         }
 
     def batch(self) -> Batch:
         rejected = self._rejected.copy()
         observed, observations, _ = self._observations.finish(self._specimens, rejected)
-        infused, administrations = read_infusions(
-            self._administrations, self._medications, self._codes, self._zone, rejected
-        )
+        events, infused, administrations = self._medications.finish(rejected)
+        self.records.add(self._with_specimens())
+        self.records.events.update((event.id, event) for event in events)
         versions = Versions(
             np.append(observations.record, administrations.record),
             np.append(observations.patient, administrations.patient),
             np.append(observations.state, administrations.state),
         )
-        arrived = len(self._observations) + len(self._administrations)
+        arrived = len(self._observations) + len(self._medications.administrations)
         rejected["superseded"] = arrived - len(versions.record)
         return Batch(self.records, Measurements.join([observed, infused]), versions, +rejected)
 
@@ -85,7 +83,7 @@ class Reader:
         """How often each code and unit was met, with the reason for refusal or "" if taken."""
         *_, outcomes = self._observations.finish(self._specimens, Counter())
         return [
-            (*self._observations.readings[number], reason, count)
+            (*self._observations.readings.entries[number], reason, count)
             for (number, reason), count in outcomes.items()
         ]
 
@@ -95,7 +93,10 @@ class Reader:
     def _add(self, entries: list[Entry]) -> int:
         observations = [e.resource for e in entries if type(e.resource) is wire.Observation]
         for start in range(0, len(observations), _BLOCK):
-            self._observations.add(observations[start : start + _BLOCK])
+            for each in self._observations.add(observations[start : start + _BLOCK]):
+                is_culture = self._observations.topics[bytes(each.code)] == "culture"
+                event = observed_event(each, "culture" if is_culture else "finding", self._zone)
+                self._add_event(event, each.meta)
         if len(observations) < len(entries):
             for entry in entries:
                 if isinstance(entry.resource, wire.Resource):
@@ -105,14 +106,21 @@ class Reader:
     def _add_other(self, resource: wire.Resource, url: str | None) -> None:
         match resource:
             case wire.MedicationAdministration():
-                self._administrations.append(resource)
+                self._medications.administrations.append(resource)
+            case wire.MedicationRequest() | wire.MedicationStatement():
+                if self._is_latest(Event, name := event_id(resource, url), resource.meta):
+                    self._medications.orders[name] = resource
             case wire.Medication():
-                self._medications[resource.id or ""] = resource
-                self._medications[url_name(url, "Medication")] = resource
-                self._medications.pop("", None)
-            case wire.Specimen():
-                self._specimens[resource.id or ""] = resource
-                self._specimens[url_name(url, "Specimen")] = resource
+                self._medications.add_medication(resource, url)
+            case (
+                wire.ServiceRequest() | wire.Procedure() | wire.DiagnosticReport() | wire.Specimen()
+            ):
+                if isinstance(resource, wire.Specimen):
+                    self._specimens[resource.id or ""] = kind = wire.Specimen(type=resource.type)
+                    self._specimens[url_name(url, "Specimen")] = kind
+                event = to_event(resource, event_id(resource, url), self._zone)
+                if event.kind != "culture" or self._topics.of(event.what) == "culture":
+                    self._add_event(event, resource.meta)
             case wire.OperationOutcome():
                 self.server_warnings += 1
             case _ if (record := to_record(resource, url, self._zone)) is None:
@@ -120,9 +128,25 @@ class Reader:
             case _:
                 if has_unreadable_date(resource, self._zone):
                     self._rejected["unreadable_date"] += 1
-                key = type(record), record.id
-                if key not in self._versions or recency(resource.meta) >= recency(
-                    self._versions[key]
-                ):
-                    self._versions[key] = resource.meta
+                if self._is_latest(type(record), record.id, resource.meta):
                     self.records.add([record])
+
+    def _add_event(self, event: Event, meta: wire.Meta | None) -> None:
+        if (event.patient or event.encounter) and self._is_latest(Event, event.id, meta):
+            self.records.add(filter(None, (event, self._topics.stated_flag(event))))
+
+    def _with_specimens(self) -> list[Event]:
+        """Cultures, with the kind of their specimen, and its time where they have none."""
+        events = self.records.events
+        return [
+            replace(event, route=specimen.what, start=event.start or specimen.start)
+            for event in events.values()
+            if event.kind == "culture" and (specimen := events.get(event.based_on))
+        ]
+
+    def _is_latest(self, kind: type, name: str, meta: wire.Meta | None) -> bool:
+        key = kind, name
+        if key in self._versions and recency(meta) < recency(self._versions[key]):
+            return False
+        self._versions[key] = meta
+        return True

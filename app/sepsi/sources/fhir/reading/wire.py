@@ -12,7 +12,7 @@ from msgspec import Raw, Struct, field
 _NULL = Raw(b"null")
 
 
-class Element(Struct, gc=False, rename="camel"):
+class Element(Struct, frozen=True, gc=False, rename="camel"):
     if TYPE_CHECKING:  # so that `period and period.start` has the type that it has at run time
 
         def __bool__(self) -> Literal[True]: ...
@@ -111,27 +111,106 @@ class Observation(Valued, tag_field="resourceType", tag=True):
     contained: tuple[dict[str, Any], ...] | None = None
 
 
+class Collection(Element):
+    collected_date_time: str | None = None
+    collected_period: Period | None = None
+
+
 class Specimen(Resource):
     type: Concept | None = None
+    status: Any = None
+    subject: Raw = _NULL
+    collection: Raw = _NULL
+    received_time: Any = None
+
+
+class Act(Resource):
+    """What orders, procedures and reports share."""
+
+    status: str | None = None
+    subject: Reference | None = None
+    encounter: Reference | None = None
+
+
+class ServiceRequest(Act):
+    intent: str | None = None
+    do_not_perform: bool | None = None
+    code: Concept | None = None
+    order_detail: tuple[Concept, ...] | None = None
+    occurrence_date_time: str | None = None
+    occurrence_period: Period | None = None
+    authored_on: str | None = None
+
+
+class Procedure(Act):
+    code: Concept | None = None
+    performed_date_time: str | None = None
+    performed_period: Period | None = None
+
+
+class DiagnosticReport(Act):
+    code: Concept | None = None
+    effective_date_time: str | None = None
+    effective_period: Period | None = None
+    issued: str | None = None
+    specimen: tuple[Reference, ...] | None = None
+    conclusion: str | None = None
+    conclusion_code: tuple[Concept, ...] | None = None
 
 
 class Dosage(Element):
     route: Concept | None = None
+    method: Concept | str | None = None
     dose: Quantity | None = None
     rate_quantity: Quantity | None = None
     rate_ratio: Ratio | None = None
 
 
-class MedicationAdministration(Resource):
+class DoseAndRate(Element):
+    dose_quantity: Quantity | None = None
+    rate_quantity: Quantity | None = None
+
+
+class Instruction(Element):
+    route: Concept | None = None
+    dose_and_rate: tuple[DoseAndRate, ...] | None = None
+
+
+class DispenseRequest(Element):
+    validity_period: Period | None = None
+
+
+class MedicationUse(Resource):
     status: str | None = None
     subject: Reference | None = None
-    context: Reference | None = None
     medication_codeable_concept: Concept | None = None
     medication_reference: Reference | None = None
+    contained: tuple[dict[str, Any], ...] | None = None
+
+
+class MedicationAdministration(MedicationUse):
+    context: Reference | None = None
     effective_date_time: str | None = None
     effective_period: Period | None = None
     dosage: Dosage | None = None
-    contained: tuple[dict[str, Any], ...] | None = None
+    request: Any = None
+
+
+class MedicationRequest(MedicationUse):
+    encounter: Reference | None = None
+    intent: str | None = None
+    do_not_perform: bool | None = None
+    authored_on: str | None = None
+    dosage_instruction: tuple[Instruction, ...] | None = None
+    dispense_request: DispenseRequest | None = None
+
+
+class MedicationStatement(MedicationUse):
+    context: Reference | None = None
+    effective_date_time: str | None = None
+    effective_period: Period | None = None
+    date_asserted: str | None = None
+    dosage: tuple[Instruction, ...] | None = None
 
 
 class Ingredient(Element):
@@ -143,6 +222,7 @@ class Ingredient(Element):
 class Medication(Resource):
     code: Concept | None = None
     ingredient: tuple[Ingredient, ...] | None = None
+    identifier: Raw = _NULL
 
 
 class Name(Element):
@@ -222,7 +302,12 @@ class OperationOutcome(Resource):
 Known = (
     Observation
     | MedicationAdministration
+    | MedicationRequest
+    | MedicationStatement
     | Medication
+    | ServiceRequest
+    | Procedure
+    | DiagnosticReport
     | Specimen
     | Patient
     | Encounter

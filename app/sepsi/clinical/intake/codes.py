@@ -3,12 +3,14 @@
 import re
 from typing import NamedTuple
 
+import numpy as np
+
+from sepsi.clinical.arrays import Floats
 from sepsi.clinical.intake import units
+from sepsi.clinical.record.facts import Term
+from sepsi.clinical.record.measurements import DECIMALS
 from sepsi.clinical.signals import SIGNALS, Signal
-from sepsi.clinical.site_rules import BLOOD_PRESSURE, IGNORE, LocalCode
-from sepsi.site import Site
-from sepsi.sources.fhir.reading.decoding import Memo, decode_part
-from sepsi.sources.fhir.reading.wire import Concept
+from sepsi.clinical.site_rules import BLOOD_PRESSURE, IGNORE, LocalCode, SiteRules
 
 LOINC = "http://loinc.org"
 _LOINC_SPELLINGS = {"https://loinc.org", "http://loinc.org/", "urn:oid:2.16.840.1.113883.6.1", ""}
@@ -37,25 +39,46 @@ class Reading(NamedTuple):
     per_hour: bool = False
     refusal: str = ""
 
+    def convert(self, numbers: Floats) -> Floats:
+        """For each number, the first of the conversions that is plausible, or NaN."""
+        if self.signal is None or not self.conversions:
+            return np.full(len(numbers), np.nan)
+        low, high = self.signal.plausible
+        factor, zero = self.conversions[0]
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = np.round((numbers - zero) * factor + self.constant, DECIMALS)
+        unfit = np.flatnonzero(~((values >= low) & (values <= high)))
+        if len(unfit):
+            values[unfit] = self._replace(conversions=self.conversions[1:]).convert(numbers[unfit])
+        return values
+
+    @classmethod
+    def unconverted(cls, signal: Signal) -> "Reading":
+        """For numbers that are in the signal's own unit."""
+        return cls(signal, (units.Conversion(1),))
+
 
 class Codes:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: SiteRules) -> None:
         self._local = site.local_codes()
         self._local_units = {
             (name, units.normalise(spelling)): factor
             for name, spellings in site.units.items()
             for spelling, factor in spellings.items()
         }
-        self.meaning: Memo[bytes, LocalCode | None] = Memo(
-            lambda raw: self.match(decode_part(raw, Concept))
-        )
 
-    def match(self, concept: Concept | None) -> LocalCode | None:
+    def match_bare(self, code: str) -> LocalCode | None:
+        """A code that comes without its system: the site's own, LOINC's, or a signal's name."""
+        code = code.strip()
+        local = [entry for (_, own), entry in self._local.items() if own == code]
+        if local:
+            return local[0] if all(entry == local[0] for entry in local) else None
+        named = LocalCode(code.lower()) if code.lower() in (*SIGNALS, BLOOD_PRESSURE) else None
+        return STANDARD_CODES.get((LOINC, code), named)
+
+    def match(self, term: Term) -> LocalCode | None:
         """The site's own codes come first, whichever coding carries them."""
-        pairs = [
-            ((coding.system or "").strip(), (coding.code or "").strip())
-            for coding in (concept and concept.coding) or ()
-        ]
+        pairs = list(term.codes)
         pairs += [(LOINC, code) for system, code in pairs if system in _LOINC_SPELLINGS]
         for table in (self._local, STANDARD_CODES):
             for pair in pairs:

@@ -1,0 +1,118 @@
+"""Results to checked measurements, column by column. What is not taken is counted, by reason."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from sepsi.clinical.arrays import Bools, Floats, Ints
+from sepsi.clinical.derived import URINE_DAY
+from sepsi.clinical.intake.codes import Reading
+from sepsi.clinical.record.measurements import DAY, DECIMALS, HOUR, Measurements
+from sepsi.clinical.signals import SIGNALS, VITAL_SIGNS
+
+Label = TypeVar("Label", bound=Hashable)  # how a source knows a code and its unit
+Outcomes = Counter[tuple[int, str]]  # by a reading's number and the reason ("" when taken)
+
+NO_TIME = -(2**62)
+_ARTERIAL_SPECIMEN = ("122552005", "BLDA")  # SNOMED CT and HL7 version 2
+_VITAL = np.isin(np.arange(256), [SIGNALS[name].id for name in (*VITAL_SIGNS, "mean_bp")])
+_URINE, _URINE_24H = SIGNALS["urine_output"].id, SIGNALS["urine_24h"].id
+_IF_ARTERIAL = np.arange(256, dtype=np.uint8)
+for _signal in SIGNALS.values():
+    _IF_ARTERIAL[_signal.id] = SIGNALS[_signal.if_arterial or _signal.name].id
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a source knows of each value beside its code: a column, or one truth for all."""
+
+    current: Bools | bool = True  # false for a version that a later one replaced
+    withdrawn: Bools | bool = False
+    date_only: Bools | bool = False
+    about_someone_else: Bools | bool = False
+    arterial: Bools | bool = False
+
+
+class Readings(Generic[Label]):
+    """Numbers each way of reading a value, so that a column can say which applies to each."""
+
+    def __init__(self, unused: Label) -> None:
+        self.entries: list[tuple[Label, Reading]] = [(unused, Reading())]  # so that no number is 0
+        self._numbers: dict[tuple[object, ...], int] = {}
+
+    def number(self, label: Label, reading: Reading) -> int:
+        key = (label, reading.signal and reading.signal.id, *reading[1:])
+        if key not in self._numbers:
+            self._numbers[key] = len(self.entries)
+            self.entries.append((label, reading))
+        return self._numbers[key]
+
+    def check(
+        self, stated: Measurements, reading: Ints, context: Context, rejected: Counter[str]
+    ) -> tuple[Measurements, Outcomes]:
+        """`stated` has the source's own numbers and no signals; `span` is any stated period."""
+        signal, value, span = self._convert(reading, stated.value, stated.span)
+        refusals = np.array([entry.refusal for _, entry in self.entries], dtype=object)
+        problems = {
+            "withdrawn": context.withdrawn,
+            **{reason: (refusals == reason)[reading] for reason in sorted(set(refusals) - {""})},
+            "implausible": np.isnan(value),
+            "no_time": stated.time == NO_TIME,
+            "date_only": context.date_only & _VITAL[signal],
+            "no_patient": (stated.patient == 0) & (stated.encounter == 0),
+            "about_someone_else": context.about_someone_else,
+        }
+        usable, outcomes = np.ones(len(reading), bool) & context.current, Outcomes()
+        for reason, applies in [*problems.items(), ("", usable)]:
+            for number, total in enumerate(np.bincount(reading[usable & applies]).tolist()):
+                if total:
+                    outcomes[number, reason] = total
+                    if reason:
+                        rejected[reason] += total
+            if reason:
+                usable &= np.logical_not(applies)
+        measurements = replace(
+            stated,
+            span=span * (signal == _URINE),
+            signal=np.where(context.arterial, _IF_ARTERIAL[signal], signal),
+            value=value,
+        )
+        return _daily_urine(measurements[usable]), outcomes
+
+    def _convert(self, reading: Ints, stated: Floats, span: Ints) -> tuple[Ints, Floats, Ints]:
+        signals = np.zeros(len(self.entries), np.uint8)
+        value, span = np.full(len(reading), np.nan), span.copy()
+        order = np.argsort(reading.astype(np.min_scalar_type(len(signals))), kind="stable")
+        bounds = np.append(0, np.bincount(reading, minlength=len(signals)).cumsum())
+        for number, (_, entry) in enumerate(self.entries):
+            if entry.signal and entry.conversions:
+                at = order[bounds[number] : bounds[number + 1]]
+                numbers = np.where(np.abs(stated[at]) < 1e12, stated[at], np.nan)
+                if entry.per_hour:  # a rate without a period speaks for one hour only
+                    span[at[span[at] == 0]] = HOUR
+                    numbers *= span[at] / HOUR
+                signals[number], value[at] = entry.signal.id, entry.convert(numbers)
+        return signals[reading], value, span
+
+
+def is_arterial(codes: Sequence[str], words: Sequence[str]) -> bool:
+    """Of a specimen."""
+    return any(code in _ARTERIAL_SPECIMEN for code in codes) or any(
+        "arteri" in text and "ven" not in text for text in map(str.lower, words)
+    )
+
+
+def _daily_urine(measurements: Measurements) -> Measurements:
+    """A collection over a day or more is a daily total, not one hour's output."""
+    daily = measurements.span >= URINE_DAY[0]
+    if not daily.any():
+        return measurements
+    per_day = np.round(measurements.value * DAY / np.maximum(measurements.span, 1), DECIMALS)
+    return replace(
+        measurements,
+        signal=np.where(daily, np.uint8(_URINE_24H), measurements.signal),
+        value=np.where(daily, per_day, measurements.value),
+    )

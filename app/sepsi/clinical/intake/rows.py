@@ -1,0 +1,84 @@
+"""The way in for a source that has its results as rows: a table, or the segments of messages."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+import numpy as np
+
+from sepsi.clinical.arrays import Floats, Ints
+from sepsi.clinical.intake.codes import Codes
+from sepsi.clinical.intake.results import Context, Readings
+from sepsi.clinical.intake.values import from_words, refused
+from sepsi.clinical.record.facts import Term
+from sepsi.clinical.record.measurements import Measurements
+from sepsi.clinical.site_rules import IGNORE, LocalCode
+
+Code = str | Term  # a bare code, or codes with their systems
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Columns of equal length. Ids are keys, as `key_of` makes them, and 0 where there is none."""
+
+    code: Sequence[Code]
+    unit: Sequence[str]
+    value: Floats  # NaN where the result is in `text`, or absent
+    time: Ints  # NO_TIME where there is none
+    patient: Ints
+    encounter: Ints
+    text: Sequence[str] | None = None
+    record: Ints | int = 0  # the result's own id, by which it can be corrected
+    span: Ints | int = 0  # seconds over which a volume was collected
+    context: Context = field(default_factory=Context)
+
+
+def read_rows(rows: Rows, codes: Codes, rejected: Counter[str]) -> Measurements:
+    readings = Readings[None](None)
+
+    @cache
+    def meaning_of(code: Code) -> LocalCode | None:
+        return codes.match_bare(code) if isinstance(code, str) else codes.match(code)
+
+    @cache
+    def of_number(code: Code, unit: str) -> int:
+        return readings.number(None, codes.reading(meaning_of(code), unit))
+
+    @cache
+    def of_text(code: Code, unit: str, text: str) -> list[tuple[int, float, int]]:
+        meaning = meaning_of(code)
+        if meaning is None or meaning.signal == IGNORE:
+            return [(of_number(code, unit), 0, 0)]
+        found = (
+            from_words(meaning, [text], text, codes, unit) if text else refused(meaning, "no_value")
+        )
+        return [(readings.number(None, reading), value, flags) for reading, value, flags in found]
+
+    numbers = np.flatnonzero(~np.isnan(rows.value))
+    reading = np.fromiter(map(of_number, rows.code, rows.unit), np.intp, len(rows.value))
+    worded = [
+        (at, *each)
+        for at in np.flatnonzero(np.isnan(rows.value)).tolist()
+        for each in of_text(
+            rows.code[at], rows.unit[at], "" if rows.text is None else rows.text[at].strip()
+        )
+    ]
+    their_row, their_reading, their_value, their_flags = np.array(worded).reshape(-1, 4).T
+    row = np.append(numbers, their_row.astype(np.intp))  # a text may hold two values
+    stated = replace(
+        Measurements.of(
+            record=rows.record,
+            patient=rows.patient,
+            encounter=rows.encounter,
+            time=rows.time,
+            span=rows.span,
+        )[row],
+        value=np.append(rows.value[numbers], their_value),
+        flags=np.append(np.zeros(len(numbers)), their_flags).astype(np.uint8),
+    )
+    context = Context(
+        *(np.broadcast_to(each, len(rows.value))[row] for each in vars(rows.context).values())
+    )
+    reading = np.append(reading[numbers], their_reading.astype(np.intp))
+    return readings.check(stated, reading, context, rejected)[0]
