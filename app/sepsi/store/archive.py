@@ -46,7 +46,7 @@ _GROUP = archived_scores.primary_key.columns.keys()
 _HOURLY = [column.name for column in archived_scores.c if not column.primary_key]
 
 
-def _copy(table: Table, rows: Select[Any]) -> Query:
+def _copy(table: Table, rows: Select[*tuple[Any, ...]]) -> Query:
     return Query(insert(table).from_select(rows.selected_columns.keys(), rows))
 
 
