@@ -112,12 +112,11 @@ VIEWS = {
                to_timestamp(m.ended_at) AS ended_at
         FROM ({_STAYS}) AS s JOIN moves AS m ON m.stay = s.pk WHERE s.state != 'cancelled'""",
     "events": f"""
-        SELECT own.pk AS stay, e.source, own.id AS encounter,
-               coalesce(own.patient, e.patient) AS patient, e.id AS event, kind, name, status,
-               to_timestamp(at) AS time, to_timestamp(e.ended_at) AS ended_at, amount,
+        SELECT own.pk AS stay, e.source, own.id AS encounter, e.patient, e.id AS event, kind, name,
+               status, to_timestamp(at) AS time, to_timestamp(e.ended_at) AS ended_at, amount,
                nullif(unit, '') AS unit, rate, nullif(rate_unit, '') AS rate_unit
         FROM events AS e LEFT JOIN LATERAL (
-            SELECT pk, id, patient FROM ({_STAYS}) AS s
+            SELECT pk, id FROM ({_STAYS}) AS s
             WHERE s.source = e.source AND s.patients @> ARRAY[e.patient] AND s.state != 'cancelled'
             AND (s.id = e.encounter OR e.at BETWEEN s.started_at AND coalesce(s.ended_at, e.at))
             ORDER BY s.id = e.encounter DESC, s.started_at DESC LIMIT 1

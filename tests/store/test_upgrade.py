@@ -11,6 +11,7 @@ import pytest
 from sepsi.runtime.clock import Clock
 from sepsi.simulator.store import ResourceStore
 from sepsi.store.database import connect, migrate, one
+from sepsi.store.retention import Cutoffs, purge_stays
 from tests.support.deployment import HOUR, START
 
 RENAMED = {
@@ -155,3 +156,22 @@ def test_the_sites_model_gives_the_same_risks_from_the_stored_measurements(relea
     risks = {stay["encounter"]: stay["scores"]["sepsi_plus"]["value"] for stay in active}
     assert len(set(risks.values())) > 2
     assert {name: sepsi.values(name, "sepsi_plus")[-1] for name in risks} == risks
+
+
+def test_analysts_see_what_the_release_served_even_after_the_purge(release, sepsi):
+    feed = release.answer("/v1/alerts?limit=2000")["body"]["items"]
+    served = {
+        (hour["encounter"], hour["hour"], hour["status"], hour["scores"]["sepsi_plus"]["value"])
+        for answer in release.answers
+        if answer["path"].startswith("/v1/encounters/")
+        for hour in answer["body"]["items"]
+    }
+
+    assert purge_stays(sepsi.db, "default", Cutoffs(release.now + HOUR, 0))
+
+    risks = sepsi.db.execute("SELECT encounter, hour, status, risk FROM analytics_hourly_risks")
+    assert set(risks) == served
+    changes = sepsi.db.execute(
+        "SELECT alert, change FROM analytics_alert_changes ORDER BY position"
+    )
+    assert changes.fetchall() == [(event["alert"]["id"], event["change"]) for event in feed]
