@@ -31,7 +31,7 @@ from sepsi.sources.fhir.reading.reader import Reader
 from sepsi.sources.source import configured_sources
 from sepsi.store.database import connect, migrate
 from sepsi.store.embedded import embedded_database
-from sepsi.store.measurements import save_measurements
+from sepsi.store.measurements import insert_measurements
 from sepsi.store.roster import Cursor, save_cursors
 from sepsi.store.sources import SourceState, save_source
 
@@ -106,7 +106,7 @@ def _fill(address: str, population: Population, score_history: int) -> None:
         step = max(_VALUES_PER_LOAD // (11 * population.age_hours), 1)
         for first in range(0, population.stays, step):
             values = population.stored(range(first, min(first + step, population.stays)))
-            save_measurements(db, SOURCE, values)
+            insert_measurements(db, SOURCE, values)
         names = [monitored.stay.patient for monitored in roster.stays]
         save_cursors(db, SOURCE, (Cursor(name, 0, NOW, NOW + 30 * DAY) for name in names))
         save_source(db, SourceState(SOURCE, census_at=NOW, listed_at=NOW))

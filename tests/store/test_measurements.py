@@ -11,10 +11,11 @@ from sepsi.errors import DatabaseError
 from sepsi.store.database import connect
 from sepsi.store.measurements import (
     ALL_TIME,
+    insert_measurements,
     load_measurements,
     load_windows,
     save_carried,
-    save_measurements,
+    update_measurements,
 )
 
 PULSE, DRUG = SIGNALS["heart_rate"].id, SIGNALS["norepinephrine"].id
@@ -44,7 +45,7 @@ def columns(measurements):
 
 
 def test_a_day_and_a_window_are_written_in_format_1(db):
-    save_measurements(db, "a", VALUES)
+    insert_measurements(db, "a", VALUES)
     save_carried(db, {0: 5}, np.array([10]), np.array([0, 0]), VALUES)
     days = db.execute("SELECT patient, day, encounter, format, data, records FROM measurements")
     assert days.fetchall() == [(7, 10, 8, 1, DATA, RECORDS)]
@@ -60,6 +61,22 @@ def test_format_1_is_read(db):
     assert not len(load_measurements(db, "a", {7: 11 * DAY + 1}))
     carried = load_windows(db, "a", {7: 11 * DAY + 1}, [(5, 7, 8)])()
     assert columns(carried)[1:] == columns(VALUES)[1:]
+
+
+def test_an_update_rewrites_only_the_rows_that_it_touches(db):
+    def pulses(*days):
+        time = [day * DAY + 60 for day in days]
+        return Measurements.of(patient=7, encounter=8, time=time, signal=PULSE, value=days)
+
+    for source in "ab":
+        insert_measurements(db, source, pulses(1, 2, 3))
+    version = "SELECT xmin::text FROM measurements WHERE source = 'a' AND day = 1"
+    before = db.execute(version).fetchall()
+    loaded, kept = load_measurements(db, "a", {7: ALL_TIME}), np.array([True, False, True])
+    update_measurements(db, "a", loaded, kept, pulses(4, 3), pulses(3, 2, 4, 3))
+    assert load_measurements(db, "a", {7: ALL_TIME}).value.tolist() == [1, 3, 3, 4]
+    assert load_measurements(db, "b", {7: ALL_TIME}).value.tolist() == [1, 2, 3]
+    assert db.execute(version).fetchall() == before
 
 
 def test_a_later_format_is_refused(db):

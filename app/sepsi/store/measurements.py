@@ -54,12 +54,14 @@ def _days_query(*columns: Column[bytes]) -> Query:
 
 _DAYS = _days_query(days.c.data)
 _DAYS_WITH_RECORDS = _days_query(days.c.data, days.c.records)
-_SAVE_DAYS = Upsert(days, "source", "patient", "day", "encounter", "data", "records", "format")
+_COPIED = {"source": "text", "patient": "int8", "day": "int4", "encounter": "int8"}
+_COPIED |= {"data": "bytea", "records": "bytea", "format": "int2"}
+_COPY_DAYS = f"COPY {days.name} ({', '.join(_COPIED)}) FROM STDIN (FORMAT BINARY)"
 _DELETE_DAYS = Query(
     delete(days).where(
         days.c.source == bindparam("source"),
         tuple_(days.c.patient, days.c.day, days.c.encounter).in_(
-            select(unnest("emptied", patient=BigInteger, day=Integer, encounter=BigInteger))
+            select(unnest("old", patient=BigInteger, day=Integer, encounter=BigInteger))
         ),
     )
 )
@@ -120,22 +122,25 @@ def update_measurements(
 
     `touched` are all that this adds, removes or alters. Only the rows they lie in are written.
     """
-    dirty = KeySet(_row_keys(touched))
+    keys = _row_keys(touched)
+    runs = run_starts(keys)
+    keys, firsts = np.unique(keys[runs], return_index=True)
+    dirty, old = KeySet(keys), touched[runs[firsts]]
     staying = loaded[kept & dirty.holds(_row_keys(loaded))]
     content = Measurements.join([staying, incoming[dirty.holds(_row_keys(incoming))]])
-    written = save_measurements(connection, source, content)
-    if len(emptied := touched[~np.isin(_row_keys(touched), written)]):
+    with connection.transaction():  # for rows this long, faster than an upsert
         _DELETE_DAYS.run(
             connection,
             source=source,
-            patient=emptied.patient.tolist(),
-            day=day_of(emptied.end).tolist(),
-            encounter=emptied.encounter.tolist(),
+            patient=old.patient.tolist(),
+            day=day_of(old.end).tolist(),
+            encounter=old.encounter.tolist(),
         )
+        insert_measurements(connection, source, content)
 
 
-def save_measurements(connection: Connection, source: str, content: Measurements) -> Ints:
-    """Make `content` the whole of the rows in which it lies, and return their keys."""
+def insert_measurements(connection: Connection, source: str, content: Measurements) -> None:
+    """None of the rows in which they lie may exist yet."""
     day, row = day_of(content.end), _row_keys(content)
     # By row, then time, in one key. Stored values come sorted, which a stable sort exploits.
     runs = run_starts(row)
@@ -145,8 +150,10 @@ def save_measurements(connection: Connection, source: str, content: Measurements
     starts = run_starts(row)
     keys = (column[starts].tolist() for column in (content.patient, day, content.encounter))
     rows = zip(*keys, pack(content, day, starts), pack_records(content.record, starts), strict=True)
-    _SAVE_DAYS.run(connection, ((source, *each, FORMAT) for each in rows))
-    return row[starts]
+    with connection.cursor() as cursor, cursor.copy(_COPY_DAYS) as copy:
+        copy.set_types(list(_COPIED.values()))
+        for each in rows:
+            copy.write_row((source, *each, FORMAT))
 
 
 def save_carried(
