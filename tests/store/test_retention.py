@@ -4,10 +4,8 @@ import re
 
 import pytest
 
-from sepsi.clinical.record.facts import Event
 from sepsi.settings import load_settings
 from sepsi.simulator import resources
-from sepsi.store.events import save_events
 from sepsi.store.tables import metadata
 from tests.support.checks import active, assert_equals_file
 from tests.support.deployment import HOUR, SEPTIC, START
@@ -154,10 +152,6 @@ def test_a_site_that_set_only_the_one_limit_keeps_it_for_everything(monkeypatch,
     assert load_settings().history_days == days
 
 
-def give_dose(sepsi, name, patient, hour):
-    save_events(sepsi.db, "default", [Event(name, patient, "dose", start=START + hour * HOUR)])
-
-
 def column(sepsi, query):
     return [value for (value,) in sepsi.db.execute(query)]
 
@@ -167,7 +161,6 @@ def test_history_is_all_that_is_left_of_a_purged_stay_until_it_expires_too(deplo
     sepsi.store.put(resources.location("w", "North"))
     admit_sick(sepsi, "a", locations=[("w", START, None)])
     sepsi.cycle(1)
-    give_dose(sepsi, "dose", "p-a", 1)
     sepsi.discharge("a", 5)
     sepsi.cycle(6)
     alert = sepsi.events()[0]["alert"]["id"]
@@ -199,13 +192,11 @@ def test_a_readmission_is_a_new_stay_and_the_old_ones_events_expire_with_it(depl
     sepsi = deploy(retention_days=2, history_retention_days=10)
     admit_sick(sepsi, "first", patient="p")
     sepsi.cycle(1)
-    give_dose(sepsi, "early", "p", 1)
     sepsi.discharge("first", 2)
     sepsi.cycle(3)
     sepsi.cycle(3 * DAY)
     admit_sick(sepsi, "second", 8 * DAY, patient="p")
     sepsi.cycle(8 * DAY + 1)
-    give_dose(sepsi, "late", "p", 8 * DAY + 1)
 
     assert sepsi.changes("qsofa") == [("second", "raised")]
     events = "SELECT encounter FROM analytics_events ORDER BY time"
