@@ -15,7 +15,7 @@ from sepsi.risk.scorer import Scorer
 from sepsi.runtime.parallel import in_parallel
 from sepsi.site import Site
 from sepsi.sources.fhir.reading.reader import Reader
-from sepsi.sources.files import find_files, read_psv_files
+from sepsi.sources.files import find_files, load
 
 
 def sepsi(*arguments: object) -> None:
@@ -51,17 +51,17 @@ def score_command(folder: Path, seed: int) -> Iterator[Row]:
 
 
 def lead_model(folder: Path, seed: int, physionet: Path) -> Iterator[Row]:
-    files = find_files([physionet])[1]
+    (files,) = find_files([physionet]).values()
     random.Random(seed).shuffle(files)
     scored, fitting = files[: len(files) // 4][:5000], files[len(files) // 4 :][:12_000]
     for name, some in (("scored", scored), ("fitting", fitting)):
         (folder / name).write_text("\n".join(str(path.resolve()) for path in some))
-    cohort, scorer = read_psv_files(scored), Scorer(shipped_models(), Site())
+    (cohort,), scorer = load(scored, Site()), Scorer(shipped_models(), Site())
     model = scorer.models[scorer.lead]
     ours = median_seconds(
         lambda: list(in_parallel(model.predict, Hours.batches(cohort.stays, cohort.measurements))),
         7,
     )
     theirs = peer_seconds("prodrome", folder / "fitting", folder / "scored", repeats=7)
-    work = f"Features and `{scorer.lead}`, {len(cohort.label):,} PhysioNet hours"
+    work = f"Features and `{scorer.lead}`, {len(Hours.of(cohort.stays, cohort.measurements)):,} PhysioNet hours"
     yield faster(work, ours, "prodrome", theirs, 2)

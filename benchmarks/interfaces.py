@@ -80,7 +80,7 @@ def triage(folder: Path, seed: int) -> Iterator[Row]:
 def commands(folder: Path, seed: int, physionet: Path | None) -> Iterator[Row]:
     yield Row("`sepsi --help`", duration(median_seconds(lambda: sepsi("--help"), 5)))
     if physionet:
-        files = find_files([physionet])[1]
+        (files,) = find_files([physionet]).values()
         random.Random(seed).shuffle(files)
         yield from _rows(
             "stays", {len(some): _commands(folder, some) for some in (files[:500], files[:6000])}

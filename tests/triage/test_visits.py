@@ -3,9 +3,9 @@ import pytest
 from sepsi.runtime.clock import to_iso
 from sepsi.simulator import resources
 from sepsi.site import Site, Triage, load_site
-from sepsi.sources.files import feed_fhir_file
-from sepsi.triage.visits import TriageReader
-from tests.support.charts import at, bundle, observed, stay
+from sepsi.sources.files import load
+from sepsi.triage.visits import emergency_visits
+from tests.support.charts import at, observed, read, stay
 from tests.training.emergencies import drug, emergency, noted
 
 DAY = 24
@@ -13,11 +13,9 @@ EXPIRED = {"hospitalization": {"dischargeDisposition": {"coding": [{"code": "exp
 
 
 def visits(*items, site=None):
-    reader = TriageReader(site or Site())
-    reader.add_json(bundle(*items))
-    found, rejected = reader.visits()
-    assert "unreadable_for_triage" not in rejected
-    return found
+    cohort = read(*items, site=site)
+    assert "malformed_resource" not in cohort.rejected
+    return emergency_visits(cohort, site or Site())
 
 
 def values(*items, site=None):
@@ -137,10 +135,9 @@ def test_a_visit_that_became_an_admission_is_still_an_emergency():
 
 
 def test_real_emergency_visits_are_read(test_data):
-    reader = TriageReader(load_site("mimic"))
-    for name in ("Patient", "Encounter", "EncounterED", "Location", "ObservationVitalSignsED"):
-        path = test_data / "mimic-demo-fhir" / f"Mimic{name}.ndjson.gz"
-        feed_fhir_file(path, reader.add_json, reader.add_lines)
-    found, rejected = reader.visits()
-    assert "unreadable_for_triage" not in rejected
+    site = load_site("mimic")
+    names = ("Patient", "Encounter", "EncounterED", "Location", "ObservationVitalSignsED")
+    (cohort,) = load([test_data / f"mimic-demo-fhir/Mimic{name}.ndjson.gz" for name in names], site)
+    found = emergency_visits(cohort, site)
+    assert "malformed_resource" not in cohort.rejected
     assert sum("heart_rate" in visit.values for visit in found) > 180  # of 222 emergency visits

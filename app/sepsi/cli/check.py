@@ -56,11 +56,14 @@ def check(
 def _check_files(paths: list[Path], site: "Site", top: int) -> Checked:
     from sepsi.check.summary import summarise
     from sepsi.check.survey import Survey
-    from sepsi.sources.files import feed_fhir_file, find_files
+    from sepsi.sources.fhir.files import FORMAT, feed_fhir_file
+    from sepsi.sources.files import find_files
 
-    files, _ = find_files(paths)
-    if not files:
-        raise InputError("PhysioNet files have no codes to check. Use `sepsi score`.")
+    found = find_files(paths)
+    if not (files := found.get(FORMAT)):
+        raise InputError(
+            f"{next(iter(found)).name} files have no codes to check. Use `sepsi score`."
+        )
     survey = Survey(site)
     for path in progress(files):
         feed_fhir_file(path, survey.add_json, survey.add_lines)

@@ -13,8 +13,11 @@ from sepsi.errors import InputError
 from sepsi.runtime.clock import to_datetime
 from sepsi.simulator import resources
 from sepsi.simulator.elements import Resource
+from sepsi.site import Site
+from sepsi.sources.fhir import files as fhir
 from sepsi.sources.fhir.reading.decoding import UNREADABLE
-from sepsi.sources.files import feed_fhir_file, find_files, read_psv_files
+from sepsi.sources.files import find_files
+from sepsi.sources.physionet import files as physionet
 
 MOST_PHYSIONET_STAYS = 500  # a large hospital's intensive care, and quick to load
 _ADMITTED = 1_700_002_800  # a round hour; PhysioNet has no dates, and the replay moves it
@@ -22,16 +25,19 @@ _UCUM = {"°C": "Cel", "mmHg": "mm[Hg]", "10^9/L": "10*9/L", "fraction": "1", "p
 
 
 def recorded_resources(paths: Sequence[Path]) -> Iterator[Resource]:
-    fhir, psv = find_files(paths)
-    for path in fhir:
+    found = find_files(paths)
+    for path in found.pop(fhir.FORMAT, ()):
         yield from _documents(path)
+    psv = found.pop(physionet.FORMAT, None)
+    for other in found:
+        raise InputError(f"{other.name} files cannot be replayed.")
     if psv:
         yield from _physionet(psv[:MOST_PHYSIONET_STAYS])
 
 
 def _documents(path: Path) -> Iterator[Resource]:
     texts: list[bytes] = []
-    feed_fhir_file(path, texts.append, texts.extend)
+    fhir.feed_fhir_file(path, texts.append, texts.extend)
     for text in filter(bytes.strip, texts):
         try:
             document = msgspec.json.decode(text)
@@ -51,7 +57,7 @@ def _without_nulls(value: Any) -> Any:
 
 
 def _physionet(files: Sequence[Path]) -> Iterator[Resource]:
-    cohort = read_psv_files(files)
+    cohort = physionet.read(files, Site()).cohort(Site())
     yield resources.location("icu", "Intensive care", role="ICU")
     for stay in cohort.stays:
         born = (

@@ -4,20 +4,17 @@ import gzip
 import io
 import os
 import zlib
-from codecs import BOM_UTF8
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from sepsi.clinical.stays.cohort import Cohort
 from sepsi.errors import InputError
 from sepsi.site import Site
-from sepsi.sources.fhir.reading.reader import Reader
-from sepsi.sources.physionet.psv import PhysioNetCohort, read_physionet
+from sepsi.sources.file_format import FileFormat, Progress
+from sepsi.sources.registry import source_modules
 
-FHIR_SUFFIXES = (".json", ".ndjson", ".jsonl")
-Progress = Callable[[Sequence[Path]], Iterator[Path]]
 _NOT_READ = {
     **dict.fromkeys((".tar", ".tgz", ".xz", ".zip"), "is an archive. Unpack it first."),
     **dict.fromkeys(
@@ -26,27 +23,38 @@ _NOT_READ = {
         "`sepsi discover` and `--recipe triage`.",
     ),
 }
-_BLOCK = 8 << 20  # bytes of NDJSON decoded at a time
 
 
-def _suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+@cache
+def _formats() -> dict[str, FileFormat]:
+    """By suffix, with the default under the empty one."""
+    formats: list[FileFormat] = [module.FORMAT for module in source_modules("files")]
+    return {end: each for each in formats for end in (*each.suffixes, *[""] * each.is_default)}
 
 
-def find_files(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
-    """The FHIR files and the PhysioNet files among files and folders."""
+def suffix_of(path: Path) -> str:
+    name = path.name.lower().removesuffix(".gz")
+    return name[name.rfind(".") :] if "." in name[1:] else ""
+
+
+def find_files(paths: Sequence[Path]) -> dict[FileFormat, list[Path]]:
+    """The data files among files and folders, by format."""
     found: dict[Path, Path] = {}
+    formats = _formats()
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist.")
-        if path.is_file() and (advice := _NOT_READ.get(_suffix(path))):
+        if path.is_file() and not _is_data(path) and (advice := _NOT_READ.get(suffix_of(path))):
             raise InputError(f"{path} {advice}")
         inside = sorted(_data_files(path, set())) if path.is_dir() else [path]
         if not inside:
-            raise InputError(f"{path} holds no .json, .ndjson or .psv files.")
+            *others, last = filter(None, formats)
+            raise InputError(f"{path} holds no {', '.join(others)} or {last} files.")
         found |= {each.absolute(): each for each in inside}
-    files = list(found.values())
-    return [f for f in files if _suffix(f) != ".psv"], [f for f in files if _suffix(f) == ".psv"]
+    grouped: dict[FileFormat, list[Path]] = {each: [] for each in formats.values()}
+    for path in found.values():
+        grouped[formats.get(suffix_of(path)) or formats[""]].append(path)
+    return {each: files for each, files in grouped.items() if files}
 
 
 def is_input(path: Path, inputs: Sequence[Path]) -> bool:
@@ -59,7 +67,7 @@ def is_input(path: Path, inputs: Sequence[Path]) -> bool:
 
 
 def _is_data(path: Path) -> bool:
-    return _suffix(path) in (*FHIR_SUFFIXES, ".psv")
+    return (suffix := suffix_of(path)) != "" and suffix in _formats()
 
 
 def _data_files(folder: Path, visited: set[Path]) -> Iterator[Path]:
@@ -76,54 +84,9 @@ def _data_files(folder: Path, visited: set[Path]) -> Iterator[Path]:
 
 
 def load(paths: Sequence[Path], site: Site, progress: Progress = iter) -> list[Cohort]:
-    """A cohort for the FHIR files and one for the PhysioNet files, where there are any."""
-    fhir, psv = find_files(paths)
-    cohorts = [read_fhir_files(fhir, site, progress).cohort()] if fhir else []
-    return cohorts + ([read_psv_files(psv, progress)] if psv else [])
-
-
-def read_fhir_files(files: Sequence[Path], site: Site, progress: Progress = iter) -> Reader:
-    reader = Reader(site)
-    for path in progress(files):
-        feed_fhir_file(path, reader.add_json, reader.add_lines)
-    return reader
-
-
-def feed_fhir_file(
-    path: Path, add_json: Callable[[bytes], object], add_lines: Callable[[list[bytes]], object]
-) -> None:
-    """Hands over one JSON document whole, and NDJSON a block of lines at a time."""
-    with opened(path) as stream:
-        lines = stream.readlines(_BLOCK) + stream.readlines(100)  # one line may fill the block
-        lines[:1] = [line.removeprefix(BOM_UTF8) for line in lines[:1]]
-        filled = [line.strip() for line in lines[:100] if line.strip()][:2]
-        # A Bundle that is written an entry to a line also starts each with a brace.
-        if [line[:1] for line in filled] == [b"{", b"{"] and filled[0][-1:] not in b"[,":
-            while lines:
-                add_lines(lines)
-                lines = stream.readlines(_BLOCK)
-        elif not lines and _suffix(path) == ".json":  # an export may hold empty NDJSON
-            raise InputError("the file is empty")
-        elif filled and not _is_export_manifest(path):
-            add_json(b"".join([*lines, stream.read()]))
-
-
-def read_psv_files(files: Sequence[Path], progress: Progress = iter) -> PhysioNetCohort:
-    names = {path: path.name[: path.name.lower().rindex(".psv")] for path in files}
-    if repeated := [name for name, count in Counter(names.values()).items() if count > 1]:
-        raise InputError(f"Two files are named {repeated[0]}.psv; a stay is known by that name.")
-
-    def texts() -> Iterator[tuple[str, str, str]]:
-        for path in progress(files):
-            with opened(path) as stream:
-                text = stream.read().decode("utf-8-sig", errors="replace")
-            yield names[path], str(path), text
-
-    return read_physionet(texts())
-
-
-def _is_export_manifest(path: Path) -> bool:
-    return path.name.lower() == "manifest.json"
+    """A cohort for each format among the files."""
+    found = find_files(paths).items()
+    return [form.read(files, site, progress).cohort(site) for form, files in found]
 
 
 @contextmanager

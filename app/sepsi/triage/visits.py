@@ -1,4 +1,4 @@
-"""Emergency visits from FHIR: what was known by the end of triage, and how each turned out."""
+"""Emergency visits: what was known by the end of triage, and how each turned out."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,13 +13,10 @@ from sepsi.clinical.stays.cohort import Cohort
 from sepsi.clinical.stays.stay import Stay
 from sepsi.errors import TooLargeError
 from sepsi.site import Site
-from sepsi.sources.fhir.reading.reader import Reader
-from sepsi.triage.background import CODES, Background, Event
+from sepsi.triage.evidence import Evidence, evidence_by_patient, of_contact
 from sepsi.triage.variables import (
-    BACTERAEMIA,
     CLASSES,
     DEATH,
-    NONE,
     OTHER_SEPSIS,
     SEVERE_SEPSIS,
     SKIN_FINDINGS,
@@ -47,50 +44,23 @@ class TriageVisit:
     outcome: str  # a class, or empty when the record cannot tell
 
 
-class TriageReader:
-    def __init__(self, site: Site) -> None:
-        self._reader, self._background = Reader(site), Background(site)
-
-    def add_json(self, data: bytes) -> None:
-        self._reader.add_json(data)
-        self._background.add_json(data)
-
-    def add_lines(self, lines: list[bytes]) -> None:
-        self._reader.add_lines(lines)
-        self._background.add_lines(lines)
-
-    def visits(
-        self, last_only: bool = False, most_patients: float = np.inf
-    ) -> tuple[list[TriageVisit], dict[str, int]]:
-        """With the count, by reason, of what could not be used."""
-        cohort = self._reader.cohort()
-        charts = _Charts(cohort, self._background)
-        by_patient = defaultdict(list)
-        for stay in cohort.stays:
-            by_patient[stay.patient].append(stay)
-        if len(by_patient) > most_patients:
-            raise TooLargeError(f"At most {most_patients} patients are triaged at a time.")
-        visits = [
-            visit for stays in by_patient.values() for visit in charts.visits(stays, last_only)
-        ]
-        cohort.rejected["unreadable_for_triage"] = self._background.unreadable
-        return visits, dict(+cohort.rejected)
+def emergency_visits(
+    cohort: Cohort, site: Site, last_only: bool = False, most_patients: float = np.inf
+) -> list[TriageVisit]:
+    by_patient = defaultdict(list)
+    for stay in cohort.stays:
+        by_patient[stay.patient].append(stay)
+    if len(by_patient) > most_patients:
+        raise TooLargeError(f"At most {most_patients} patients are triaged at a time.")
+    charts = _Charts(cohort, site)
+    return [visit for stays in by_patient.values() for visit in charts.visits(stays, last_only)]
 
 
 class _Charts:
-    def __init__(self, cohort: Cohort, background: Background) -> None:
-        self._background, self._visits = background, cohort.records.contacts
-        directory = Directory(cohort.records)
-        diagnoses = (
-            Event(each.patient, each.encounter, each.recorded, _coded(each.codes))
-            for each in cohort.records.diagnoses.values()
-        )
-        self._events: dict[str, list[Event]] = defaultdict(list)
-        for event in (*background.events(), *diagnoses):
-            encounter = directory.encounter(event.encounter)
-            visit = self._visits.get(encounter)
-            patient = directory.survivor(event.patient or (visit.patient if visit else ""))
-            self._events[patient].append(event._replace(encounter=encounter))
+    def __init__(self, cohort: Cohort, site: Site) -> None:
+        self._visits, self._people = cohort.records.contacts, cohort.records.people
+        self._site, self._directory = site, Directory(cohort.records)
+        self._events = defaultdict(list, evidence_by_patient(cohort.records, self._directory, site))
         all_values = cohort.measurements
         timed = (all_values.flags & Flag.APPROXIMATE_TIME) == 0
         rows = np.flatnonzero(np.isin(all_values.signal, list(_NAMES)) & timed)
@@ -137,7 +107,8 @@ class _Charts:
             )
 
     def _facts(self, stays: Iterable[Stay]) -> set[str]:
-        return {fact for name in _names(stays) for fact in self._background.of_encounter(name)}
+        contacts = map(self._visits.__getitem__, _names(stays))
+        return {fact for each in contacts for fact in of_contact(each, self._directory, self._site)}
 
     def _readings(self, stay: Stay, since: int, until: int) -> list[Reading]:
         readings: list[Reading] = []
@@ -175,7 +146,7 @@ class _Charts:
         earlier = [stay for stay in before if stay.end and since <= stay.end <= arrival]
         theirs = _names(earlier)
 
-        def known(event: Event) -> bool:
+        def known(event: Evidence) -> bool:
             if event.encounter in own or (event.time or 0) >= arrival - EARLIEST:
                 return False
             return event.encounter in theirs or (event.time is not None and event.time >= since)
@@ -202,7 +173,8 @@ class _Charts:
             if event.encounter in own
             or (not event.encounter and arrival <= (event.time or 0) <= end)
         )
-        deaths = filter(None, map(self._background.death, episode[0].patients))
+        people = filter(None, map(self._people.get, episode[0].patients))
+        deaths = (person.death for person in people if person.death)
         if "died" in self._facts(episode) or any(
             a <= end + HOUR and b >= arrival for a, b in deaths
         ):
@@ -210,22 +182,11 @@ class _Charts:
         return next((each for each in CLASSES if each in facts), "")
 
 
-def _coded(codes: tuple[str, ...]) -> frozenset[str]:
-    """Any code shows that the visit was coded, and so that it can count as `none`."""
-    infectious = [code for code in codes if code not in CODES["not_infectious"]]
-    found = [
-        each
-        for each in (SEVERE_SEPSIS, OTHER_SEPSIS, BACTERAEMIA)
-        if any(code.startswith(CODES[each]) for code in infectious)
-    ]
-    return frozenset(found + [NONE] * bool(codes))
-
-
 def _names(stays: Iterable[Stay]) -> set[str]:
     return {name for stay in stays for name in (stay.id, *stay.parts)}
 
 
-def _all(events: Iterable[Event]) -> set[str]:
+def _all(events: Iterable[Evidence]) -> set[str]:
     return {fact for event in events for fact in event.facts}
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from sepsi.errors import InputError
+from sepsi.site import Site
 from sepsi.sources.physionet.psv import read_physionet
 from tests.support.charts import hours_of, plain, values
 
@@ -15,7 +16,7 @@ NaN|NaN|0.4|1.1|61.5|1|1
 
 
 def cohort_of(text):
-    return read_physionet([("p1", "p1.psv", text)])
+    return read_physionet([("p1", "p1.psv", text)]).cohort(Site())
 
 
 @pytest.mark.parametrize(
@@ -49,7 +50,10 @@ def test_each_row_is_an_hour_however_the_table_was_saved(text):
     ]
     assert plain(hours_of(cohort).last("heart_rate")) == [None, 97, 97]
     assert (cohort.stays[0].age, cohort.stays[0].sex) == (61.5, "male")
-    assert (cohort.label.tolist(), cohort.rejected) == ([0, 0, 1], {"implausible": 1})
+    assert cohort.rejected == {"implausible": 1}
+    assert cohort.records.diagnoses["p1"].onset == (2 + 6) * 3600  # the label leads by six hours
+    assert hours_of(cohort).setting.tolist() == ["intensive_care"] * 3
+    assert not cohort.stays[0].flags
 
 
 def test_an_impossible_age_is_unknown_and_not_a_childs():

@@ -19,6 +19,7 @@ class Directory:
         self._records = records
         self._patient_ids = _by_alias(records.people.values())
         self._encounter_ids = _by_alias(records.contacts.values())
+        self._place_ids = _by_alias(records.places.values())
         self._replaced_by = {
             self.patient(old): person.id
             for person in records.people.values()
@@ -38,6 +39,10 @@ class Directory:
 
     def encounter(self, name: str) -> str:
         return name if name in self._records.contacts else self._encounter_ids.get(name, name)
+
+    def place(self, name: str) -> Place | None:
+        places = self._records.places
+        return places.get(name) or places.get(self._place_ids.get(name, name))
 
     def survivor(self, name: str) -> str:
         """The record that a patient was merged into, or their own."""
@@ -92,12 +97,12 @@ class Directory:
         """Places by id and display name, the last first, each with those that hold it."""
         places: list[Place] = []
         for name, display in reversed(named):
-            place = self._records.places.get(name) or Place(name, display or name)
+            place = self.place(name) or Place(name, display or name)
             for _ in range(_DEEPEST_CHAIN):
                 places.append(place if place.name else structs.replace(place, name=display))
-                if place.part_of not in self._records.places:
+                if (parent := self.place(place.part_of)) is None:
                     break
-                place = self._records.places[place.part_of]
+                place = parent
         return places
 
 
@@ -120,7 +125,7 @@ def root_of(name: str, parents: Mapping[str, str]) -> str:
     return chain[-1]
 
 
-def _by_alias(records: Iterable[Person | Contact]) -> dict[str, str]:
+def _by_alias(records: Iterable[Person | Contact | Place]) -> dict[str, str]:
     """An identifier that two records share names neither."""
     ids: dict[str, str] = {}
     shared = {

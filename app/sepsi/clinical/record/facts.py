@@ -21,6 +21,10 @@ EventKind = Literal[
 ]
 EventStatus = Literal["done", "active", "stopped", "planned", "not_given", "withdrawn"]
 
+SEPSIS_LABEL = (
+    "sepsis_label"  # the flag of a data set's own verdict on a stay; scoring never sees it
+)
+
 
 class _Part(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     """Stored as JSON: a field may be added with a default, but not renamed."""
@@ -138,6 +142,7 @@ class Place(_Record, frozen=True):
     kind: str = ""  # FHIR's physical type: "bd" bed, "ro" room, "wa" ward
     part_of: str = ""
     roles: tuple[str, ...] = ()  # codes and words for what it is used for, such as "ICU"
+    aliases: tuple[str, ...] = ()
 
 
 Record = Person | Contact | Diagnosis | Place | Event

@@ -2,17 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from sepsi.clinical.arrays import Floats
-from sepsi.clinical.record.facts import Records
-from sepsi.clinical.record.measurements import DECIMALS, HOUR, Measurements, key_of
+from sepsi.clinical.arrays import Floats, Ints, ranges
+from sepsi.clinical.intake.codes import Reading
+from sepsi.clinical.record.facts import SEPSIS_LABEL, Contact, Diagnosis, Move, Person, Records
+from sepsi.clinical.record.measurements import HOUR, Measurements, key_of
 from sepsi.clinical.signals import SIGNALS
-from sepsi.clinical.stays.cohort import Cohort
-from sepsi.clinical.stays.stay import Stay
 from sepsi.errors import InputError
+from sepsi.sources.batch import Batch
 from sepsi.sources.tables.delimited import read_numbers
 
 # A value goes to the first of its column's signals for which it is plausible.
@@ -52,60 +52,81 @@ COLUMNS = {
     "Fibrinogen": ["fibrinogen"],
     "Platelets": ["platelets"],
 }
-_WANTED = (*COLUMNS, "Age", "Gender", "ICULOS", "SepsisLabel")
-_AGE, _GENDER, _CLOCK, _LABEL = range(len(COLUMNS), len(_WANTED))
+_WANTED = (*COLUMNS, "Age", "Gender", "SepsisLabel")
+_AGE, _GENDER, _LABEL = range(len(COLUMNS), len(_WANTED))
+_LABEL_LEADS = 6 * HOUR  # SepsisLabel turns 1 this long before onset
+_SEXES: dict[float, Literal["female", "male"]] = {0: "female", 1: "male"}
+_IN_INTENSIVE_CARE = (Move(setting="intensive_care"),)
 
 
-@dataclass(frozen=True)
-class PhysioNetCohort(Cohort):
-    """With two more columns, one entry per input row, stay after stay."""
-
-    label: Floats  # SepsisLabel, which turns 1 six hours before onset; NaN when absent
-    clock: Floats  # ICULOS, for baselines only: no model may use it
-
-
-def read_physionet(files: Iterable[tuple[str, str, str]]) -> PhysioNetCohort:
+def read_physionet(files: Iterable[tuple[str, str, str]]) -> Batch:
     """Read (stay id, name for messages, text) triples. Row n of a file is hour n."""
-    stays, tables = [], [np.empty((0, len(_WANTED)))]
+    names, tables = [], []
     for name, origin, text in files:
         try:
             table = read_numbers(text, _WANTED)
         except InputError as error:
             raise InputError(f"{origin}: {error}") from None
-        age, gender = (np.fmax.reduce(table[:, column]) for column in (_AGE, _GENDER))
-        stays.append(
-            Stay(
-                id=name,
-                patient=name,
-                start=0,
-                end=(len(table) - 1) * HOUR,
-                age=float(age) if 0 <= age < np.inf else None,
-                sex="male" if gender == 1 else "female" if gender == 0 else None,
-                dated=False,
-            )
-        )
+        names.append(name)
         tables.append(table)
-    lengths = [len(table) for table in tables[1:]]
-    keys = np.repeat(np.array([key_of(stay.id) for stay in stays], np.int64), lengths)
-    hour = np.concatenate([np.arange(len(table)) for table in tables])
+    if not tables:
+        return Batch()
+    lengths = np.array([len(table) for table in tables])
+    keys = np.repeat(np.array(list(map(key_of, names)), np.int64), lengths)
+    time = ranges(np.zeros_like(lengths), lengths) * HOUR
     columns = np.concatenate(tables).T
 
     parts, rejected = [], Counter[str]()
-    for column, names in zip(columns, COLUMNS.values(), strict=False):
+    for column, signals in zip(columns, COLUMNS.values(), strict=False):
         rows = np.flatnonzero(~np.isnan(column))
-        for signal in map(SIGNALS.__getitem__, names):
-            low, high = signal.plausible
-            fits = (column[rows] >= low) & (column[rows] <= high)
+        for signal in map(SIGNALS.__getitem__, signals):
+            values = Reading.unconverted(signal).convert(column[rows])
+            fits = ~np.isnan(values)
             at, rows = rows[fits], rows[~fits]
+            own = keys[at]
             parts.append(
                 Measurements.of(
-                    patient=keys[at],
-                    encounter=keys[at],
-                    time=hour[at] * HOUR,
-                    signal=signal.id,
-                    value=np.round(column[at], DECIMALS),
+                    patient=own, encounter=own, time=time[at], signal=signal.id, value=values[fits]
                 )
             )
         rejected["implausible"] += len(rows)
-    label, clock = columns[_LABEL].copy(), columns[_CLOCK].copy()
-    return PhysioNetCohort(stays, Measurements.join(parts), +rejected, Records(), label, clock)
+    return Batch(
+        _records(names, lengths, time, columns), Measurements.join(parts), rejected=+rejected
+    )
+
+
+def _records(names: list[str], lengths: Ints, time: Ints, columns: Floats) -> Records:
+    starts, label = np.cumsum(lengths) - lengths, columns[_LABEL]
+    facts = (
+        (lengths - 1) * HOUR,
+        np.fmax.reduceat(columns[_AGE], starts),
+        np.fmax.reduceat(columns[_GENDER], starts),
+        np.logical_and.reduceat(np.isin(label, (0, 1)), starts),
+        np.minimum.reduceat(np.where(label == 1, time + _LABEL_LEADS, np.inf), starts),
+    )
+    records = Records()
+    for name, end, age, gender, labelled, onset in zip(
+        names, *(each.tolist() for each in facts), strict=True
+    ):
+        records.people[name] = Person(name, sex=_SEXES.get(gender))
+        records.contacts[name] = Contact(
+            name,
+            name,
+            "closed",
+            start=0,
+            end=end,
+            moves=_IN_INTENSIVE_CARE,
+            age=age if 0 <= age < np.inf else None,
+            dated=False,
+        )
+        if labelled:
+            septic = onset < np.inf
+            records.diagnoses[name] = Diagnosis(
+                name,
+                name,
+                encounter=name,
+                onset=int(onset) if septic else None,
+                flag=SEPSIS_LABEL,
+                status="active" if septic else "absent",
+            )
+    return records

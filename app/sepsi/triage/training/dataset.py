@@ -1,6 +1,7 @@
-"""Children's emergency visits with their outcome, from FHIR files or from a table."""
+"""Children's emergency visits with their outcome, from patients' records or from a table."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,13 +14,13 @@ from sepsi.clinical.hours import ADULT_AGE
 from sepsi.clinical.signals import VITAL_SIGNS
 from sepsi.errors import InputError
 from sepsi.site import Site
-from sepsi.sources.files import feed_fhir_file, find_files, opened
+from sepsi.sources.files import load, opened
 from sepsi.sources.tables.delimited import NO, spelling
 from sepsi.training.cohorts.columns import Cases, ColumnMap, only_table, read_cases, read_outcomes
 from sepsi.training.cohorts.dataset import Progress, Texts
 from sepsi.training.cohorts.labels import read_label_table, stay_index
 from sepsi.triage.variables import BACTERAEMIA, CLASSES, DEATH, NONE, OTHER_SEPSIS, VARIABLES
-from sepsi.triage.visits import TriageReader, TriageVisit
+from sepsi.triage.visits import TriageVisit, emergency_visits
 
 _SYNONYMS = {
     **dict.fromkeys(("died", "expired", "mortality"), DEATH),
@@ -69,7 +70,7 @@ def load_visits(
             raise InputError(f"{worded[0].split('=')[0]} must be numbers; `values` can recode it.")
         notes = [f"Not used: column {name}. {why}." for name, why in cases.left_out.items()]
     else:
-        cases, notes = _from_fhir(paths, site, labels, progress)
+        cases, notes = _from_records(paths, site, labels, progress)
     return _eligible(cases, notes)
 
 
@@ -81,16 +82,12 @@ def _class(value: str, mapping: ColumnMap) -> str:
     return name
 
 
-def _from_fhir(
+def _from_records(
     paths: Sequence[Path], site: Site, labels: Path | None, progress: Progress
 ) -> tuple[Cases, list[str]]:
-    files, physionet = find_files(paths)
-    if physionet:
-        raise InputError("PhysioNet files hold no emergency visits. Give FHIR files or a table.")
-    reader = TriageReader(site)
-    for path in progress(files, "Reading"):
-        feed_fhir_file(path, reader.add_json, reader.add_lines)
-    visits, rejected = reader.visits()
+    cohorts = load(paths, site, lambda files: iter(progress(files, "Reading")))
+    visits = [visit for cohort in cohorts for visit in emergency_visits(cohort, site)]
+    rejected = sum((cohort.rejected for cohort in cohorts), Counter[str]())
     if not visits:
         raise InputError("No emergency visit was found. The files need Encounters of class EMER.")
     notes = [f"Not used: {n:,} {reason.replace('_', ' ')}." for reason, n in rejected.items()]

@@ -43,6 +43,7 @@ def to_record(resource: wire.Resource, url: str | None, zone: tzinfo) -> Record 
                 _label(*kinds[:1]),
                 parent,
                 _texts(bytes(resource.type)),
+                aliases,
             )
     return None
 

@@ -1,0 +1,28 @@
+"""What a source's `files.py` exposes as `FORMAT`, so that commands can read its files."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from sepsi.site import Site
+from sepsi.sources.batch import Batch
+
+Progress = Callable[[Sequence[Path]], Iterator[Path]]
+
+
+class Labelling(NamedTuple):
+    """Of files that carry their own sepsis labels, as diagnoses with the flag `SEPSIS_LABEL`."""
+
+    description: str  # for a model's card
+    hospitals: Mapping[str, str]  # by stay
+    if_missing: str  # the reason given for a stay without a label
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    name: str
+    suffixes: tuple[str, ...]  # in lower case, without ".gz"
+    read: Callable[[Sequence[Path], Site, Progress], Batch]
+    is_default: bool = False  # takes a file that is named outright and has no known suffix
+    labelling: Callable[[Sequence[Path]], Labelling] | None = None
