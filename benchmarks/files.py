@@ -63,5 +63,6 @@ def lead_model(folder: Path, seed: int, physionet: Path) -> Iterator[Row]:
         7,
     )
     theirs = peer_seconds("prodrome", folder / "fitting", folder / "scored", repeats=7)
-    work = f"Features and `{scorer.lead}`, {len(Hours.of(cohort.stays, cohort.measurements)):,} PhysioNet hours"
+    hours = len(Hours.of(cohort.stays, cohort.measurements))
+    work = f"Features and `{scorer.lead}`, {hours:,} PhysioNet hours"
     yield faster(work, ours, "prodrome", theirs, 2)

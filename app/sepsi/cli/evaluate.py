@@ -40,9 +40,10 @@ def evaluate(
     from sepsi.training.cohorts.thinning import at_rounds
     from sepsi.training.evaluation import run
     from sepsi.training.fitting.folder import open_model
+    from sepsi.triage.training.run import open_triage_model
 
     check_report(output, paths)
-    if triage_model := triage.open_triage_model(model):
+    if triage_model := open_triage_model(model):
         if population or threshold or vitals_every:
             raise InputError("--population, --threshold and --vitals-every are for hourly scores.")
         visits = triage.read_visits(paths, load_site(site), labels, columns, outcome)

@@ -4,24 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from sepsi.cli.console import note, progress
-from sepsi.errors import InputError
-from sepsi.risk.card import CARD_FILE, read_folder
 from sepsi.site import Site
 from sepsi.training.cohorts.columns import load_column_map
-from sepsi.training.fitting.folder import README_FILE, write_folder
-from sepsi.training.report import number, render
-from sepsi.triage.model import TRIAGE, TriageModel
-from sepsi.triage.training import evaluation, fitting
+from sepsi.training.fitting.folder import README_FILE
+from sepsi.training.report import number
+from sepsi.triage.model import TriageModel
+from sepsi.triage.training import run
 from sepsi.triage.training.dataset import Visits, load_visits
 from sepsi.triage.variables import label_of
-
-
-def open_triage_model(name: str) -> TriageModel | None:
-    """None when the name is not that of a triage model's folder."""
-    if not Path(name, CARD_FILE).exists():
-        return None
-    card, weights = read_folder(Path(name))
-    return TriageModel(card, weights) if card.name == TRIAGE else None
 
 
 def read_visits(
@@ -38,10 +28,7 @@ def read_visits(
 
 
 def train(visits: Visits, candidates: int | None, folder: Path) -> None:
-    model = fitting.train(visits, candidates or fitting.CANDIDATES, progress)
-    card = model.card
-    readme = render("triage_card.md", card=card).encode()
-    write_folder(folder, card, {README_FILE: readme, card.weights_file: model.weights})
+    card = run.train(visits, candidates, folder, progress)
     _summarise(card.results["test"])
     if not card.reliable:
         note(f"Warning: {card.limits[0]}")
@@ -49,18 +36,7 @@ def train(visits: Visits, candidates: int | None, folder: Path) -> None:
 
 
 def evaluate(model: TriageModel, visits: Visits) -> tuple[dict[str, Any], str]:
-    card = model.card
-    if unknown := set(visits.outcome.tolist()) - set(model.classes):
-        raise InputError(f"The model has no class {', '.join(sorted(unknown))}.")
-    warnings = [] if card.reliable else card.limits[:1]
-    if absent := [name for name in card.features if name not in visits.variables]:
-        warnings.append(f"These data lack the model's variables {', '.join(absent)}.")
-    if visits.fingerprint(card.features) == card.trained_on.get("fingerprint"):
-        visits = visits.select(fitting.split(visits, model.classes)[2])
-        note(basis := "The model was trained on these data, so only their test part is used.")
-    else:
-        basis = "These results hold only if the model was trained on none of these visits."
-    results, html = evaluation.report(model, visits, basis, warnings)
+    results, html = run.evaluate(model, visits, note)
     _summarise(results)
     return results, html
 

@@ -1,6 +1,7 @@
 """Renders the templates. An HTML report extends `report.html` and needs no other file."""
 
 import math
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ from sepsi.clinical.signals import SIGNALS
 from sepsi.training.measures.bootstrap import Estimate
 
 UNDEFINED = "\N{EN DASH}"
+_SHARED = "sepsi.training"
 
 
 def number(value: float | None, style: str = ".3f") -> str:
@@ -27,15 +29,19 @@ def in_words(name: str) -> str:
     return SIGNALS[name].label if name in SIGNALS else name.replace("_", " ").capitalize()
 
 
-_TEMPLATES = Environment(
-    loader=ChoiceLoader([PackageLoader("sepsi.training"), PackageLoader("sepsi.triage.training")]),
-    autoescape=select_autoescape(["html"]),
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    keep_trailing_newline=True,
-)
-_TEMPLATES.filters |= {"number": number, "estimate": estimate, "in_words": in_words}
+@cache
+def _templates(package: str) -> Environment:
+    """A package's own templates, and the shared ones that they extend."""
+    templates = Environment(
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader(_SHARED)]),
+        autoescape=select_autoescape(["html"]),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters |= {"number": number, "estimate": estimate, "in_words": in_words}
+    return templates
 
 
 def as_json(results: Any) -> str:
@@ -44,5 +50,5 @@ def as_json(results: Any) -> str:
     return msgspec.json.format(encoded, indent=1).decode() + "\n"
 
 
-def render(template: str, **values: Any) -> str:
-    return _TEMPLATES.get_template(template).render(**values)
+def render(template: str, package: str = _SHARED, /, **values: Any) -> str:
+    return _templates(package).get_template(template).render(**values)

@@ -107,4 +107,6 @@ def report(
     }
     top = [label_of(name) for name in list(results["shap"][model.classes[0]])[:12]]
     charts["dependence"] = dependence_chart(top, labels, shap[:, 0], some, "SHAP value (log-odds)")
-    return results, render("triage.html", **results, card=card, charts=charts)
+    return results, render(
+        "triage.html", "sepsi.triage.training", **results, card=card, charts=charts
+    )

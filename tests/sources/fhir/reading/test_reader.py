@@ -16,7 +16,6 @@ from sepsi.errors import InputError
 from sepsi.risk.scorer import Scorer
 from sepsi.simulator import resources
 from sepsi.site import Site
-from sepsi.sources.fhir.reading import wire
 from sepsi.sources.fhir.reading.decoding import decode_json
 from sepsi.sources.fhir.reading.reader import Reader
 from tests.support.charts import (
@@ -72,7 +71,7 @@ def assert_same(ours, theirs):
     if isinstance(ours, msgspec.Raw):
         text = json.loads(bytes(ours))
         assert text == (theirs and theirs.model_dump(mode="json"))
-    elif isinstance(ours, wire.Element):
+    elif isinstance(ours, msgspec.Struct):
         names = {field.alias or name: name for name, field in type(theirs).model_fields.items()}
         for field in msgspec.structs.fields(ours):
             assert_same(getattr(ours, field.name), getattr(theirs, names[field.encode_name]))

@@ -12,19 +12,27 @@ from msgspec import Raw, Struct, field
 _NULL = Raw(b"null")
 
 
-class Element(Struct, frozen=True, gc=False, rename="camel"):
+class Element(Struct, gc=False, rename="camel"):
     if TYPE_CHECKING:  # so that `period and period.start` has the type that it has at run time
 
         def __bool__(self) -> Literal[True]: ...
 
 
-class Coding(Element):
+class Hashable(Struct, frozen=True, gc=False, rename="camel"):
+    """An element that recurs, so that what it means can be cached."""
+
+    if TYPE_CHECKING:
+
+        def __bool__(self) -> Literal[True]: ...
+
+
+class Coding(Hashable, frozen=True):
     system: str | None = None
     code: str | None = None
     display: str | None = None
 
 
-class Concept(Element):
+class Concept(Hashable, frozen=True):
     coding: tuple[Coding, ...] | None = None
     text: str | None = None
 
@@ -36,13 +44,13 @@ class Concept(Element):
         return [text for text in texts if text]
 
 
-class Identifier(Element):
+class Identifier(Hashable, frozen=True):
     system: str | None = None
     value: str | None = None
     type: Concept | None = None
 
 
-class Reference(Element):
+class Reference(Hashable, frozen=True):
     reference: str | None = None
     identifier: Identifier | None = None
     display: str | None = None
