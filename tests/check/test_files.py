@@ -181,3 +181,15 @@ def test_the_suggestions_for_mimic_come_close_to_its_site_file(check, confirmed,
 
     suggested, shipped = values(confirmed()), values("mimic")
     assert (suggested & shipped).total() > 0.97 * shipped.total()
+
+
+def test_wards_without_a_care_setting_are_listed_with_starter_lines(check, export, tmp_path):
+    places = [resources.location("s", "Seahorse"), resources.location("u", "Medical ICU")]
+    visit = stay("a", locations=[("s", START, START + 60), ("u", START + 60, None)])
+    starter = tmp_path / "wards.toml"
+
+    result = check(export([*places, *visit, *pulse()]), "--output", starter)
+
+    assert "their care setting: Seahorse. " in result.text
+    starter.write_text(starter.read_text().replace('\n# "', '\n"'))
+    assert load_site(starter).wards == {"Seahorse": "ward"}

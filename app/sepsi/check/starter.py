@@ -20,7 +20,11 @@ _HEADING = """\
 
 def has_suggestions(summaries: Sequence[Summary]) -> bool:
     return any(
-        each.suggestions or each.overnight_classes or each.unknown_units or each.times_without_zone
+        each.suggestions
+        or each.overnight_classes
+        or each.unknown_units
+        or each.times_without_zone
+        or each.unplaced_wards
         for each in summaries
     )
 
@@ -37,6 +41,10 @@ def _settings(summaries: Sequence[Summary], site: Site) -> Iterator[str]:
         yield "\n[encounters]"
         yield f"## {plain(', '.join(sorted(overnight)))} Encounters mostly last over a day."
         yield f"# ignored_classes = [{', '.join(map(quoted, kept))}]"
+    if wards := sum((each.unplaced_wards for each in summaries), Counter[str]()):
+        yield '\n[wards]\n## Each is "ward", "emergency" or "intensive_care" (also theatre).'
+        for name, count in wards.most_common():
+            yield f'# {quoted(name)} = "ward"  # {count:,} stays'
     if unknown := sum((each.unknown_units for each in summaries), Counter[tuple[str, str]]()):
         yield "\n[units]\n## Replace FACTOR by the factor to the signal's own unit."
         for (signal, spelling), count in unknown.most_common():

@@ -9,6 +9,7 @@ import numpy as np
 from sepsi.check.findings import Finding
 from sepsi.check.suggestions import Suggestion, suggest
 from sepsi.check.survey import Code, Survey, Unmapped
+from sepsi.check.text import plain
 from sepsi.clinical.record.measurements import DAY
 from sepsi.clinical.signals import SIGNALS, VITAL_SIGNS
 from sepsi.clinical.stays.stay import assign
@@ -29,6 +30,7 @@ class Summary:
     unmapped: list[tuple[Code, Unmapped]]  # the most frequent first
     suggestions: dict[Code, Suggestion]
     times_without_zone: int
+    unplaced_wards: Counter[str]  # stays in each ward whose care setting is unknown
 
     def findings(self) -> Iterator[Finding]:
         fix = "Map the local codes in a site file; the starter file has suggestions."
@@ -49,6 +51,14 @@ class Summary:
                 "classes",
                 "Encounters of an ignored class mostly last over a day. If these are inpatients, "
                 "take the class out of encounters.ignored_classes.",
+            )
+        if self.unplaced_wards:
+            names = ", ".join(plain(name) for name, _ in self.unplaced_wards.most_common())
+            yield Finding(
+                "warning",
+                "wards",
+                f"These count as general wards, since nothing gives their care setting: {names}. "
+                "Name it under [wards] in the site file.",
             )
         if self.unknown_units:
             yield Finding(
@@ -105,4 +115,10 @@ def summarise(survey: Survey, sample: Collection[str] | None = None) -> Summary:
         unmapped=sorted(survey.unmapped.items(), key=lambda item: (-item[1].count, item[0])),
         suggestions=suggest(survey),
         times_without_zone=survey.times_without_zone if survey.site.timezone == "UTC" else 0,
+        unplaced_wards=Counter(
+            ward
+            for stay in cohort.stays
+            for ward in sorted({move.ward for move in stay.moves if move.setting == "unknown"})
+            if ward
+        ),
     )
