@@ -1,11 +1,14 @@
 """A cycle that runs long loses neither the next run nor any data."""
 
 import threading
+from contextlib import contextmanager
 
-from sepsi.monitor.schedule import Puller
+from sepsi.monitor.schedule import Puller, run_monitor
+from sepsi.runtime.clock import Clock
+from sepsi.simulator.store import ResourceStore
 from sepsi.sources.fhir.pull import fetcher
 from tests.support.checks import metric
-from tests.support.deployment import SEPTIC
+from tests.support.deployment import HOUR, SEPTIC, START
 from tests.support.processes import wait_until
 
 
@@ -38,3 +41,43 @@ def test_a_pull_ends_at_its_deadline_and_the_next_carries_on(sepsi, monkeypatch)
     sepsi.cycle(2)
 
     assert sepsi.changes("qsofa") == [("a", "raised")]
+
+
+@contextmanager
+def monitoring(sepsi, **settings):
+    stop, changed = threading.Event(), sepsi.settings.model_copy(update=settings)
+    thread = threading.Thread(target=run_monitor, args=[changed, sepsi.address, stop])
+    thread.start()
+    try:
+        wait_until(lambda: metric(sepsi.api, "sepsi_cycles_total", outcome="ok"))
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def test_changes_are_pulled_between_cycles(deploy):
+    sepsi = deploy(store=ResourceStore(Clock(START + HOUR, speed=0)))
+    assert sepsi.settings.changes_minutes == 5
+
+    with monitoring(sepsi, changes_minutes=0.005):
+        sepsi.admit("a", 0.5)
+        sepsi.chart("a", 0.9, SEPTIC)
+
+        assert wait_until(lambda: sepsi.changes("qsofa"), 30) == [("a", "raised")]
+
+
+def test_a_pull_of_changes_takes_few_requests_however_many_stays_there_are(sepsi):
+    for number in range(60):
+        sepsi.admit(f"s{number}")
+        sepsi.chart(f"s{number}", 0.5)
+    sepsi.cycle(1.01)
+    sepsi.cycle(1.2, full=False)
+    sepsi.set_time(START + 1.25 * HOUR)
+    sepsi.chart("s7", 1.25, SEPTIC)
+
+    report = sepsi.cycle(1.3, full=False)
+
+    # The clock, and the changes to Encounters, Patients, Conditions, Observations and doses
+    assert (report.requests, report.hours_scored) == (6, 1)
+    assert sepsi.changes("qsofa") == [("s7", "raised")]

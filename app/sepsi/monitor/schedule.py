@@ -1,4 +1,4 @@
-"""Runs each source's cycles: at start, on the interval, and when asked. One replica does so."""
+"""Runs each source's cycles: at start, on the interval, and pulls of changes in between."""
 
 import threading
 import time
@@ -33,7 +33,7 @@ class Puller:
     def __init__(self, cycle: Cycle, address: str, stop: threading.Event) -> None:
         self._cycle, self._address, self._stop = cycle, address, stop
         # A tick that comes during a cycle is remembered, so an overrun loses no run.
-        self.due = threading.Event()
+        self.due, self.changes_due = threading.Event(), threading.Event()
 
     def run(self) -> None:
         while not self._stop.is_set():
@@ -56,6 +56,9 @@ class Puller:
         while not self._stop.is_set():
             wait = 0 if self.due.is_set() else _POLL_SECONDS
             queue.add(sources.pulls_requested(connection, self._cycle.name, wait))
+            if self.changes_due.is_set():
+                self.changes_due.clear()
+                queue.add([""])
             started = time.monotonic()
             full = self.due.is_set() or time.monotonic() >= retry_at
             if full or queue.everyone_due(started):
@@ -75,17 +78,23 @@ def run_monitor(settings: Settings, address: str, stop: threading.Event) -> None
     site = load_site(settings.site)
     registry = ModelRegistry(site)
     scheduler = BackgroundScheduler(timezone=UTC)
-    for name, source in configured_sources(settings).items():
-        puller = Puller(Cycle(settings, name, source, registry), address, stop)
-        threading.Thread(target=puller.run, name=f"pull-{name}", daemon=True).start()
+
+    def every(minutes: float, due: threading.Event) -> None:
         scheduler.add_job(
-            puller.due.set,
+            due.set,
             "interval",
-            seconds=settings.interval_minutes * 60 / (settings.clock.speed or 1),
+            seconds=minutes * 60 / (settings.clock.speed or 1),
             start_date=_JUST_PAST_THE_HOUR,
             coalesce=True,
             misfire_grace_time=None,  # however late a tick is, it still counts
         )
+
+    for name, source in configured_sources(settings).items():
+        puller = Puller(Cycle(settings, name, source, registry), address, stop)
+        threading.Thread(target=puller.run, name=f"pull-{name}", daemon=True).start()
+        every(settings.interval_minutes, puller.due)
+        if settings.changes_minutes and not source.pulls_by_patient:
+            every(settings.changes_minutes, puller.changes_due)
     timers = PeriodicJob(address, lambda db: run_timers(db, site, settings.clock.now()), stop)
     threading.Thread(target=timers.run, name="alerts", daemon=True).start()
     scheduler.start()

@@ -75,6 +75,9 @@ class Settings(BaseSettings):
     )
     workers: int = Field(1, ge=1, le=64, description="API processes.")
     interval_minutes: float = Field(60, ge=1, le=1440, description="Time between cycles.")
+    changes_minutes: float = Field(
+        5, ge=0, le=1440, description="Time between pulls of changes, where they are cheap."
+    )
     reread_hours: float = Field(
         24, ge=0, le=72, description="How often each patient's recent records are read again."
     )
