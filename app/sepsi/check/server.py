@@ -18,6 +18,7 @@ from sepsi.sources.fhir.reading.records import OPEN_STATUSES
 
 _NOTICEABLE_SKEW, _HARMFUL_SKEW = 60, 300  # seconds
 _CENSUS_PAGES = 5
+_MOST_PLACES = 1000
 _NEEDS_A_LIST = (
     "If the server searches one patient at a time, set profile to epic or oracle, and census "
     "(SEPSI_FHIR_CENSUS) to Group/ID, List/ID or pushed."
@@ -138,16 +139,24 @@ class ServerCheck:
     def _pull(self, sample: list[str], kinds: set[str], now: float) -> None:
         """One patient a search, so that the limit on pages falls on each alike."""
         fetcher, survey = self._fetcher, self._survey
+        self._read_places()
         self._client.profile = self._client.profile.model_copy(update={"ids_per_search": 1})
         self._client.cut_short = 0
         for kind in sorted(kinds):
             read = fetcher.by_patient(survey, kind, sample, _always(recent(kind, now)))
             if kind == "Observation":
                 self.patients = sorted(read)
-        own = [contact for contact in survey.records.contacts.values() if contact.patient in sample]
-        places = {name for contact in own if contact.state == "open" for name, _ in contact.places}
-        for kind, names in {"Location": places - {""}, **survey.wanted()}.items():
+        for kind, names in survey.wanted().items():
             fetcher.by_id(survey, kind, sorted(names)[: self._size])
+
+    def _read_places(self) -> None:
+        """Of every stay that was listed, and not only the sample's, to find each ward."""
+        records = self._survey.records
+        current = (each for each in records.contacts.values() if each.state == "open")
+        names = {move.place for contact in current for move in contact.moves}
+        for _ in ("bed", "room", "ward", "department"):
+            self._fetcher.by_id(self._survey, "Location", sorted(names - {""})[:_MOST_PLACES])
+            names = {records.places[name].part_of for name in names if name in records.places}
 
     def _problems(self) -> Iterator[Finding]:
         for problem in dict.fromkeys(self._fetcher.problems):

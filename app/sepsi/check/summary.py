@@ -118,6 +118,7 @@ def summarise(survey: Survey, sample: Collection[str] | None = None) -> Summary:
         unplaced_wards=Counter(
             ward
             for stay in cohort.stays
+            if sample is None or stay.end is None  # of a server, only their Locations were read
             for ward in sorted({move.ward for move in stay.moves if move.setting == "unknown"})
             if ward
         ),

@@ -93,7 +93,9 @@ def load(paths: Sequence[Path], site: Site, progress: Progress = iter) -> list[C
 def opened(path: Path) -> Iterator[io.BufferedIOBase]:
     """The file's bytes, unzipped; any failure while it is open names the file."""
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+        zipped = path.suffix.lower() == ".gz"
+        # GzipFile alone would split lines in Python.
+        with io.BufferedReader(gzip.open(path), 1 << 20) if zipped else path.open("rb") as stream:
             yield stream
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
