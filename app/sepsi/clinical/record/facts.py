@@ -44,6 +44,13 @@ class Term(_Part, frozen=True):
     def texts(self) -> tuple[str, ...]:
         return (*(code for _, code in self.codes), *self.words)
 
+    @classmethod
+    def join(cls, terms: Iterable["Term"]) -> "Term":
+        """With each code and word once."""
+        terms = list(terms)
+        codes = dict.fromkeys(code for term in terms for code in term.codes)
+        return cls(tuple(codes), tuple(dict.fromkeys(w for term in terms for w in term.words)))
+
     def __add__(self, other: "Term") -> "Term":
         return Term(self.codes + other.codes, self.words + other.words)
 

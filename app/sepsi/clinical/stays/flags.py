@@ -1,6 +1,7 @@
 """Pregnancy, comfort care and the like, as periods of a stay. The rules are in data/flags.toml."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 
@@ -75,9 +76,11 @@ def flag_periods(
         for other, since, _ in periods
         if other == rule.ended_by
     ]
+    ends.sort()
     joined: list[tuple[str, int, int]] = []
     for name, since, until in sorted(periods):
-        until = min([until, *(time for other, time in ends if other == name and time > since)])
+        if (at := bisect_right(ends, (name, since))) < len(ends) and ends[at][0] == name:
+            until = min(until, ends[at][1])
         since = max(since, start)
         if since < until and (end is None or since <= end):
             if joined and joined[-1][0] == name and since <= joined[-1][2]:

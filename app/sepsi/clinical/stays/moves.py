@@ -14,6 +14,7 @@ _RULES: list[tuple[Setting, re.Pattern[str]]] = [
     (rule["setting"], re.compile(rule["pattern"]))
     for rule in load_table("sepsi.clinical", "settings")["rule"]
 ]
+_MOST_AT_ONCE = 20
 _BUILDINGS = ("si", "bu")  # a hospital's name says nothing of each ward in it
 
 Spell = tuple[int, int | None, Move, Contact]  # a move with both bounds filled in
@@ -48,10 +49,13 @@ class MoveBuilder:
         if len(spells) < 2:
             return tuple(self._move(spell[0], spell[1], spells) for spell in spells)
         times = sorted({time for spell in spells for time in spell[:2] if time is not None})
-        spells.sort(key=lambda spell: spell[0])
+        waiting = sorted(spells, key=lambda spell: spell[0])[::-1]
         moves: list[Move] = []
+        running: list[Spell] = []
         for start, end in zip(times, [*times[1:], None], strict=True):
-            running = [s for s in spells if s[0] <= start and (s[1] is None or s[1] > start)]
+            while waiting and waiting[-1][0] <= start:
+                running.append(waiting.pop())
+            running = [s for s in running if s[1] is None or s[1] > start][-_MOST_AT_ONCE:]
             if running:
                 move = self._move(start, end, running)
                 if moves and replace(moves[-1], start=start, end=end) == move:

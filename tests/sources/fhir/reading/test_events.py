@@ -101,3 +101,12 @@ def test_every_real_order_specimen_and_organism_is_an_event(test_data):
         "culture": 338,
     }
     assert any("vancomycin" in event.name.lower() for event in events)
+
+
+def test_a_mixture_that_holds_itself_ends_and_its_name_can_be_stored():
+    itself = {"reference": "Medication/m"}
+    mix = resource(
+        "Medication", "m", code={"text": "A\0B"}, ingredient=[{"itemReference": itself}] * 9
+    )
+    order = resource("MedicationRequest", "o", medicationReference=itself)
+    assert read(mix, order).records.events["MedicationRequest/o"].what.words == ("A B",)

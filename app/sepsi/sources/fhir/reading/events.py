@@ -10,7 +10,7 @@ from sepsi.clinical.record.measurements import key_of
 from sepsi.sources.fhir.reading import times, wire
 from sepsi.sources.fhir.reading.decoding import decode_part
 from sepsi.sources.fhir.reading.references import target, url_name, usable
-from sepsi.sources.fhir.reading.values import raw_term, term_of
+from sepsi.sources.fhir.reading.values import printable, raw_term, term_of
 
 _STATUSES: dict[str, EventStatus] = {
     **dict.fromkeys(("active", "in-progress", "preliminary", "partial"), "active"),
@@ -59,14 +59,15 @@ def to_event(resource: Happening, name: str, zone: tzinfo) -> Event:
             kind, recorded = "order", resource.authored_on
             when = bounds(resource.occurrence_date_time, resource.occurrence_period, zone)
             status = event_status(resource.status, resource.intent, resource.do_not_perform)
-            result = sum(map(term_of, resource.order_detail or ()), Term())
+            result = Term.join(map(term_of, resource.order_detail or ()))
         case wire.Procedure():
             kind = "procedure"
             when = bounds(resource.performed_date_time, resource.performed_period, zone)
         case wire.DiagnosticReport():
             kind, recorded = "culture", resource.issued
             when = bounds(resource.effective_date_time, resource.effective_period, zone)
-            result = sum(map(term_of, resource.conclusion_code or ()), _worded(resource.conclusion))
+            result = Term.join(map(term_of, resource.conclusion_code or ()))
+            result += _worded(resource.conclusion)
             specimen = next(iter(resource.specimen or ()), None)
     return Event(
         name,
@@ -125,4 +126,4 @@ def _specimen(specimen: wire.Specimen, name: str, zone: tzinfo) -> Event:
 
 
 def _worded(text: str | None) -> Term:
-    return Term(words=(text,) if text else ())
+    return Term(words=(printable(text),) if text else ())

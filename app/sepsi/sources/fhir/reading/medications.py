@@ -26,14 +26,14 @@ from sepsi.sources.fhir.reading.decoding import Memo, contained, decode_part
 from sepsi.sources.fhir.reading.events import bounds, event_id, event_reference, event_status
 from sepsi.sources.fhir.reading.references import target, url_name
 from sepsi.sources.fhir.reading.times import latest, moment
-from sepsi.sources.fhir.reading.values import term_of
+from sepsi.sources.fhir.reading.values import printable, term_of
 from sepsi.sources.fhir.reading.versions import current_versions, state_of_status, states
 
 Order = wire.MedicationRequest | wire.MedicationStatement
 Product = tuple[Term, Drug | None]
 
 _COLUMNS = ("record", "patient", "encounter", "time", "span", "signal", "flags", "value")
-_DEEPEST_MIX, _MOST_INGREDIENTS = 2, 30
+_LARGEST_MIX = 50  # Medications
 _NO_DOSAGE, _NO_AMOUNT = wire.Dosage(), Amount()
 
 
@@ -94,32 +94,32 @@ class MedicationReader:
         return self._products[key]
 
     def _identify(self, use: wire.MedicationUse) -> Product | None:
-        parts = list(self._ingredients(use.medication_reference, use, 0))
+        parts = list(self._ingredients(use.medication_reference, use, set()))
         if use.medication_reference and not (parts or use.medication_codeable_concept):
             return None
         parts.append(Ingredient(term_of(use.medication_codeable_concept)))
-        whole = sum((part.term for part in parts), Term())
-        what = Term(tuple(dict.fromkeys(whole.codes)), tuple(dict.fromkeys(whole.words)))
+        what = Term.join(part.term for part in parts)
         return what, vasoactive_drug(tuple(parts), self._codes)
 
     def _ingredients(
-        self, reference: wire.Reference | None, use: wire.MedicationUse, depth: int
+        self, reference: wire.Reference | None, use: wire.MedicationUse, seen: set[wire.Reference]
     ) -> Iterator[Ingredient]:
         """The ingredients come before the product's own names, since they have a strength."""
-        if reference is None or depth > _DEEPEST_MIX:
+        if reference is None or reference in seen or len(seen) > _LARGEST_MIX:
             return
+        seen.add(reference)
         own = contained(use.contained, reference.reference or "", wire.Medication)
         if medication := own or self.medications.get(target(reference, "Medication")):
-            for item in (medication.ingredient or ())[:_MOST_INGREDIENTS]:
+            for item in medication.ingredient or ():
                 ratio = item.strength
                 strength = ratio and (_amount(ratio.numerator), _amount(ratio.denominator))
                 if item.item_codeable_concept:
                     yield Ingredient(term_of(item.item_codeable_concept), strength)
-                for inner in self._ingredients(item.item_reference, use, depth + 1):
+                for inner in self._ingredients(item.item_reference, use, seen):
                     yield Ingredient(inner.term, strength or inner.strength)
             yield Ingredient(term_of(medication.code) + _names(medication))
         if reference.display:
-            yield Ingredient(Term(words=(reference.display,)))
+            yield Ingredient(Term(words=(printable(reference.display),)))
 
     def _order(self, name: str, order: Order) -> Event:
         kind: EventKind
@@ -143,7 +143,7 @@ class MedicationReader:
             self._target(contact, "Encounter"),
             latest(recorded, self._zone),
             status,
-            sum((term_of(each.route) for each in instructions), Term()),
+            Term.join(term_of(each.route) for each in instructions),
             *_stated(first.dose_quantity),
             *_stated(first.rate_quantity),
         )
@@ -201,11 +201,15 @@ def _amount(quantity: wire.Quantity | None) -> Amount:
 
 
 def _stated(quantity: wire.Quantity | None) -> tuple[float | None, str]:
-    return (quantity.value, quantity.code or quantity.unit or "") if quantity else (None, "")
+    return (
+        (quantity.value, printable(quantity.code or quantity.unit or ""))
+        if quantity
+        else (None, "")
+    )
 
 
 def _names(medication: wire.Medication) -> Term:
     """MIMIC, for one, gives a drug's name only as an identifier."""
     identifiers = decode_part(bytes(medication.identifier), tuple[wire.Identifier, ...]) or ()
     named = (each.value for each in identifiers if (each.system or "").endswith("name"))
-    return Term(words=tuple(filter(None, named)))
+    return Term(words=tuple(map(printable, filter(None, named))))

@@ -16,13 +16,20 @@ _other_values = attrgetter(
 _NO_VALUES = _other_values(Valued())
 
 
+def printable(text: str) -> str:
+    """Safe to store and to show: PostgreSQL refuses a NUL."""
+    return (
+        text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+    ).strip()
+
+
 @lru_cache(maxsize=4096)
 def term_of(concept: Concept | None) -> Term:
     if concept is None:
         return Term()
     codings = [each for each in concept.coding or () if each.code]
-    codes = (((each.system or "").strip(), (each.code or "").strip()) for each in codings)
-    return Term(tuple(codes), tuple(concept.words()))
+    codes = ((printable(each.system or ""), printable(each.code or "")) for each in codings)
+    return Term(tuple(codes), tuple(map(printable, concept.words())))
 
 
 @lru_cache(maxsize=4096)
