@@ -4,10 +4,10 @@ from sklearn import metrics as oracle
 
 from sepsi.alerts.replay import score_alerts
 from sepsi.errors import InputError
+from sepsi.reports.bootstrap import bootstrap
 from sepsi.training.cohorts.dataset import NEVER
 from sepsi.training.cohorts.windows import window_rows
 from sepsi.training.fitting import thresholds
-from sepsi.training.measures.bootstrap import bootstrap
 from sepsi.training.measures.hourly import Hourly, Score
 from sepsi.training.measures.metrics import Ranking, rates
 from sepsi.training.measures.utility import best_utility

@@ -9,7 +9,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, se
 from markupsafe import Markup
 
 from sepsi.clinical.signals import SIGNALS
-from sepsi.training.measures.bootstrap import Estimate
+from sepsi.reports.bootstrap import Estimate
 
 UNDEFINED = "\N{EN DASH}"
 _SHARED = "sepsi.training"

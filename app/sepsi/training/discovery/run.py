@@ -8,6 +8,7 @@ import numpy as np
 
 from sepsi.clinical.arrays import Bools, Floats, Ints
 from sepsi.errors import InputError
+from sepsi.reports.bootstrap import bootstrap
 from sepsi.training.cohorts.dataset import Progress, silently
 from sepsi.training.cohorts.partition import folds
 from sepsi.training.discovery import screening
@@ -22,7 +23,6 @@ from sepsi.training.discovery.nested import (
 from sepsi.training.discovery.study import ALL, Study, matching
 from sepsi.training.figures.curves import curve_charts
 from sepsi.training.figures.importance import bar_chart, dependence_chart, shap_summary
-from sepsi.training.measures.bootstrap import bootstrap
 from sepsi.training.measures.metrics import Ranking
 from sepsi.training.report import render
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sepsi.clinical.arrays import Bools, Floats
-from sepsi.training.measures.bootstrap import bootstrap
+from sepsi.reports.bootstrap import bootstrap
 from sepsi.training.measures.metrics import Ranking
 
 FEWEST_VALUES = 5

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from sepsi.clinical.arrays import Bools
+from sepsi.reports.bootstrap import bootstrap
 from sepsi.training.cohorts.dataset import Dataset, Progress
 from sepsi.training.evaluation.comparison import Comparison
-from sepsi.training.measures.bootstrap import bootstrap
 from sepsi.training.measures.hourly import WARNING_HOURS, Hourly
 from sepsi.training.measures.metrics import ratio, reliability
 from sepsi.training.measures.utility import best_utility

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from sepsi.clinical.scores.rule import Population
 from sepsi.errors import InputError
+from sepsi.reports.bootstrap import RESAMPLES
 from sepsi.site import Site
 from sepsi.training.cohorts.criteria import ONE_OF, labelled_mask, labelled_stays, paper_cohort
 from sepsi.training.cohorts.dataset import HOURLY_EVENT, Dataset, Progress, silently
@@ -14,7 +15,6 @@ from sepsi.training.evaluation.deployment_view import deployment_view
 from sepsi.training.evaluation.paper_view import paper_view, window_curves
 from sepsi.training.fitting.folder import Trained
 from sepsi.training.fitting.summary import too_few_cases
-from sepsi.training.measures.bootstrap import RESAMPLES
 from sepsi.training.measures.metrics import Ranking
 from sepsi.training.report import render
 

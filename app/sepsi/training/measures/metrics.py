@@ -6,8 +6,9 @@ A measure that the data do not define, such as precision without a positive call
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from sepsi.clinical.arrays import Bools, Floats
+from sepsi.clinical.arrays import Bools, Floats, Ints
 
 
 def ratio(part: float, whole: float) -> float:
@@ -15,16 +16,31 @@ def ratio(part: float, whole: float) -> float:
 
 
 class Ranking:
-    """How well a score orders cases above the rest."""
+    """How well a score orders cases above the rest.
 
-    def __init__(self, truth: Bools, score: Floats) -> None:
+    Weights are per row, or per `unit` where rows belong to units, as hours do to stays.
+    """
+
+    def __init__(self, truth: Bools, score: Floats, unit: Ints | None = None) -> None:
         distinct, rank = np.unique(-score, return_inverse=True)
-        self._cell, self._size = 2 * rank + truth, 2 * len(distinct)
+        # Scores between those of two cases need not be told apart, which makes recounting cheap.
+        of_case = np.bincount(rank[truth], minlength=len(distinct)) > 0
+        level = np.append(0, np.cumsum(of_case[1:] | of_case[:-1]))
+        unit = np.arange(len(truth)) if unit is None else unit
+        self._units = int(unit.max(initial=-1)) + 1
+        self._counts = csr_array(
+            (np.ones(len(truth)), (2 * level[rank] + truth, unit)), (2 * level[-1] + 2, self._units)
+        )
+
+    def counts(self, weight: Floats | None) -> tuple[Floats, Floats]:
+        """The others and the cases at each level of the score, from the highest down."""
+        counts = self._counts @ (np.ones(self._units) if weight is None else weight[: self._units])
+        return counts[::2], counts[1::2]
 
     def _called(self, weight: Floats | None) -> tuple[Floats, Floats]:
         """False and true positives, from no call to each lower cut-off."""
-        counts = np.bincount(self._cell, weight, self._size).astype(np.float64)
-        return np.append(0.0, counts[::2].cumsum()), np.append(0.0, counts[1::2].cumsum())
+        others, cases = self.counts(weight)
+        return np.append(0.0, others.cumsum()), np.append(0.0, cases.cumsum())
 
     def areas(self, weight: Floats | None = None) -> dict[str, float]:
         """AUROC, and the area under the precision-recall curve as average precision."""

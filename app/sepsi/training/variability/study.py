@@ -9,10 +9,10 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import Pipeline
 
 from sepsi.clinical.arrays import Floats
+from sepsi.reports.bootstrap import Estimate, bootstrap
 from sepsi.risk.features.variability import MEASURES, SIGNS, WINDOW
 from sepsi.training.cohorts.dataset import Progress
 from sepsi.training.cohorts.partition import SEED
-from sepsi.training.measures.bootstrap import Estimate, bootstrap
 from sepsi.training.measures.metrics import Ranking, rates
 from sepsi.training.variability import classifiers
 from sepsi.training.variability.cases import Cases

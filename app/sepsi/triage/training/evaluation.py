@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from sepsi.clinical.arrays import Bools, Floats
+from sepsi.reports.bootstrap import bootstrap
 from sepsi.training.figures.curves import curve_charts
 from sepsi.training.figures.importance import bar_chart, dependence_chart, shap_summary
-from sepsi.training.measures.bootstrap import bootstrap
 from sepsi.training.measures.metrics import Ranking, rates, ratio
 from sepsi.training.report import render
 from sepsi.triage.model import TriageModel, choose
