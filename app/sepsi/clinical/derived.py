@@ -53,6 +53,11 @@ def _bands(samples: SamplesOf) -> Samples:
     )
 
 
+def _neutrophils(samples: SamplesOf) -> Samples:
+    share = samples("neutrophil_share")
+    return share.derived(share.value / 100 * samples("wbc").latest(share.hour_position, HOUR))
+
+
 def _d_dimer(samples: SamplesOf) -> Samples:
     ddu = samples("d_dimer_ddu")
     return ddu.derived(ddu.value * FEU_PER_DDU)
@@ -136,6 +141,7 @@ DERIVATIONS: dict[str, Callable[[SamplesOf], Samples]] = {
     "mean_bp": _mean_bp,
     "gcs": _gcs,
     "bands": _bands,
+    "neutrophils": _neutrophils,
     "d_dimer": _d_dimer,
     "bun": _bun,
     "pf_ratio": _pf_ratio,

@@ -167,9 +167,12 @@ class Hours:
     @cached_property
     def setting(self) -> NDArray[np.str_]:
         """Emergency, ward or intensive_care, as the hour ends. An unknown one counts as a ward."""
+        return self.setting_at(self.stay, self.hour * HOUR)
+
+    def setting_at(self, stay: Ints, time: Ints) -> NDArray[np.str_]:
         moves = [(at, move) for at, stay in enumerate(self.timeline.stays) for move in stay.moves]
         names = ["ward" if move.setting == "unknown" else move.setting for _, move in moves]
-        held = self._period([(at, move.start or 0, move.end) for at, move in moves])
+        held = self._period([(at, move.start or 0, move.end) for at, move in moves], stay, time)
         return np.array([*names, "ward"])[held]
 
     def flag(self, name: str) -> Bools:
@@ -182,12 +185,14 @@ class Hours:
             for each in stay.flags
             if each.name == name
         ]
-        return self._period(periods) >= 0
+        return self._period(periods, self.stay, self.hour * HOUR) >= 0
 
-    def _period(self, periods: list[tuple[int, int, int | None]]) -> Ints:
+    def _period(self, periods: list[tuple[int, int, int | None]], stay: Ints, time: Ints) -> Ints:
         """A stay's last hour is judged at the discharge."""
-        time = np.fmin(self.hour * HOUR, self.per_stay(lambda stay: stay.end)).astype(np.int64)
-        return period_at(periods, self.stay, time)
+        if not periods:
+            return np.full(len(stay), -1)
+        ends = np.array([each.end for each in self.timeline.stays], np.float64)
+        return period_at(periods, stay, np.fmin(time, ends[stay]).astype(np.int64))
 
     # The signals
 

@@ -109,12 +109,16 @@ class Timeline:
                 )
         return np.concatenate(owners), Measurements.join(parts)
 
-    def _gather(self, name: str) -> Samples:
+    def recorded(self, name: str) -> Samples:
+        """A signal as it was charted: nothing derived or summed, and infusions whole."""
         signal, source = SIGNALS[name], self._measurements
         at = self._by_signal[self._bounds[signal.id] : self._bounds[signal.id + 1]]
-        samples = Samples(
+        return Samples(
             self._owner[at], source.time[at], source.value[at], source.flags[at], source.span[at]
         ).ordered(signal)
+
+    def _gather(self, name: str) -> Samples:
+        signal, samples = SIGNALS[name], self.recorded(name)
         if name in DERIVATIONS:
             derived = DERIVATIONS[name](self.samples)
             if len(derived):

@@ -11,8 +11,7 @@ from sepsi.alerts.updates import update_alerts
 from sepsi.clinical.arrays import Floats
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.record.measurements import HOUR, hour_of
-from sepsi.clinical.signals import VITAL_SIGNS
-from sepsi.clinical.status import STATUSES
+from sepsi.clinical.status import STATUSES, vital_signs_age
 from sepsi.monitor.roster import Roster
 from sepsi.monitor.windows import Plan, Windows, in_batches, plan_for
 from sepsi.risk.scored_hours import Legend, ScoredHours
@@ -118,7 +117,7 @@ class Scoring:
     def _progress(self, plans: list[Plan], scores: Scores, dormant: list[bool]) -> list[Progress]:
         hours = scores.hours
         latest = np.flatnonzero(np.diff(hours.stay, append=-1))
-        age = np.fmin.reduce([hours.age(name)[latest] for name in VITAL_SIGNS])
+        age = vital_signs_age(hours)[latest]
         lead = scores.results[self._lead].value[latest] if self._lead else age * np.nan
         return [
             Progress(

@@ -12,6 +12,7 @@ from sepsi.clinical.scores import RULES
 from sepsi.clinical.scores.rule import RISE_WINDOW, Components, Population, Rule, baseline, covers
 from sepsi.clinical.status import WITHHELD, status_of
 from sepsi.errors import ConfigurationError
+from sepsi.risk.card import Card
 from sepsi.risk.model import Model
 from sepsi.site import Site
 
@@ -48,6 +49,7 @@ class Result:
     value: Floats  # NaN where withheld
     baseline: Floats | None = None  # what a rise is measured from
     components: Components = field(default_factory=dict)
+    card: Card | None = None  # models only; it holds the thresholds of each care setting
 
     @property
     def crossed(self) -> Bools:
@@ -116,7 +118,9 @@ class Scorer:
             value, given = np.full(len(hours), np.nan), given[own]
             if given.any():
                 value[given] = self.models[name].predict(_only(hours, given))
-            results[name] = Result(definition, np.round(value, DECIMALS))
+            results[name] = Result(
+                definition, np.round(value, DECIMALS), card=self.models[name].card
+            )
         unusual = self.models[self.lead].unusual(hours) if self.lead else {}
         for marks in unusual.values():
             marks &= ~hours.child  # the lead model never sees them

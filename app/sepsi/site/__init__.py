@@ -37,6 +37,7 @@ class Site(SiteRules, msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     alerts: Alerts = Alerts()
     triage: Triage = Triage()
     thresholds: dict[str, Positive] = {}
+    policy: dict[str, Any] = {}  # changes to the alert policy, which checks them
     sources: dict[str, dict[str, Any]] = {}  # further FHIR servers, by name
     webhooks: dict[str, dict[str, Any]] = {}  # further receivers, by name
     cds_clients: dict[str, dict[str, Any]] = {}  # further EHRs that call CDS Hooks, by name

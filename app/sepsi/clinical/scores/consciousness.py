@@ -2,12 +2,12 @@
 
 from sepsi.clinical.arrays import Floats
 from sepsi.clinical.hours import Hours
-from sepsi.clinical.scores.rule import latest, points
+from sepsi.clinical.scores.rule import Readings, latest, points
 
 CONFUSED, VOICE, PAIN, UNRESPONSIVE = 1, 2, 3, 4
 
 
-def altered_mentation(hours: Hours) -> Floats:
+def altered_mentation(hours: Readings) -> Floats:
     """1 for a GCS below 15 or anything but alert."""
     gcs, acvpu = hours.last("gcs"), hours.last("acvpu")
     return latest(

@@ -1,14 +1,31 @@
-"""NEWS2 (Royal College of Physicians 2017), on oxygen saturation scale 1."""
+"""NEWS2 (Royal College of Physicians 2017)."""
 
-from sepsi.clinical.hours import Hours
+import numpy as np
+
+from sepsi.clinical.arrays import Floats
 from sepsi.clinical.scores.consciousness import altered_mentation
 from sepsi.clinical.scores.oxygen import on_oxygen
-from sepsi.clinical.scores.rule import Components, Rule, points
+from sepsi.clinical.scores.rule import Components, Readings, Rule, points
 
 
-def components(hours: Hours) -> Components:
+def saturation(hours: Readings, oxygen: Floats) -> Floats:
+    """Scale 2 is for hypercapnic respiratory failure, where the target is 88 to 92%."""
+    spo2 = hours.last("spo2")
+    scale_1 = points(spo2, (3, spo2 <= 91), (2, spo2 <= 93), (1, spo2 <= 95))
+    if not (hypercapnia := hours.flag("hypercapnia")).any():
+        return scale_1
+    given = oxygen == 1
+    scale_2 = points(
+        spo2,
+        *((3, spo2 <= 83), (2, spo2 <= 85), (1, spo2 <= 87)),
+        *((1, given & (spo2 >= 93)), (2, given & (spo2 >= 95)), (3, given & (spo2 >= 97))),
+    )
+    return np.where(hypercapnia, scale_2, scale_1)
+
+
+def components(hours: Readings) -> Components:
     """A value between two printed bands takes the one nearer to normal."""
-    breathing, spo2 = hours.last("respiratory_rate"), hours.last("spo2")
+    breathing, oxygen = hours.last("respiratory_rate"), on_oxygen(hours)
     systolic, pulse = hours.last("systolic_bp"), hours.last("heart_rate")
     celsius = hours.last("temperature")
     return {
@@ -17,8 +34,8 @@ def components(hours: Hours) -> Components:
             *((3, breathing <= 8), (1, breathing <= 11)),
             *((2, breathing >= 21), (3, breathing >= 25)),
         ),
-        "spo2": points(spo2, (3, spo2 <= 91), (2, spo2 <= 93), (1, spo2 <= 95)),
-        "oxygen": 2 * on_oxygen(hours),
+        "spo2": saturation(hours, oxygen),
+        "oxygen": 2 * oxygen,
         "systolic_bp": points(
             systolic,
             *((3, systolic <= 90), (2, systolic <= 100), (1, systolic <= 110)),

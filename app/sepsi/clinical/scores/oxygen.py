@@ -4,14 +4,14 @@ from sepsi.clinical.arrays import Floats
 from sepsi.clinical.derived import ROOM_AIR, VENTILATION_LASTS
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.record.measurements import HOUR
-from sepsi.clinical.scores.rule import latest, points
+from sepsi.clinical.scores.rule import Readings, latest, points
 
 
 def on_ventilator(hours: Hours) -> Floats:
     return hours.last("ventilated", within=VENTILATION_LASTS / HOUR)
 
 
-def on_oxygen(hours: Hours) -> Floats:
+def on_oxygen(hours: Readings) -> Floats:
     """1 on oxygen or a ventilator, 0 on room air, by whichever was charted last."""
     flow, fio2, ventilated = hours.last("oxygen_flow"), hours.last("fio2"), hours.last("ventilated")
     # "Not ventilated" ends a ventilator's claim, but says nothing about a mask.

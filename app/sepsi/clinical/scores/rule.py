@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -14,6 +14,14 @@ Population = Literal["adults", "children", "everyone"]
 Components = dict[str, Floats]  # points per component; NaN where its inputs are missing
 
 RISE_WINDOW = 3  # hours, as in the SEPSI paper
+
+
+class Readings(Protocol):
+    """What was last charted, as each hour ends (`Hours`) or at any time (`Moments`)."""
+
+    def last(self, name: str) -> Floats: ...
+    def age(self, name: str) -> Floats: ...
+    def flag(self, name: str) -> Bools: ...
 
 
 def total(components: Components) -> Floats:
@@ -66,7 +74,7 @@ def added(*parts: Floats) -> Floats:
     return np.where(np.isnan(parts).all(axis=0), np.nan, np.nansum(parts, axis=0))
 
 
-def latest(hours: Hours, **by_signal: Floats) -> Floats:
+def latest(hours: Readings, **by_signal: Floats) -> Floats:
     """The points from the signal that was charted last; within one hour, the most."""
     ages = [
         np.where(np.isnan(awarded), np.nan, np.floor(hours.age(name)))

@@ -1,0 +1,84 @@
+"""Puts the values behind an alert in a clinician's words."""
+
+from collections.abc import Iterable
+
+from sepsi.alerts.policy.expressions import Evidence
+from sepsi.clinical.moments import SAME_READING, Moments
+from sepsi.clinical.record.measurements import HOUR
+from sepsi.clinical.scores import RULES
+from sepsi.clinical.signals import SIGNALS
+
+MOST_VALUES = 8
+
+_WORDS = {
+    "heart_rate": "pulse {:.0f}",
+    "respiratory_rate": "respiratory rate {:.0f}",
+    "systolic_bp": "systolic BP {:.0f}",
+    "mean_bp": "MAP {:.0f}",
+    "spo2": "SpO2 {:.0f}%",
+    "fio2": "FiO2 {:.0%}",
+    "temperature": "temperature {:.1f}",
+    "lactate": "lactate {:.1f}",
+    "gcs": "GCS {:.0f}",
+    "wbc": "white cells {:.1f} \u00d710⁹/L",
+    "neutrophils": "neutrophils {:.2g} \u00d710⁹/L",
+    "bands": "bands {:.0f}%",
+    "crp": "CRP {:.0f} mg/L",
+    "risk": "sepsis risk {:.1%}",
+    "on_oxygen": "on oxygen",
+    "postpartum": "recently pregnant",
+    "neutropenia": "known neutropenia",
+}
+_RESPONSIVENESS = (
+    "alert",
+    "new confusion",
+    "responds to voice",
+    "responds to pain",
+    "unresponsive",
+)
+
+
+def reason(evidence: Iterable[Evidence], moment: Moments) -> str:
+    """The evidence comes worst first, and the first of each kind is kept."""
+    said: dict[tuple[str, bool], str] = {}
+    for each in evidence:
+        if (each.name, each.earlier) in said:
+            continue
+        words = _words(each)
+        if each.name in ("systolic_bp", "mean_bp") and (both := _both_pressures(moment)):
+            if each.name == "systolic_bp" and not each.earlier:
+                words = both
+                said["mean_bp", False] = said["mean_bp", True] = ""  # the two figures say it
+            elif not each.earlier:
+                words = f"{both} ({words})"
+                said["systolic_bp", False] = ""
+        said[each.name, each.earlier] = words + " earlier" * each.earlier
+    return ", ".join([words for words in said.values() if words][:MOST_VALUES])
+
+
+def _both_pressures(moment: Moments) -> str:
+    """Empty unless the latest reading has both."""
+    ages = [moment.age(f"{of}_bp")[0] * HOUR for of in ("systolic", "diastolic", "mean")]
+    upper, lower = moment.last("systolic_bp")[0], moment.last("diastolic_bp")[0]
+    together = abs(ages[0] - ages[1]) < SAME_READING and not ages[0] - ages[2] >= SAME_READING
+    return f"BP {upper:.0f}/{lower:.0f}" if together and upper > lower else ""
+
+
+def _words(evidence: Evidence) -> str:
+    name, value = evidence.name, evidence.value
+    if name in _WORDS:
+        return _WORDS[name].format(value)
+    if name == "acvpu":
+        return _RESPONSIVENESS[round(value)]
+    if name in RULES:
+        return f"{RULES[name].label} {value:.3g}"
+    if " " in name:  # a score's component
+        return f"{name.split()[1].replace('_', ' ')} {value:.3g} point{'s' * (value != 1)}"
+    if name not in SIGNALS:
+        return name.replace("_", " ")
+    signal = SIGNALS[name]
+    first, *_ = signal.label.split()
+    label = signal.label[0].lower() + signal.label[1:] if first.istitle() else signal.label
+    if signal.kind == "infusion":
+        return f"on {label}"
+    return f"{label} {value:.4g} {signal.spoken_unit}".strip()
