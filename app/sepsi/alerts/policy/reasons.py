@@ -9,6 +9,7 @@ from sepsi.clinical.scores import RULES
 from sepsi.clinical.signals import SIGNALS
 
 MOST_VALUES = 8
+_PRESSURES = ("systolic_bp", "mean_bp")
 
 _WORDS = {
     "heart_rate": "pulse {:.0f}",
@@ -39,24 +40,36 @@ _RESPONSIVENESS = (
 
 
 def reason(evidence: Iterable[Evidence], moment: Moments) -> str:
-    """The evidence comes worst first, and the first of each kind is kept."""
-    said: dict[tuple[str, bool], str] = {}
+    """The evidence comes worst first. Each thing is said once, with any worse value before it."""
+    by_name: dict[str, list[Evidence]] = {}
     for each in evidence:
-        if (each.name, each.earlier) in said:
-            continue
-        words = _words(each)
-        if each.name in ("systolic_bp", "mean_bp") and (both := _both_pressures(moment)):
-            if each.name == "systolic_bp" and not each.earlier:
-                words = both
-                said["mean_bp", False] = said["mean_bp", True] = ""  # the two figures say it
-            elif not each.earlier:
-                words = f"{both} ({words})"
-                said["systolic_bp", False] = ""
-        said[each.name, each.earlier] = words + " earlier" * each.earlier
-    return ", ".join([words for words in said.values() if words][:MOST_VALUES])
+        by_name.setdefault(each.name, []).append(each)
+    said = {name: _told(some) for name, some in by_name.items()}
+    if (first := next((n for n in said if n in _PRESSURES), None)) and (both := _both(moment)):
+        mean = f" ({said['mean_bp']})" if first == "mean_bp" else _worse_before(by_name[first])
+        said = {
+            n: both + mean if n == first else said[n]
+            for n in said
+            if n == first or n not in _PRESSURES
+        }
+    return ", ".join(list(said.values())[:MOST_VALUES])
 
 
-def _both_pressures(moment: Moments) -> str:
+def _told(values: list[Evidence]) -> str:
+    if latest := next((each for each in values if not each.earlier), None):
+        return _words(latest) + _worse_before(values)
+    return f"{_words(values[0])} earlier"
+
+
+def _worse_before(values: list[Evidence]) -> str:
+    for before in (each for each in values if each.earlier):
+        high = before.value >= before.threshold
+        if all(each.earlier or (before.value > each.value) == high for each in values):
+            return f" ({before.value:.4g} earlier)"
+    return ""
+
+
+def _both(moment: Moments) -> str:
     """Empty unless the latest reading has both."""
     ages = [moment.age(f"{of}_bp")[0] * HOUR for of in ("systolic", "diastolic", "mean")]
     upper, lower = moment.last("systolic_bp")[0], moment.last("diastolic_bp")[0]

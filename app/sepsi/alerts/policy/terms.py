@@ -56,7 +56,7 @@ def reading(signal: str, compute: Callable[[Evaluation], Floats]) -> Expression:
 
     def explain(on: Evaluation, at: int) -> list[Evidence]:
         value = float(on.once(compute)[at])
-        latest = on.moments.one(at).last(signal)[0]
+        latest = on.moments.one(at).last(signal).item()
         return [Evidence(signal, value, earlier=value != latest and not np.isnan(latest))]
 
     return Expression(compute, explain)
