@@ -65,6 +65,11 @@ def test_a_band_count_becomes_a_share_of_the_white_cells():
     assert plain(chart(band_count=0, wbc=0).last("bands")) == [None]
 
 
+def test_a_share_of_neutrophils_becomes_a_count_unless_one_was_measured():
+    assert plain(chart(neutrophil_share=20, wbc=2).last("neutrophils")) == [0.4]
+    assert plain(chart(neutrophil_share=20, wbc=2, neutrophils=0.6).last("neutrophils")) == [0.6]
+
+
 def statuses(hours):
     return [STATUSES[index] for index in status_of(hours)]
 
@@ -74,9 +79,16 @@ def test_status_follows_the_number_of_vital_signs():
     assert statuses(hours) == ["withheld"] + ["limited"] * 4 + ["ok"] * 2
 
 
-def test_twelve_hours_without_a_vital_sign_are_stale():
-    hours = chart(*((name, 0, 40) for name in VITAL_SIGNS), ("spo2", 14, 95), wbc={12: 9}, until=14)
+def test_twelve_hours_without_three_kinds_of_vital_sign_are_stale():
+    later = [("temperature", 11, 37), ("systolic_bp", 13, 120), ("diastolic_bp", 13, 70)]
+    first = [(name, 0, 40) for name in VITAL_SIGNS]
+    hours = chart(*first, *later, ("spo2", 14, 95), wbc={12: 9}, until=14)
     assert statuses(hours) == ["ok"] * 12 + ["stale"] * 2 + ["ok"]
+
+
+def test_a_chart_of_two_vital_signs_is_as_old_as_the_older():
+    hours = chart(heart_rate={0: 80, 11: 80}, temperature={0: 37, 13: 37}, until=13)
+    assert statuses(hours) == ["limited"] * 12 + ["stale", "limited"]
 
 
 def test_a_stay_carries_only_its_own_values_even_past_its_end():

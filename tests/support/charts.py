@@ -4,14 +4,16 @@ Times are hours after START, when the stay "e" of the patient "p" begins.
 """
 
 import json
+from itertools import pairwise
 
 import numpy as np
 
 from sepsi.clinical.hours import Hours
+from sepsi.clinical.record.facts import Move
 from sepsi.clinical.record.measurements import HOUR, Measurements, key_of
 from sepsi.clinical.scores import RULES
 from sepsi.clinical.signals import SIGNALS
-from sepsi.clinical.stays.stay import Stay
+from sepsi.clinical.stays.stay import FlagPeriod, Stay
 from sepsi.simulator import resources
 from sepsi.site import Site
 from sepsi.sources.fhir.reading.reader import Reader
@@ -38,14 +40,24 @@ def measured(rows, patient="p", encounter="e"):
     )
 
 
-def chart(*rows, until=0, age=60, **signals):
-    """Hours 0 to `until` of one stay. A signal is a value at hour 0, or {hour: value}."""
+def chart(*rows, until=0, age=60, flag=None, settings=None, **signals):
+    """Hours 0 to `until` of one stay. A signal is a value at hour 0, or {hour: value}.
+
+    `settings` is {hour: care setting}, and the `flag` holds throughout.
+    """
+    starts = [*map(at, settings or {}), None]
+    moves = tuple(
+        Move(start, end, setting=setting)
+        for (start, end), setting in zip(pairwise(starts), (settings or {}).values(), strict=True)
+    )
+    flags = (FlagPeriod(flag, START),) if flag else ()
     named = [
         (name, hour, value)
         for name, values in signals.items()
         for hour, value in (values if isinstance(values, dict) else {0: values}).items()
     ]
-    return Hours.of([Stay("e", "p", START, at(until), age)], measured([*rows, *named]))
+    one = Stay("e", "p", START, at(until), age, moves=moves, flags=flags)
+    return Hours.of([one], measured([*rows, *named]))
 
 
 def plain(values):

@@ -62,7 +62,7 @@ class HourScores(TypedDict):
     hour: int
     """0 for the stay's first hour."""
     status: Status
-    """`limited`: under five vital signs. `stale`: none for 12 hours. `withheld`: none at all."""
+    """`limited`: under five vital signs. `stale`: no set for 12 hours. `withheld`: none."""
     lead: str | None
     """The score whose alerts have high priority: a model, or for a child `phoenix`."""
     scores: dict[str, Score]

@@ -20,6 +20,19 @@ def test_both_ends_of_every_band(signal):
     assert points("news2", signal, hours) == list(bands.values())
 
 
+@pytest.mark.parametrize(
+    ("flow", "bands"),
+    [
+        (0, {83: 3, 84: 2, 85: 2, 86: 1, 87: 1, 88: 0, 92: 0, 93: 0, 100: 0}),
+        (2, {83: 3, 87: 1, 88: 0, 92: 0, 93: 1, 94: 1, 95: 2, 96: 2, 97: 3}),
+    ],
+)
+def test_hypercapnic_failure_takes_the_second_saturation_scale(flow, bands):
+    spo2 = dict(enumerate(bands))
+    hours = chart(until=len(bands) - 1, spo2=spo2, oxygen_flow=flow, flag="hypercapnia")
+    assert points("news2", "spo2", hours) == list(bands.values())
+
+
 def test_anything_but_alert_scores_three():
     hours = chart(acvpu={0: 0, 1: 1}, gcs={2: 15, 3: 14}, until=3)
     assert points("news2", "consciousness", hours) == [0, 3, 0, 3]

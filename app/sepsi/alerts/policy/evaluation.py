@@ -45,6 +45,8 @@ class Policy:
             if set(map(trigger.level, SETTINGS)) != {"off"}
         }
         self._recovery = notation.condition("not unresolved", "conditions")
+        for section in ("limits", "conditions"):
+            notation.refuse_unused(section, site.policy.get(section, {}))
         self._signals = sorted(notation.signals)
         self.labels = {name: table.triggers[name].label for name in self._conditions}
         self.version = hashlib.sha256(msgspec.json.encode(table, order="sorted")).hexdigest()[:12]
@@ -57,7 +59,8 @@ class Policy:
         by_moment = {name: self._severity(name, on) for name in self._conditions}
         for name, severity in by_moment.items():
             if self.table.triggers[name].cleared_within_minutes:
-                severity[self._soon_normal(name, on, np.flatnonzero(severity))] = Severity.NONE
+                listed = np.flatnonzero(severity == Severity.REVIEW)  # a page cannot be taken back
+                severity[self._soon_normal(name, on, listed)] = Severity.NONE
                 cleared[moments.row[self._clears_last_hour(name, on)]] = True
         ends = np.flatnonzero(moments.time % HOUR == 0)
         starts = np.append(0, ends + 1)
@@ -111,7 +114,7 @@ class Policy:
         evidence = [list(self._conditions[name].explain(on, at)) for name in holding]
         first = next(iter(evidence[0]), Evidence(holding[0], 1))
         words = reason([each for some in evidence for each in some], on.moments.one(at))
-        return Finding(holding[0], first.value, first.threshold, words or self.labels[holding[0]])
+        return Finding(holding[0], *first.compared, words or self.labels[holding[0]])
 
 
 def _by_hour(severity: Ints, starts: Ints) -> Ints:

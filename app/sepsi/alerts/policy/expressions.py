@@ -20,7 +20,7 @@ class Evidence(NamedTuple):
 
     name: str  # of a signal or another term
     value: float
-    threshold: float = 1
+    compared: tuple[float, float] = (1, 1)  # the two sides of the comparison that it is in
     earlier: bool = False  # it is not the latest of its kind
 
 
@@ -77,7 +77,7 @@ def comparison(operation: np.ufunc, left: Expression, right: Expression) -> Expr
     def explain(on: Evaluation, at: int) -> Iterator[Evidence]:
         for side, other in ((left, right), (right, left)):
             for evidence in side.explain(on, at):
-                yield evidence._replace(threshold=float(on[other][at]))
+                yield evidence._replace(compared=(float(on[side][at]), float(on[other][at])))
 
     return Expression(lambda on: operation(on[left], on[right]), explain, True)
 

@@ -1,6 +1,7 @@
 """Reads the text of conditions. Python's parser finds the structure, and nothing is ever run."""
 
 import ast
+from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import pairwise
 
@@ -39,11 +40,16 @@ class _Unreadable(Exception):
     pass
 
 
+def _hint(name: str, known: Iterable[str]) -> str:
+    return "".join(f"; try `{near}`" for near in get_close_matches(name.lower(), list(known), 1))
+
+
 class Notation:
     """The same text always gives the same expression, so that it is worked out once."""
 
     def __init__(self, table: Table, terms: dict[str, Expression]) -> None:
         self.signals: set[str] = set()  # that the conditions read so far depend on
+        self.names: set[str] = set()  # of everything that they use
         self._table = table
         for section, names in (("limits", table.limits), ("conditions", table.conditions)):
             for name in names:
@@ -72,6 +78,11 @@ class Notation:
             raise mistake(where, str(error)) from None
         finally:
             self._open.pop()
+
+    def refuse_unused(self, section: str, names: Iterable[str]) -> None:
+        """A misspelt change to a limit or a condition would otherwise do nothing, in silence."""
+        for name in sorted(set(names) - self.names):
+            raise mistake(f"{section}.{name}", f"nothing uses it{_hint(name, self.names)}")
 
     def _condition(self, node: ast.expr) -> Expression:
         if not (found := self._expression(node)).is_condition:
@@ -119,11 +130,12 @@ class Notation:
         raise _Unreadable(f"`{ast.unparse(node)}` is not part of the notation")
 
     def _name(self, name: str) -> Expression:
+        self.names.add(name)
         if name in self._table.conditions:
             return self.condition(self._table.conditions[name], f"conditions.{name}")
         if name not in self._terms:
-            near = get_close_matches(name.lower(), [*self._terms, *self._table.conditions], 1)
-            raise _Unreadable(f"`{name}` is unknown" + "".join(f"; try `{each}`" for each in near))
+            known = [*self._terms, *self._table.conditions]
+            raise _Unreadable(f"`{name}` is unknown{_hint(name, known)}")
         self.signals.update(SIGNALS_OF.get(name, [name] if name in SIGNALS else []))
         return self._terms[name]
 
@@ -142,13 +154,16 @@ class Notation:
             case "lowest" | "highest", [node, ast.Constant(int() | float() as hours)]:
                 if not 0 < hours <= LONGEST_WINDOW:
                     raise _Unreadable(f"{function} looks back up to {LONGEST_WINDOW} hours")
-                signal, pick = self._signal(node), np.fmin if function == "lowest" else np.fmax
+                signal, pick = (
+                    self._signal(node),
+                    np.minimum if function == "lowest" else np.maximum,
+                )
                 return reading(signal, lambda on: on.moments.extreme(signal, pick, hours))
             case "repeated", [ast.Compare(node, [sign], [limit]) as latest] if not isinstance(
                 sign, ast.Eq
             ):
                 now, signal = self._condition(latest), self._signal(node)
-                pick = np.fmin if isinstance(sign, ast.Lt | ast.LtE) else np.fmax
+                pick = np.minimum if isinstance(sign, ast.Lt | ast.LtE) else np.maximum
                 earlier = reading(signal, lambda on: on.moments.earlier(signal, pick))
                 before = comparison(_COMPARISONS[type(sign)], earlier, self._number(limit))
                 return at_least(2, [now, before])

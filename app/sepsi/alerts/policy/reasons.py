@@ -15,7 +15,6 @@ _WORDS = {
     "heart_rate": "pulse {:.0f}",
     "respiratory_rate": "respiratory rate {:.0f}",
     "systolic_bp": "systolic BP {:.0f}",
-    "mean_bp": "MAP {:.0f}",
     "spo2": "SpO2 {:.0f}%",
     "fio2": "FiO2 {:.0%}",
     "temperature": "temperature {:.1f}",
@@ -63,9 +62,9 @@ def _told(values: list[Evidence]) -> str:
 
 def _worse_before(values: list[Evidence]) -> str:
     for before in (each for each in values if each.earlier):
-        high = before.value >= before.threshold
+        high = before.compared[0] >= before.compared[1]
         if all(each.earlier or (before.value > each.value) == high for each in values):
-            return f" ({before.value:.4g} earlier)"
+            return f" ({round(before.value, 1):g} earlier)"
     return ""
 
 
@@ -81,6 +80,8 @@ def _words(evidence: Evidence) -> str:
     name, value = evidence.name, evidence.value
     if name in _WORDS:
         return _WORDS[name].format(value)
+    if name == "mean_bp":
+        return f"MAP {int(value)}"  # 64.7 is under 65
     if name == "acvpu":
         return _RESPONSIVENESS[round(value)]
     if name in RULES:

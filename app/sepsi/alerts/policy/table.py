@@ -33,11 +33,6 @@ class Trigger(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if self.from_age >= self.under_age:
             raise ValueError("from_age must be less than under_age")
-        if self.cleared_within_minutes and {"high", "shock"} & set(map(self.level, SETTINGS)):
-            raise ValueError(
-                "a page cannot be taken back, so set cleared_within_minutes = 0 on a trigger that "
-                "interrupts"
-            )
 
     def level(self, setting: str) -> Level:
         """What is an emergency on a ward is routine in intensive care."""

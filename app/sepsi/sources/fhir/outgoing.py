@@ -26,7 +26,7 @@ _HL7 = "http://terminology.hl7.org/CodeSystem"
 _FLAG_STATUS = {"dismissed": "inactive", "resolved": "inactive", "retracted": "entered-in-error"}
 _CAVEATS = {
     "limited": "Fewer than five vital signs are known.",
-    "stale": "No vital sign has been charted for 12 hours.",
+    "stale": "No set of vital signs has been charted for 12 hours.",
 }
 _WITHHELD = {
     "no_vital_signs": "no vital sign has been charted",
