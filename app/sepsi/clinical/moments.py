@@ -17,7 +17,7 @@ from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.stays.stay import TIME_BITS
 
 LASTS = 24.0  # hours, for a signal that has no limit of its own
-INFUSION_LASTS = HOUR  # past its recorded end, since the next entry is often written late
+INFUSION_LASTS = 2 * HOUR  # past its recorded end, so that an entry written late still counts
 SAME_READING = 60  # seconds; values this close are not a reading and its repeat
 REPEAT_WITHIN = 2 * HOUR
 _TIME = 2**TIME_BITS - 1

@@ -34,7 +34,7 @@ THEATRE = {0: "ward", 1.1: "intensive_care", 2.6: "ward"}
         ({"map": {0: 62, 1: 63, 2: 70}}, "review shock none none"),
         # A cuff and an arterial line read together are one reading
         ({"sbp": {0.5: 80, 0.505: 82}, "map": {0.5: 55}}, "none review review review"),
-        ({"sbp": {0.5: 70}, "map": {0.6: 85}, "temp": {3: 39}}, "none none none none"),
+        ({"sbp": {0.5: 70}, "map": {0.6: 85}, "lactate": {3: 3}}, "none none none none"),
         ({"map": {0.5: 50}, "sbp": {0.6: 125}}, "none none none none"),
         # A better reading later in the hour
         ({"sbp": {0.2: 76, 0.3: 105}, "temp": 39}, "none shock none none"),
@@ -65,7 +65,7 @@ def test_courses(details, expected):
         (("norepinephrine", 0.99, 0.05, 0.5), None, "none shock shock shock"),
         (("vasopressin", 0.5, 1, 0), None, "none shock shock none"),
         (("milrinone", 0.5, 0.3, 9), None, "none none none none"),
-        (("phenylephrine", 1.2, 0.5, 1.2), THEATRE, "none none review review"),
+        (("phenylephrine", 1.2, 0.5, 1.2), THEATRE, "none none review none"),
     ],
     ids=str,
 )
