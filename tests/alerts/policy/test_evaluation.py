@@ -153,6 +153,10 @@ def test_comfort_care_is_reported_beside_the_triggers():
                 "neutrophils 0.3 \u00d710⁹/L, temperature 38.6 earlier",
             ),
         ),
+        (
+            {"flag": "pregnant", "hr": 134, "temp": 38},
+            ("maternal_high_risk", 134, 130, "pregnant, pulse 134, temperature 38.0"),
+        ),
         ({"dopamine": 5}, ("shock_vasopressor", 1, 1, "on dopamine")),
     ],
     ids=str,

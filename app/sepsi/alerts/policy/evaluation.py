@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from sepsi.alerts.assessment import Assessment, Finding
-from sepsi.alerts.policy.expressions import Evaluation, Evidence
+from sepsi.alerts.policy.expressions import Evaluation
 from sepsi.alerts.policy.notation import Notation
 from sepsi.alerts.policy.reasons import reason
 from sepsi.alerts.policy.table import SETTINGS, read_table
@@ -112,9 +112,9 @@ class Policy:
         order = np.argsort(-severity[:, worst], kind="stable")
         holding = [names[index] for index in order if severity[index, worst]]
         evidence = [list(self._conditions[name].explain(on, at)) for name in holding]
-        first = next(iter(evidence[0]), Evidence(holding[0], 1))
+        compared = next((each.compared for each in evidence[0] if each.compared), (1.0, 1.0))
         words = reason([each for some in evidence for each in some], on.moments.one(at))
-        return Finding(holding[0], *first.compared, words or self.labels[holding[0]])
+        return Finding(holding[0], *compared, words or self.labels[holding[0]])
 
 
 def _by_hour(severity: Ints, starts: Ints) -> Ints:

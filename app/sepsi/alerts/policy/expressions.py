@@ -20,7 +20,7 @@ class Evidence(NamedTuple):
 
     name: str  # of a signal or another term
     value: float
-    compared: tuple[float, float] = (1, 1)  # the two sides of the comparison that it is in
+    compared: tuple[float, float] | None = None  # the two sides of the comparison that it is in
     earlier: bool = False  # it is not the latest of its kind
 
 

@@ -62,7 +62,7 @@ def _told(values: list[Evidence]) -> str:
 
 def _worse_before(values: list[Evidence]) -> str:
     for before in (each for each in values if each.earlier):
-        high = before.compared[0] >= before.compared[1]
+        high = before.compared is None or before.compared[0] >= before.compared[1]
         if all(each.earlier or (before.value > each.value) == high for each in values):
             return f" ({round(before.value, 1):g} earlier)"
     return ""

@@ -98,7 +98,7 @@ def test_look_alikes_are_refused_whatever_their_display_text():
     codes = """
         2161-8 2162-6 14683-7 2164-2 12190-5 25386-4 33914-3 3097-3 2705-2 2021-4 2704-5 2020-6
         2028-9 2706-0 19224-5 2711-0 5821-4 20408-1 30405-5 26465-5 806-0 805-2 26509-0 26510-8
-        33361-7 751-8 770-8 1971-1 5770-3 1974-5 2532-0 14804-9 2520-5 27941-4 32623-1 32207-3
+        33361-7 1971-1 5770-3 1974-5 2532-0 14804-9 2520-5 27941-4 32623-1 32207-3
         9317-9 74775-8 8440-0 8414-5 60985-9 39106-0 8339-4 50064-5 5902-2 3256-5
     """.split()  # noqa: SIM905
     named = [
@@ -106,6 +106,8 @@ def test_look_alikes_are_refused_whatever_their_display_text():
         for code in codes
     ]
     assert taken(*named) == {"unmapped_code": len(codes)}
+    assert taken(observed("751-8", 2, "10*9/L")) == [("neutrophils", 2)]
+    assert taken(observed("770-8", 2, "%")) == [("neutrophil_share", 2)]
     assert taken(observed("1968-7", 2, "mg/dL")) == [("direct_bilirubin", 2)]
     assert taken(observed("19891-1", 30, "mm[Hg]")) == [("etco2", 30)]
     assert taken(observed("8867-4", 80, "/min", system="urn:local")) == {"unmapped_code": 1}
