@@ -1,7 +1,8 @@
 import numpy as np
 
 from sepsi.alerts.episodes import QUIET_HOURS
-from sepsi.alerts.replay import score_alerts
+from sepsi.alerts.policy import Policy
+from sepsi.alerts.replay import replay, score_alerts
 from sepsi.risk.model import shipped_models
 from sepsi.risk.scorer import Scorer
 from sepsi.runtime.clock import to_iso
@@ -9,6 +10,7 @@ from sepsi.site import Site
 from tests.support.charts import hours_of, read
 from tests.support.deployment import HOUR, SEPTIC, WELL
 from tests.support.parity import KINDS
+from tests.support.ward import paged
 
 
 def test_an_alert_survives_a_short_dip_but_not_the_quiet_hours_or_a_new_stay():
@@ -32,21 +34,32 @@ def test_the_service_and_the_replay_raise_the_same_alerts(sepsi):
         sepsi.admit(name)
     for hour in range(48):
         for name in names:
-            if hour in (0, 47) or random.random() < 0.3:
-                sepsi.chart(name, hour + 0.5, SEPTIC if random.random() < 0.3 else WELL)
+            if hour in (0, 47) or random.random() < 0.5:
+                sepsi.chart(name, hour + 0.5, SEPTIC if random.random() < 0.15 else WELL)
             if random.random() < 0.1:
                 sepsi.observe(name, hour + 0.5, "777-3", int(random.integers(10, 200)), "10*9/L")
         sepsi.cycle(hour + 1)
     hours = hours_of(read(*(each for kind in KINDS for each in sepsi.store.all(kind))))
 
+    scores = Scorer(shipped_models(), Site()).score(hours)
+
+    def place(row):
+        return hours.timeline.stays[hours.stay[row]].id, to_iso(int(hours.hour[row]) * HOUR)
+
     replayed = [
-        (hours.timeline.stays[hours.stay[row]].id, name, to_iso(int(hours.hour[row]) * HOUR))
-        for name, each in Scorer(shipped_models(), Site()).score(hours).results.items()
+        (name, *place(row))
+        for name, each in scores.results.items()
+        if not each.definition.leads
         for row in score_alerts(
             hours.stay, each.value, each.crossed, each.baseline, each.definition.threshold
         )[0]
     ]
 
-    raised = [event["alert"] for event in sepsi.events() if event["change"] == "raised"]
-    assert sorted((a["encounter"], a["score"], a["time"]) for a in raised) == sorted(replayed)
-    assert {"sofa", "qsofa"} <= {name for _, name, _ in replayed}
+    raised = [e["alert"] for e in sepsi.events() if e["change"] == "raised"]
+    informing = [(a["score"], a["encounter"], a["time"]) for a in raised if a["priority"] == "info"]
+    assert sorted(informing) == sorted(replayed)
+    assert {"sofa", "qsofa"} <= {name for name, *_ in replayed}
+
+    pages = np.flatnonzero(replay(hours, Policy(Site()).assess(scores)).page)
+    assert sorted(paged(sepsi)) == sorted(map(place, pages))
+    assert len(pages) > len(names)

@@ -133,7 +133,7 @@ def test_a_cycle_keeps_its_alerts_for_the_webhook_and_ends_snoozes(
         assert command("cycle", site=site, **settings)[0] == 0
         assert outbox.backlog(db, ["webhook/default"])[0][1] == 1
 
-        id = alerts.read_feed(db, 0, "high", 1)[0][0]["alert"]["id"]
+        id = alerts.read_feed(db, 0, ["high"], 1)[0][0]["alert"]["id"]
         answer(db, id, "snooze", "nurse", time.time() - 120, minutes=1)
         assert command("cycle", site=site, **settings)[0] == 0
         assert alerts.find_alert(db, id)["state"] == "open"

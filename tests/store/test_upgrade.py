@@ -19,7 +19,11 @@ RENAMED = {
     "heard_at": "synced_at",
     "watched_since": "monitored_since",
 }
-REWRITTEN = {"records": {"kind", "body"}, "alembic_version": {"version_num"}}
+REWRITTEN = {
+    "stays": {"rescore_from"},
+    "records": {"kind", "body"},
+    "alembic_version": {"version_num"},
+}
 
 
 class Release:

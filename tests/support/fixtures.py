@@ -2,10 +2,9 @@
 
 import pytest
 
-from sepsi.alerts.delivery.targets import alert_targets
+from sepsi.alerts.delivery.targets import enrol_targets
 from sepsi.simulator import resources
-from sepsi.store import outbox
-from tests.support.deployment import START, lead_model
+from tests.support.deployment import lead_model
 from tests.support.receiver import Receiver
 
 
@@ -26,7 +25,7 @@ def hospital(deploy, site_file):
     def start(site="", **options):
         sepsi = deploy(site=site_file(site), **options)
         sepsi.store.put(resources.location("a", "Ward A"), resources.location("b", "Ward B"))
-        outbox.enrol(sepsi.db, alert_targets(sepsi.settings), START)
+        enrol_targets(sepsi.db, sepsi.settings)
         return sepsi
 
     return start

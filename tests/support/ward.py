@@ -2,9 +2,12 @@
 
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from datetime import datetime
 
 from sepsi.alerts.delivery import targets
 from sepsi.alerts.workflow import answer
+from sepsi.clinical.record.measurements import HOUR, hour_of
+from sepsi.runtime.clock import to_iso
 from sepsi.store import alerts
 from tests.support.deployment import SEPTIC, START
 
@@ -18,8 +21,18 @@ def fall_ill(sepsi, *names, hour=1, ward="a", **details):
 
 def alert_of(sepsi, name):
     """The stay's `high` alert as it now stands."""
-    events, _ = alerts.read_feed(sepsi.db, 0, "high", 2000)
+    events, _ = alerts.read_feed(sepsi.db, 0, ["high"], 2000)
     return [event["alert"] for event in events if event["alert"]["encounter"] == name][-1]
+
+
+def paged(sepsi):
+    """The stay and the end of the hour, each time that a `high` alert was raised or worsened."""
+    events, _ = alerts.read_feed(sepsi.db, 0, ["high"], 2000)
+    return [
+        (event["alert"]["encounter"], to_iso(hour_of(int(at.timestamp())) * HOUR))
+        for event in events
+        if event["change"] in ("raised", "worsened") and (at := datetime.fromisoformat(event["at"]))
+    ]
 
 
 def act(sepsi, name, action, **details):

@@ -1,12 +1,13 @@
 """What the policy makes of each stay-hour. Episodes are built from this and nothing else."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from sepsi.alerts.episodes import Hour
 from sepsi.clinical.arrays import Bools, Ints
 
 
@@ -39,6 +40,11 @@ class Assessment:
         for each in self.triggers.values():
             highest = np.maximum(highest, each)
         return highest
+
+    def hours(self, hour: Ints, rows: Ints | slice) -> Iterator[Hour]:
+        """Some rows as episodes take them. `hour` is that of every row."""
+        columns = (hour, self.severity, self.measured, self.cleared, self.comfort_care)
+        return map(Hour, *(column[rows].tolist() for column in columns))
 
     def holding(self, row: int) -> list[str]:
         return [name for name, severity in self.triggers.items() if severity[row]]

@@ -1,120 +1,165 @@
-"""Turns one stay's run of hourly scores into alerts: one per episode, however long it lasts."""
+"""A patient's episode: it opens with a trigger, grows more severe, and lasts until recovery.
+
+`advance` is the whole rule. Files apply it hour by hour. The service goes through `follow`, which
+also squares hours that were scored again with what has already been announced.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
-QUIET_HOURS = 6  # an episode survives this long below the threshold, so hovering makes one alert
-WORSE_BY_POINTS = 2
-WORSE_BY_ODDS, WORSE_BY_PROBABILITY = 2, 0.05
+from sepsi.alerts.priority import Severity
 
-Change = Literal["raised", "worsened", "resolved", "retracted"]
+QUIET_HOURS = 6  # an alert survives this long without grounds, so hovering makes one alert
+
+Ending = Literal["recovered", "cleared", "data_corrected"]
 
 
-@dataclass
+class Hour(NamedTuple):
+    """One row of an `Assessment`."""
+
+    hour: int
+    severity: int = Severity.NONE
+    measured: bool = False
+    cleared: bool = False
+    comfort_care: bool = False
+
+
+@dataclass(slots=True)
 class Episode:
-    first_hour: int
-    last_hour: int  # the latest hour in which it held
-    baseline: float | None  # for a rise: it holds while the score stays that far above this
-    reference: float  # the score as last announced; worsening is measured from it
-    is_open: bool = True
-    retractable: bool = True  # false once the model or threshold that raised it has changed
-    alert: int | None = None
+    """Stored with its alert: add fields only with defaults."""
+
+    reached: tuple[int, ...]  # the hours in which it became review, high and shock, so far
+    last_hour: int  # the latest in which a trigger held
+    clear: tuple[int, int] | None = None  # the first and last hour measured since then
+    cleared: bool = False  # it was a lone low reading, and the repeat was normal
+
+    @property
+    def severity(self) -> Severity:
+        return Severity(len(self.reached))
+
+    @property
+    def is_over(self) -> bool:
+        """Hours without measurements count towards recovery only between measured ones."""
+        return self.cleared or bool(self.clear and self.clear[1] - self.clear[0] >= QUIET_HOURS)
+
+    def before(self, hour: int) -> "Episode | None":
+        """As it stood before that hour. Where that is not known, it errs towards lasting."""
+        reached = tuple(each for each in self.reached if each < hour)
+        clear = self.clear
+        if clear and clear[1] >= hour:
+            clear = (clear[0], clear[0]) if clear[0] < hour else None
+        return Episode(reached, min(self.last_hour, hour - 1), clear) if reached else None
+
+
+def advance(episode: Episode | None, hour: Hour) -> Episode | None:
+    """The episode under way, changed in place by one more hour, or the one that this opens."""
+    number, severity, measured, cleared, comfort_care = hour
+    if severity:
+        episode = episode or Episode((), number)
+        episode.reached += (number,) * (severity - len(episode.reached))
+        episode.last_hour, episode.clear = number, None
+    elif episode is None:
+        return None
+    elif cleared and episode.reached == (number - 1,):
+        episode.cleared = True
+    elif measured:
+        episode.clear = (episode.clear[0] if episode.clear else number, number)
+    if comfort_care:  # if the order is lifted, a trigger interrupts again
+        episode.reached = episode.reached[: Severity.REVIEW]
+    return episode
 
 
 @dataclass(frozen=True)
 class Track:
-    """One score of one stay, over the consecutive hours that were just computed."""
+    """The consecutive hours of one stay that were just scored."""
 
-    first_hour: int
-    value: Sequence[float]
-    crossed: Sequence[bool]
-    baseline: Sequence[float] | None
-    threshold: float
-    is_probability: bool = False
-    monitored_since: int = 0  # earlier hours are backfill, and raise nothing
-    synced_hour: int = 0  # the hour of the last complete pull before this one
+    hours: Sequence[Hour]
+    complete_hour: int  # the latest hour that has ended; a later one can still bring a trigger
+    monitored_since: int = 0  # the hour in which the stay was first seen
+    synced_hour: int = 0  # of the last complete pull before this one
     corrected: bool = False  # data behind these hours were changed or withdrawn
-    ended: bool = False  # the stay is over
 
     @property
-    def last_hour(self) -> int:
-        return self.first_hour + len(self.value) - 1
+    def news_since(self) -> int:
+        """Earlier hours are the past, and raise nothing.
+
+        A trigger holds while its readings are the latest, so someone first seen in shock is news.
+        """
+        return max(self.monitored_since, self.synced_hour - QUIET_HOURS)
 
 
-def follow(known: list[Episode], track: Track) -> list[tuple[Episode, Change]]:
-    """Bring the known episodes up to date in place, and return the changes to announce."""
-    changes: list[tuple[Episode, Change]] = []
-    unsupported = [episode for episode in known if episode.first_hour >= track.first_hour]
-    episodes = list(known)
-    for span in _spans(known, track):
-        same = [
-            episode
-            for episode in known
-            if episode.first_hour - QUIET_HOURS <= span.last_hour
-            and span.first_hour <= episode.last_hour + QUIET_HOURS
-        ]
-        unsupported = [episode for episode in unsupported if episode not in same]
-        if still_open := [episode for episode in same if episode.is_open]:
-            *doubles, episode = sorted(still_open, key=lambda each: each.first_hour)
-            changes += [_closed(double, "resolved") for double in doubles]
-            # A value that was announced stays in the episode even when a later one replaced it.
-            episode.last_hour = max(span.last_hour, episode.first_hour)
-            now = track.value[-1]
-            if span.last_hour == track.last_hour and _clearly_worse(now, episode.reference, track):
-                episode.reference = now
-                changes.append((episode, "worsened"))
-        elif _is_news(span, same, track):
-            if same:
-                span.first_hour = span.last_hour
-            span.reference = track.value[span.first_hour - track.first_hour]
-            episodes.append(span)
-            changes.append((span, "raised"))
-    if track.corrected:
-        changes += [_closed(each, "retracted") for each in unsupported if each.retractable]
-    changes += [
-        _closed(each, "resolved") for each in episodes if each.is_open and _over(each, track)
+def follow(
+    announced: Episode | None, track: Track, retractable: bool = True
+) -> tuple[Ending | None, Episode | None]:
+    """How the announced episode has ended, if it has, and the episode that is now under way.
+
+    One that other triggers or another stay's data raised is not `retractable` by these hours.
+    """
+    hours = _counted(track, announced.severity if announced else Severity.NONE)
+    # A page stands even when a later value in its hour replaces the one that caused it.
+    if announced and (not retractable or (_paged(announced) and not track.corrected)):
+        hours = _upholding(announced, hours)
+    episodes = _episodes(announced.before(hours[0].hour) if announced else None, hours)
+    present = episodes[-1] if episodes and not _has_ended(episodes[-1], track) else None
+    if announced is None:
+        return None, present
+    own = next((each for each in reversed(episodes) if _near(each, announced)), None)
+    quietened = any(hour.comfort_care for hour in hours)
+    if own is None or (_paged(announced) and not _paged(own) and not quietened):
+        return "data_corrected" if track.corrected else "cleared", present
+    if own is not present:
+        return "cleared" if own.cleared else "recovered", present
+    return None, present
+
+
+def has_grounds(episode: Episode, track: Track) -> bool:
+    """False if these hours cover what raised an episode that has ended, and no longer show it."""
+    needed = min(episode.severity, Severity.HIGH)
+    raised = episode.reached[needed - 1]
+    return raised < track.hours[0].hour or any(
+        hour.severity >= needed and raised - QUIET_HOURS <= hour.hour <= episode.last_hour
+        for hour in track.hours
+    )
+
+
+def _counted(track: Track, announced: Severity) -> list[Hour]:
+    since = track.news_since
+    return [
+        hour._replace(severity=announced)
+        if hour.hour < since and hour.severity > announced
+        else hour
+        for hour in track.hours
     ]
-    return changes
 
 
-def _spans(known: list[Episode], track: Track) -> list[Episode]:
-    """The episodes that these hours show, the first perhaps continuing an earlier one."""
-    earlier = [episode for episode in known if episode.first_hour < track.first_hour]
-    spans = []
-    if earlier:
-        latest = max(earlier, key=lambda episode: episode.last_hour)
-        last_hour = min(latest.last_hour, track.first_hour - 1)
-        if latest.is_open or track.first_hour - last_hour <= QUIET_HOURS:
-            spans.append(Episode(latest.first_hour, last_hour, latest.baseline, latest.reference))
-    for at in range(max(track.monitored_since - track.first_hour, 0), len(track.value)):
-        hour, value = track.first_hour + at, track.value[at]
-        if spans and hour - spans[-1].last_hour <= QUIET_HOURS:
-            baseline = spans[-1].baseline
-            if track.crossed[at] or (baseline is not None and value - baseline >= track.threshold):
-                spans[-1].last_hour = hour
-        elif track.crossed[at]:
-            spans.append(Episode(hour, hour, track.baseline[at] if track.baseline else None, value))
-    return spans
+def _upholding(announced: Episode, hours: list[Hour]) -> list[Hour]:
+    by_number = {hour.hour: hour for hour in hours}
+    for severity, number in enumerate(announced.reached, Severity.REVIEW):
+        if number >= hours[0].hour:
+            hour = by_number.get(number, Hour(number))
+            by_number[number] = hour._replace(severity=max(hour.severity, severity))
+    return list(by_number.values())
 
 
-def _is_news(span: Episode, resolved: list[Episode], track: Track) -> bool:
-    if resolved:  # late data, or an undone discharge, show that it is not over after all
-        return span.last_hour >= track.first_hour and not _over(span, track)
-    return span.last_hour >= track.synced_hour - QUIET_HOURS
+def _episodes(earlier: Episode | None, hours: Sequence[Hour]) -> list[Episode]:
+    episodes = [earlier] if earlier else []
+    for hour in hours:
+        present = episodes[-1] if episodes and not episodes[-1].is_over else None
+        if (episode := advance(present, hour)) and not present:
+            episodes.append(episode)
+    return episodes
 
 
-def _over(episode: Episode, track: Track) -> bool:
-    return track.ended or track.last_hour - episode.last_hour > QUIET_HOURS
+def _has_ended(episode: Episode, track: Track) -> bool:
+    in_progress = episode.clear is not None and episode.clear[1] > track.complete_hour
+    return episode.cleared or (episode.is_over and not in_progress)
 
 
-def _closed(episode: Episode, change: Change) -> tuple[Episode, Change]:
-    episode.is_open = False
-    return episode, change
+def _near(one: Episode, other: Episode) -> bool:
+    began, held = max(one.reached[0], other.reached[0]), min(one.last_hour, other.last_hour)
+    return began - held <= QUIET_HOURS
 
 
-def _clearly_worse(value: float, reference: float, track: Track) -> bool:
-    if not track.is_probability:
-        return value >= reference + WORSE_BY_POINTS
-    odds_rose = value * (1 - reference) >= WORSE_BY_ODDS * reference * (1 - value)
-    return odds_rose and value >= reference + WORSE_BY_PROBABILITY
+def _paged(episode: Episode) -> bool:
+    return episode.severity >= Severity.HIGH

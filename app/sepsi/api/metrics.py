@@ -41,6 +41,7 @@ FAMILIES = {
     "sepsi_input_missing_ratio": ("gauge", "Share of scored stays without the input."),
     "sepsi_input_training_missing_ratio": ("gauge", "The same share in the training data."),
     "sepsi_alerts": ("counter", "Changes to alerts, as in the feed: raised, confirmed and so on."),
+    "sepsi_alert_triggers": ("counter", "Alerts raised or worsened, by their leading trigger."),
     "sepsi_alert_acknowledge_seconds": ("histogram", "From a high alert to its first answer."),
     "sepsi_alerts_confirmed_ratio": ("gauge", "Confirmed, of high alerts confirmed or dismissed."),
     "sepsi_deliveries": ("counter", "Webhooks and writes to FHIR: sent, failed or abandoned."),

@@ -14,6 +14,7 @@ PRINTABLE = r"^[^\x00-\x1f]*$"
 
 Id = Annotated[str, Path(max_length=LONGEST_ID, pattern=PRINTABLE)]
 Filter = Annotated[str | None, Query(max_length=LONGEST_ID, pattern=PRINTABLE)]
+Review = Annotated[bool, Query(description="Include `review` alerts.")]
 Source = Annotated[
     str | None,
     Query(max_length=40, pattern=PRINTABLE, description="Needed when two sources share the id."),

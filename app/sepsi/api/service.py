@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from fastapi import Request
 
 from sepsi.alerts.delivery.targets import alert_targets
+from sepsi.alerts.policy import Policy
 from sepsi.api.auth.oidc import Provider
 from sepsi.clinical.record.measurements import HOUR
 from sepsi.clinical.status import STALE_AFTER_HOURS
@@ -27,6 +28,7 @@ class Service:
     def __init__(self, settings: Settings, address: str) -> None:
         self.settings = settings
         self.site = load_site(settings.site)
+        self.policy = Policy(self.site)
         self.configured = configured_sources(settings)
         self.alert_targets = list(alert_targets(settings))
         self.registry = ModelRegistry(self.site)

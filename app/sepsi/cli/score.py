@@ -2,13 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sepsi.cli.console import SiteOption, note, output_file, progress
-from sepsi.errors import InputError
+from sepsi.errors import InputError, ModelError
+
+if TYPE_CHECKING:
+    from sepsi.risk.scorer import Scorer
+    from sepsi.site import Site
 
 
 def score(
@@ -22,13 +27,17 @@ def score(
     inputs: Annotated[
         bool, typer.Option("--inputs", help="Add each signal's value as carried to the hour.")
     ] = False,
+    model: Annotated[
+        Path | None,
+        typer.Option("--model", metavar="FOLDER", help="Score with a trained model as the lead."),
+    ] = None,
     site: SiteOption = None,
 ) -> None:
     """Score every hour of the stays in some files. Needs no server or database."""
+    from sepsi.alerts.decisions import decide
+    from sepsi.alerts.policy import Policy
     from sepsi.clinical.hours import LONGEST_STAY, Hours
     from sepsi.reports.score_table import write_scores
-    from sepsi.risk.model import shipped_models
-    from sepsi.risk.scorer import Scorer
     from sepsi.runtime.parallel import in_parallel
     from sepsi.site import load_site
     from sepsi.sources.files import is_input, load
@@ -36,6 +45,7 @@ def score(
     if is_input(output, paths):
         raise InputError(f"{output} is both an input and the output.")
     hospital = load_site(site)
+    scorer, policy = _scorer(model, hospital), Policy(hospital)
     cohorts = load(paths, hospital, progress)
     rejected = sum((cohort.rejected for cohort in cohorts), Counter[str]())
     if rejected:
@@ -50,7 +60,6 @@ def score(
             "that the site file does not ignore (by default: "
             f"{', '.join(type(hospital.encounters)().ignored_classes)})."
         )
-    scorer = Scorer(shipped_models(), hospital)
 
     def batches() -> Iterator[Hours]:
         for cohort in cohorts:
@@ -63,6 +72,22 @@ def score(
                 yield hours
 
     with output_file(output) as stream:
-        rows = write_scores(stream, scorer, in_parallel(scorer.score, batches()), inputs)
+        decided = in_parallel(partial(decide, scorer, policy), batches())
+        rows = write_scores(stream, scorer, decided, inputs)
     values = sum(len(cohort.measurements) for cohort in cohorts) - rejected["no_stay"]
     note(f"Scored {rows:,} hours of {stays:,} stays from {values:,} values.")
+
+
+def _scorer(folder: Path | None, site: "Site") -> "Scorer":
+    """A trained model takes the column of the shipped one of its name."""
+    from sepsi.clinical.scores import RULES
+    from sepsi.risk.card import read_folder
+    from sepsi.risk.model import Model, shipped_models
+    from sepsi.risk.scorer import Scorer
+
+    if folder is None:
+        return Scorer(shipped_models(), site)
+    card, weights = read_folder(folder)
+    if card.classes or card.population != "adults" or card.name in RULES:
+        raise ModelError(f"{card.name} cannot lead: the lead is an hourly model for adults.")
+    return Scorer([*shipped_models(), Model(card, weights)], site, lead=card.name)

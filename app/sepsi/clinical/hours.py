@@ -108,10 +108,15 @@ class Hours:
     def batches(
         cls, stays: Sequence[Stay], measurements: Measurements, size: int = 16_000
     ) -> Iterator["Hours"]:
-        """As `of`, in runs of whole stays of about `size` hours, which stay in cache."""
+        """As `of`, in runs of about `size` hours, which stay in cache.
+
+        Neighbouring stays of one patient are kept together, since an episode can span them.
+        """
         owner = assign(stays, measurements)
         first, last = _extent(stays, measurements, owner)
-        cuts = np.append(run_starts(np.cumsum(last - first + 1) // size), len(stays))
+        patients = run_starts(np.array([stay.patient for stay in stays], object))
+        runs = run_starts(np.cumsum(last - first + 1)[patients] // size)
+        cuts = np.append(patients[runs], len(stays))
         order = np.argsort(owner, kind="stable")
         bounds = np.searchsorted(owner[order], cuts)
         for index in range(len(cuts) - 1):

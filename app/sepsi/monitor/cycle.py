@@ -210,10 +210,8 @@ class Cycle:
         for reason, count in ingest.rejected.items():
             self._count("sepsi_observations_rejected_total", count, reason=reason)
         self._count("sepsi_hours_scored_total", scoring.hours_scored)
-        for each in scoring.scorer.definitions.values():  # so that the first alert is an increase
-            self._count(
-                "sepsi_alerts_total", 0, score=each.name, priority=each.priority, change="raised"
-            )
+        for sample in scoring.alert_samples():  # so that the first alert is an increase
+            self._counts[sample] += 0
         self._report.alerts_raised = scoring.alerts_raised
 
     def _count_requests(self) -> None:

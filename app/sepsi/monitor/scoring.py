@@ -1,13 +1,18 @@
 """Scores the hours that are new or changed, and stores them with their alerts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import product
 
 import numpy as np
 import structlog
 
-from sepsi.alerts.updates import update_alerts
+from sepsi.alerts.assessment import Assessment
+from sepsi.alerts.patient_alerts import update_patient_alerts
+from sepsi.alerts.policy import Policy
+from sepsi.alerts.priority import HIGH, INFO, REVIEW
+from sepsi.alerts.score_alerts import update_score_alerts
 from sepsi.clinical.arrays import Floats
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.record.measurements import HOUR, hour_of
@@ -17,8 +22,10 @@ from sepsi.monitor.windows import Plan, Windows, in_batches, plan_for
 from sepsi.risk.scored_hours import Legend, ScoredHours
 from sepsi.risk.scorer import Scorer, Scores
 from sepsi.runtime.parallel import THREADS, started
+from sepsi.store.alerts import alert_sample, lock_feed, trigger_sample
 from sepsi.store.database import Connection, Unreachable
 from sepsi.store.measurements import save_carried
+from sepsi.store.metrics import Sample
 from sepsi.store.roster import mark_failed
 from sepsi.store.scores import Progress, save_legend, save_progress, save_scores
 from sepsi.views.scores import StayState
@@ -29,6 +36,7 @@ log = structlog.get_logger(__name__)
 @dataclass(frozen=True)
 class _Scored:
     scores: Scores
+    assessment: Assessment
     table: ScoredHours
     progress: list[Progress]
 
@@ -46,6 +54,12 @@ class Scoring:
     def __post_init__(self) -> None:
         self._lead = Legend.of(self.scorer.definitions.values()).leads.get("adults")
         self.legend_key = save_legend(self.connection, self.scorer)
+        self.policy = Policy(self.scorer.site)
+        # An alert's grounds can be judged again only by the triggers and model that gave them.
+        leads = [each for each in self.scorer.definitions.values() if each.leads]
+        self._in_force = " ".join(
+            [self.policy.version, *(f"{each.version}:{each.threshold}" for each in leads)]
+        )
 
     def run(self, synced: set[str]) -> None:
         """A stay whose pull failed gets no new hours: carried values would pass for fresh ones."""
@@ -63,6 +77,15 @@ class Scoring:
         loaded = map(self._load, in_batches(plans))
         for windows, scored in started(self._score, loaded, max(THREADS - 1, 1)):
             self._finish(windows.plans, scored.result)
+
+    def alert_samples(self) -> Iterator[Sample]:
+        """The counters of the alerts that can be raised."""
+        source = self.roster.source
+        for each in self.scorer.definitions.values():
+            for priority in (HIGH, REVIEW) if each.leads else (INFO,):
+                yield alert_sample(source, each.name, priority, "raised")
+        for trigger, priority in product(self.policy.labels, (HIGH, REVIEW)):
+            yield trigger_sample(source, trigger, priority, "raised")
 
     def _load(self, plans: list[Plan]) -> Windows:
         return Windows.load(self.connection, self.roster.source, plans, self.roster.by_patient)
@@ -87,7 +110,7 @@ class Scoring:
         since = np.minimum([plan.score_from for plan in windows.plans], timeline.last_hour)
         scores = self.scorer.score(Hours.since(timeline, since))
         progress = self._progress(windows.plans, scores, dormant)
-        return _Scored(scores, ScoredHours.of(scores), progress)
+        return _Scored(scores, self.policy.assess(scores), ScoredHours.of(scores), progress)
 
     def _store(self, plans: list[Plan], scored: _Scored) -> None:
         db, scores, progress = self.connection, scored.scores, scored.progress
@@ -106,7 +129,18 @@ class Scoring:
                 day = np.array([each.window_day or 0 for each in progress])
                 save_carried(db, rolled, day, *scores.hours.timeline.carried(day * 24))
             save_progress(db, self.legend_key, progress)
-            raised = update_alerts(db, self.scorer, scores, monitored_stays, ended, self.now)
+            lock_feed(db)
+            raised = update_patient_alerts(
+                db,
+                self.scorer,
+                scores,
+                scored.assessment,
+                self._in_force,
+                monitored_stays,
+                self.roster.by_patient,
+                self.now,
+            )
+            raised += update_score_alerts(db, self.scorer, scores, monitored_stays, ended, self.now)
         self.alerts_raised += raised
         self.hours_scored += len(scored.table)
         for monitored, each in zip(monitored_stays, progress, strict=True):

@@ -7,11 +7,13 @@ from typing import TextIO
 
 import numpy as np
 
+from sepsi.alerts.decisions import Decisions
 from sepsi.clinical.arrays import Floats
 from sepsi.clinical.signals import INPUTS
 from sepsi.clinical.status import STATUSES
-from sepsi.risk.scorer import Scorer, Scores
+from sepsi.risk.scorer import Scorer
 
+_ALERT_COLUMNS = ("risk", "alert", "triggers", "page")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -20,14 +22,18 @@ def as_text_cell(text: str) -> str:
     return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
 
 
-def write_scores(out: TextIO, scorer: Scorer, batches: Iterable[Scores], inputs: bool) -> int:
+def write_scores(out: TextIO, scorer: Scorer, batches: Iterable[Decisions], inputs: bool) -> int:
     """Write the table and return the number of rows."""
     signals = INPUTS if inputs else ()
     out.write(
-        ",".join(["encounter", "hour", "time", *scorer.definitions, "status", *signals]) + "\n"
+        ",".join(
+            ["encounter", "hour", "time", *scorer.definitions, "status", *signals, *_ALERT_COLUMNS]
+        )
+        + "\n"
     )
     written = 0
-    for scores in batches:
+    for decisions in batches:
+        scores = decisions.scores
         hours, stays = scores.hours, scores.hours.timeline.stays
         names = np.array([_quoted(as_text_cell(stay.id)) for stay in stays], dtype=object)
         distinct, at = np.unique(hours.hour, return_inverse=True)
@@ -39,6 +45,10 @@ def write_scores(out: TextIO, scorer: Scorer, batches: Iterable[Scores], inputs:
             *(_numbers(result.value) for result in scores.results.values()),
             np.array(STATUSES, dtype=object)[scores.status].tolist(),
             *(_numbers(hours.last(name)) for name in signals),
+            _numbers(decisions.risk),
+            [priority or "" for priority in decisions.priority],
+            decisions.triggers,
+            np.where(decisions.page, "1", "0").tolist(),
         ]
         out.write("\n".join(map(",".join, zip(*columns, strict=True))) + "\n")
         written += len(hours)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from sepsi.site import Site
 
 LEAD_MODELS = ("sepsi_plus", "sepsi")  # the first that is present leads
 LEAD_FOR_CHILDREN = "phoenix"  # no model has been validated in them
+_WITHOUT_A_MODEL = "news2"
 DECIMALS = 6  # of a score, so that it reads the same from a file and from the database
 
 
@@ -37,10 +37,6 @@ class Definition:
     def __post_init__(self) -> None:
         if self.threshold is not None:
             object.__setattr__(self, "threshold", float(self.threshold))
-
-    @property
-    def priority(self) -> Literal["high", "info"]:
-        return "high" if self.leads else "info"
 
 
 @dataclass(frozen=True)
@@ -66,7 +62,13 @@ class Scores:
 
 
 class Scorer:
-    def __init__(self, models: Sequence[Model], site: Site, shadows: Sequence[Model] = ()) -> None:
+    def __init__(
+        self,
+        models: Sequence[Model],
+        site: Site,
+        shadows: Sequence[Model] = (),
+        lead: str | None = None,
+    ) -> None:
         self.site = site
         in_order = sorted(models, key=lambda model: model.card.name not in LEAD_MODELS)
         self.models = {model.card.name: model for model in in_order}
@@ -77,7 +79,7 @@ class Scorer:
             )
         if any(site.thresholds.get(name, 0) >= 1 for name in self.models):
             raise ConfigurationError("A model's threshold is a probability between 0 and 1.")
-        self.lead = next((name for name in LEAD_MODELS if name in self.models), None)
+        self.lead = lead or next((name for name in LEAD_MODELS if name in self.models), None)
         self.models |= {f"{model.card.name}@{model.card.version}": model for model in shadows}
         self.definitions = {
             name: Definition(
@@ -101,6 +103,10 @@ class Scorer:
             )
             for name, rule in RULES.items()
         }
+
+    def lead_for(self, child: bool) -> str:
+        """The score that a patient's alert is listed under."""
+        return LEAD_FOR_CHILDREN if child else self.lead or _WITHOUT_A_MODEL
 
     def score(self, hours: Hours) -> Scores:
         longer, own = hours.with_lead_in(RISE_WINDOW - 1)

@@ -41,6 +41,7 @@ class Webhook(BaseModel):
     secret: SecretStr | None = Field(None, description="The signing key, in base64.")
     secret_file: FilePath | None = Field(None, description="File with that key; may be rotated.")
     ca_file: FilePath | None = Field(None, description="PEM certificates of a private authority.")
+    review: bool = Field(False, description="Also send the changes to `review` alerts.")
 
     def keys(self) -> list[bytes]:
         """Several, separated by white space, while one replaces another."""
@@ -71,6 +72,7 @@ class CdsClient(BaseModel):
     jwks_url: SecureUrl | None = Field(None, description="Address of its public keys.")
     jwks_file: FilePath | None = Field(None, description="File with its public keys.")
     source: str | None = Field(None, description="The one source whose patients it may ask about.")
+    review: bool = Field(False, description="Also show cards for `review` alerts.")
 
     @model_validator(mode="after")
     def _one_key_set(self) -> Self:

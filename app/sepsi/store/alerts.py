@@ -1,7 +1,8 @@
 """Alerts, and the feed of every change to them."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, NamedTuple, cast
 
 import msgspec
 from sqlalchemy import (
@@ -27,7 +28,7 @@ from sepsi.alerts.priority import Priority
 from sepsi.clinical.record.measurements import HOUR
 from sepsi.runtime.clock import to_iso
 from sepsi.store.database import Connection, lock_key
-from sepsi.store.metrics import add_to_counters
+from sepsi.store.metrics import Sample, add_to_counters
 from sepsi.store.query import Query, array, by_column, unnest
 from sepsi.store.tables import alert_events, alerts, stays
 from sepsi.views.alerts import Alert, AlertEvent, AlertState, Answer, Evidence
@@ -42,7 +43,13 @@ _CHANGEABLE = (
     "answered_by",
     "answered_at",
     "reason",
+    "severity",
+    "triggers",
+    "grounds",
+    "comfort_care",
 )
+
+Ended = Literal["resolved", "retracted"]
 
 
 class Event(NamedTuple):
@@ -59,7 +66,15 @@ def _served(status: Table) -> list[Any]:
         *status.c[_CHANGEABLE],
         *stays.c["source", "id", "patient", "ward", "bed"],
         *alerts.c[
-            "id", "ward", "score", "first_hour", "raised_at", "value", "threshold", "evidence"
+            "id",
+            "ward",
+            "score",
+            "first_hour",
+            "raised_at",
+            "value",
+            "threshold",
+            "trigger",
+            "evidence",
         ],
     ]
 
@@ -110,14 +125,15 @@ _recorded = (
     .cte("recorded")
 )
 _labels = (stays.c.source, alerts.c.score, alerts.c.priority, _recorded.c.change)
+_leading = func.split_part(alerts.c.triggers, " ", 1)
 _RECORD = Query(
-    select(*_labels, func.count())
+    select(*_labels, _leading, func.count())
     .select_from(
         _recorded.join(alerts, alerts.c.id == _recorded.c.alert).join(
             stays, stays.c.pk == alerts.c.stay
         )
     )
-    .group_by(*_labels)
+    .group_by(*_labels, _leading)
 )
 
 _OPEN = Query(select(alerts.c.id).where(_of_stays, _is_open).order_by(alerts.c.id))
@@ -127,10 +143,7 @@ _page = (
     select(*alert_events.c["seq", "change", "at", "detail"], *_served(alert_events))
     .select_from(alert_events.join(alerts).join(stays))
     .where(alert_events.c.seq > bindparam("after"))
-    .where(
-        alert_events.c.priority
-        == func.coalesce(bindparam("priority", type_=Text), alert_events.c.priority)
-    )
+    .where(alert_events.c.priority == any_(array("priorities", Text)))
     .order_by(alert_events.c.seq)
     .limit(bindparam("limit", type_=Integer))
     .subquery("page")
@@ -162,7 +175,7 @@ def announce(connection: Connection, events: Sequence[Event], now: float) -> Non
     )
     rows, reopened = [], set()
     for alert, change, state, detail in events:
-        if state and (states[alert], state) != ("confirmed", "open"):
+        if state:
             if state == "open" != states[alert]:
                 reopened.add(alert)
             states[alert] = state
@@ -170,12 +183,24 @@ def announce(connection: Connection, events: Sequence[Event], now: float) -> Non
     changed = [(alert, state, alert in reopened) for alert, state in states.items()]
     _SET_STATES.run(connection, now=int(now), **by_column(_next.keys(), changed))
     catch_up(connection, "alert_events_seq_seq")
-    counts = _RECORD.rows(connection, now=int(now), **by_column(Event._fields, rows))
-    names = [label.name for label in _labels]
-    add_to_counters(
-        connection,
-        {("sepsi_alerts_total", tuple(zip(names, row, strict=False))): row[-1] for row in counts},
-    )
+    counts: Counter[Sample] = Counter()
+    for source, score, priority, change, trigger, count in _RECORD.rows(
+        connection, now=int(now), **by_column(Event._fields, rows)
+    ):
+        counts[alert_sample(source, score, priority, change)] += count
+        if trigger and change in ("raised", "worsened"):
+            counts[trigger_sample(source, trigger, priority, change)] += count
+    add_to_counters(connection, counts)
+
+
+def alert_sample(source: str, score: str, priority: str, change: str) -> Sample:
+    labels = (("source", source), ("score", score), ("priority", priority), ("change", change))
+    return "sepsi_alerts_total", labels
+
+
+def trigger_sample(source: str, trigger: str, priority: str, change: str) -> Sample:
+    labels = (("source", source), ("trigger", trigger), ("priority", priority), ("change", change))
+    return "sepsi_alert_triggers_total", labels
 
 
 def open_alerts(connection: Connection, stays: Sequence[int]) -> list[int]:
@@ -200,10 +225,10 @@ def catch_up(connection: Connection, sequence: str) -> None:
 
 
 def read_feed(
-    connection: Connection, after: int, priority: Priority | None, limit: int
+    connection: Connection, after: int, priorities: Iterable[Priority], limit: int
 ) -> tuple[list[AlertEvent], int]:
     """The next changes, and the position that reading has reached."""
-    rows = _FEED.rows(connection, after=after, priority=priority, limit=limit)
+    rows = _FEED.rows(connection, after=after, priorities=list(priorities), limit=limit)
     events: list[AlertEvent] = [
         {
             "cursor": str(seq),
@@ -238,8 +263,9 @@ def evidence_of(alert: Alert) -> Evidence:
 
 def _view(state: AlertState, priority: Priority, silent: bool, escalated: bool, *row: Any) -> Alert:
     snoozed_until, action, answered_by, answered_at, reason = row[:5]
-    source, encounter, patient, ward, bed = row[5:10]
-    id, raised_in, score, hour, raised_at, value, threshold, evidence = row[10:]
+    severity, triggers, grounds, comfort_care = row[5:9]
+    source, encounter, patient, ward, bed = row[9:14]
+    id, raised_in, score, hour, raised_at, value, threshold, trigger, evidence = row[14:]
     return {
         "id": id,
         "source": source,
@@ -250,6 +276,10 @@ def _view(state: AlertState, priority: Priority, silent: bool, escalated: bool, 
         "score": score,
         "priority": priority,
         "state": state,
+        "severity": severity,
+        "triggers": triggers.split(),
+        "reason": grounds,
+        "comfort_care": comfort_care,
         "silent": silent,
         "escalated": escalated,
         "snoozed_until": snoozed_until and to_iso(snoozed_until),
@@ -259,6 +289,7 @@ def _view(state: AlertState, priority: Priority, silent: bool, escalated: bool, 
         "time": to_iso(hour * HOUR),
         "raised_at": to_iso(raised_at),
         "raised_in_ward": raised_in,
+        "trigger": trigger,
         "value": value,
         "threshold": threshold,
         "evidence": cast(Evidence, msgspec.Raw(evidence)),  # see `evidence_of`

@@ -2,9 +2,20 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import BigInteger, Double, Integer, Text, any_, bindparam, func, select, update
+from sqlalchemy import (
+    BigInteger,
+    Double,
+    Integer,
+    Text,
+    any_,
+    bindparam,
+    case,
+    func,
+    select,
+    update,
+)
 
-from sepsi.alerts.priority import HIGH, Priority
+from sepsi.alerts.priority import HIGH, REVIEW, Priority
 from sepsi.store.database import Connection
 from sepsi.store.query import Query, array
 from sepsi.store.tables import alerts, stays
@@ -33,9 +44,10 @@ _unanswered = (
     & _is_high
     & (alerts.c.state == "open")
     & ~alerts.c.escalated
+    & ~alerts.c.comfort_care
     & (alerts.c.opened_at <= bindparam("since"))
 )
-_silenced = _is_open & alerts.c.silent & (alerts.c.stay == stays.c.pk)
+_silenced = _is_open & alerts.c.silent & ~alerts.c.comfort_care & (alerts.c.stay == stays.c.pk)
 
 _STATUS = Query(
     select(stays.c.source, stays.c.patient, *alerts.c[AlertStatus._fields[2:]])
@@ -60,7 +72,11 @@ _ESCALATE = Query(update(alerts).values(escalated=True).where(_unanswered).retur
 _SILENT_WARDS = Query(select(stays.c.ward).distinct().where(_silenced))
 _UNSILENCE = Query(
     update(alerts)
-    .values(silent=False, priority=HIGH, opened_at=_now)
+    .values(
+        silent=False,
+        priority=case((alerts.c.priority == REVIEW, REVIEW), else_=HIGH),
+        opened_at=_now,
+    )
     .where(_silenced, stays.c.ward == any_(array("wards", Text)))
     .returning(alerts.c.id)
 )

@@ -17,14 +17,16 @@ from sqlalchemy import (
     true,
 )
 
-from sepsi.alerts.priority import HIGH
+from sepsi.alerts.priority import HIGH, Severity, shown
 from sepsi.risk.scored_hours import ScoredHour
 from sepsi.store.database import Connection
 from sepsi.store.query import Query, array
 from sepsi.store.stay_hours import HOUR, IS_LATEST, STAY, StayHour, scored_hours, stay_hours
 from sepsi.store.tables import alert_events, alerts, scores, stays
 
-Group = Literal["unanswered", "answered", "unscored", "children", "ranked", "dormant"]
+Group = Literal[
+    "unanswered", "review", "answered", "comfort", "unscored", "children", "ranked", "dormant"
+]
 
 
 class Change(NamedTuple):
@@ -38,16 +40,22 @@ _IS_OPEN = stays.c.state.in_(["active", "dormant"])
 
 
 def _groups_query() -> Query:
-    waiting = alerts.c.state == "open"
+    waiting = (alerts.c.state == "open") & ~alerts.c.comfort_care
     called = (
         select(
             alerts.c.stay,
-            func.bool_or(waiting).label("unanswered"),
+            func.bool_or(waiting & (alerts.c.priority == HIGH)).label("unanswered"),
+            func.bool_or(waiting).label("waiting"),
             func.bool_or(waiting & alerts.c.escalated).label("escalated"),
+            func.bool_or(alerts.c.severity == Severity.SHOCK.label).label("shock"),
+            func.bool_or(alerts.c.comfort_care).label("comfort_care"),
         )
         .where(
-            alerts.c.closed_at.is_(None), alerts.c.priority == HIGH, alerts.c.state != "dismissed"
+            alerts.c.closed_at.is_(None),
+            alerts.c.priority.in_(shown(review=True)),
+            ~alerts.c.silent,
         )
+        .where((alerts.c.state != "dismissed") | alerts.c.comfort_care)
         .group_by(alerts.c.stay)
         .cte("called")
     )
@@ -63,8 +71,10 @@ def _groups_query() -> Query:
     )
     group = case(
         (called.c.unanswered, "unanswered"),
-        (called.c.stay.is_not(None), "answered"),
         (stays.c.state == "dormant", "dormant"),
+        (called.c.comfort_care, "comfort"),
+        (called.c.waiting, "review"),
+        (called.c.stay.is_not(None), "answered"),
         (out_of_date, "unscored"),
         (child.c.hour.is_not(None), "children"),
         (stays.c.risk.is_(None), "unscored"),
@@ -75,7 +85,10 @@ def _groups_query() -> Query:
         .select_from(stays.outerjoin(called, called.c.stay == stays.c.pk).outerjoin(child, true()))
         .where(_IS_OPEN, stays.c.ward == func.coalesce(bindparam("ward", type_=Text), stays.c.ward))
         .order_by(
-            called.c.escalated.is_(true()).desc(), stays.c.risk.desc().nulls_first(), stays.c.pk
+            called.c.escalated.is_(true()).desc(),
+            called.c.shock.is_(true()).desc(),
+            stays.c.risk.desc().nulls_first(),
+            stays.c.pk,
         )
     )
 

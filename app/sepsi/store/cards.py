@@ -4,10 +4,10 @@ import hashlib
 from typing import NamedTuple
 from uuid import UUID
 
-from sqlalchemy import Text, all_, bindparam, delete, exists, func, select, update
+from sqlalchemy import Text, all_, any_, bindparam, delete, exists, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from sepsi.alerts.priority import HIGH
+from sepsi.alerts.priority import shown
 from sepsi.store.database import Connection
 from sepsi.store.query import Query, array
 from sepsi.store.tables import alert_events, alerts, cds_cards, cds_tokens, stays
@@ -38,7 +38,13 @@ _to_show = (
     .where(
         stays.c.source == bindparam("source"), stays.c.patients.op("@>")(array("patients", Text))
     )
-    .where(alerts.c.closed_at.is_(None), alerts.c.priority == HIGH, alerts.c.state == "open")
+    .where(
+        alerts.c.closed_at.is_(None),
+        alerts.c.state == "open",
+        ~alerts.c.silent,
+        ~alerts.c.comfort_care,
+    )
+    .where(alerts.c.priority == any_(array("priorities", Text)))
     .order_by(alerts.c.id.desc())
 )
 _ISSUE = Query(
@@ -86,10 +92,17 @@ def spend_token(connection: Connection, issuer: str, jti: str, expires_at: int, 
 
 
 def issue_cards(
-    connection: Connection, source: str, patient: str, caller: str, viewer: str
+    connection: Connection, source: str, patient: str, caller: str, viewer: str, review: bool
 ) -> list[tuple[UUID, int]]:
-    """A card, with its alert's id, for each open `high` alert under any of a patient's ids."""
-    return _ISSUE.rows(connection, by=caller, to=viewer, source=source, patients=[patient])
+    """A card, with its alert's id, for each open alert under any of a patient's ids."""
+    return _ISSUE.rows(
+        connection,
+        by=caller,
+        to=viewer,
+        source=source,
+        patients=[patient],
+        priorities=shown(review),
+    )
 
 
 def find_card(connection: Connection, id: UUID, caller: str) -> Card | None:

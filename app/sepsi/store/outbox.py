@@ -1,16 +1,17 @@
-"""What each target has yet to be told about `high` alerts.
+"""What each target has yet to be told about alerts.
 
 The feed is the outbox, since it is written in the alert's transaction and ordered by commit. A
 target has a cursor into it, and a row in `deliveries` for each event that is on its way.
 Times here are real, whatever the service's clock.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     Double,
     Text,
     bindparam,
@@ -25,17 +26,17 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import insert
 
-from sepsi.alerts.priority import HIGH
+from sepsi.alerts.priority import HIGH, REVIEW
 from sepsi.store.database import Connection, lock_key
 from sepsi.store.query import Query, replacing, unnest
 from sepsi.store.tables import alert_events, alerts, deliveries, stays, targets
 
 _now, _target = bindparam("now", type_=Double), bindparam("target", type_=Text)
 _newest = select(func.coalesce(func.max(alert_events.c.seq), 0)).correlate(None).scalar_subquery()
+_review = targets.c.review & (alert_events.c.priority == REVIEW) & ~alert_events.c.silent
+_is_wanted = (alert_events.c.priority == HIGH) | _review
 _not_taken = (
-    targets.join(
-        alert_events, (alert_events.c.seq > targets.c.cursor) & (alert_events.c.priority == HIGH)
-    )
+    targets.join(alert_events, (alert_events.c.seq > targets.c.cursor) & _is_wanted)
     .join(alerts, alerts.c.id == alert_events.c.alert)
     .join(
         stays,
@@ -44,15 +45,15 @@ _not_taken = (
     )
 )
 
-_new = unnest("new", name=Text, source=Text)
+_new = unnest("new", name=Text, source=Text, review=Boolean)
 _ENROL = Query(
     replacing(
         insert(targets).from_select(
-            ["name", "source", "cursor", "enrolled_at"],
+            ["name", "source", "review", "cursor", "enrolled_at"],
             select(_new, _newest, _now).order_by(_new.c.name),
         ),
         targets.primary_key,
-        ["enrolled_at"],
+        ["enrolled_at", "review"],
     )
 )
 _FORGET = Query(delete(targets).where(targets.c.enrolled_at < bindparam("before")))
@@ -117,9 +118,20 @@ class Delivery(NamedTuple):
     followed: bool  # a later change to the same alert is waiting
 
 
-def enrol(connection: Connection, sources: dict[str, str | None], now: float) -> None:
-    """A new target starts at the feed's end. One with a source hears only of that source."""
-    _ENROL.run(connection, name=list(sources), source=list(sources.values()), now=now)
+def enrol(
+    connection: Connection,
+    sources: dict[str, str | None],
+    now: float,
+    reviewing: Container[str] = (),
+) -> None:
+    """A new target starts at the feed's end. One with a source hears only of that source.
+
+    Those that are `reviewing` hear of `review` alerts as well as `high` ones.
+    """
+    review = [name in reviewing for name in sources]
+    _ENROL.run(
+        connection, name=list(sources), source=list(sources.values()), review=review, now=now
+    )
 
 
 def forget_targets(connection: Connection, enrolled_before: float) -> None:

@@ -19,7 +19,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import JSONB, insert
 
-from sepsi.alerts.priority import HIGH
+from sepsi.alerts.priority import shown
 from sepsi.clinical.record.measurements import DAY
 from sepsi.risk.scored_hours import ScoredHour
 from sepsi.store.database import Connection
@@ -29,7 +29,6 @@ from sepsi.store.stay_hours import (
     IS_LATEST,
     STAY,
     StayHour,
-    load_legend,
     of_patient,
     stay_hours,
 )
@@ -39,7 +38,6 @@ from sepsi.store.tables import alerts, scores, stays, written_risks
 class FlaggedAlert(NamedTuple):
     id: int
     uid: str
-    labels: dict[str, str]  # of its stay's scores
     ended_at: int | None
 
 
@@ -80,21 +78,19 @@ def matching_stays(
 def _flagged_query(by: str) -> Query:
     ended_at = func.coalesce(alerts.c.closed_at, alerts.c.answered_at)
     return Query(
-        select(alerts.c.id, cast(alerts.c.uid, Text), stays.c.layout, ended_at)
-        .join_from(alerts, stays)
-        .where(alerts.c[by] == any_(array("keys", alerts.c[by].type)), alerts.c.priority == HIGH)
+        select(alerts.c.id, cast(alerts.c.uid, Text), ended_at)
+        .where(alerts.c[by] == any_(array("keys", alerts.c[by].type)), ~alerts.c.silent)
+        .where(alerts.c.priority == any_(array("priorities", Text)))
         .order_by(alerts.c.id.desc())
     )
 
 
 def flagged_alerts(
-    connection: Connection, by: Literal["stay", "id", "uid"], keys: object
+    connection: Connection, by: Literal["stay", "id", "uid"], keys: object, review: bool
 ) -> list[FlaggedAlert]:
-    """The `high` alerts with any of the keys, newest first."""
-    return [
-        FlaggedAlert(id, uid, load_legend(connection, legend).labels if legend else {}, ended_at)
-        for id, uid, legend, ended_at in _flagged_query(by).rows(connection, keys=keys)
-    ]
+    """Those with any of the keys, newest first."""
+    rows = _flagged_query(by).rows(connection, keys=keys, priorities=shown(review))
+    return list(map(FlaggedAlert._make, rows))
 
 
 @cache

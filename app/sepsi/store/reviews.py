@@ -16,6 +16,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import aggregate_order_by
 
+from sepsi.alerts.priority import REVIEW
 from sepsi.store.alerts import lock_feed
 from sepsi.store.database import Connection
 from sepsi.store.query import Query
@@ -50,7 +51,8 @@ def _sampling() -> Query:
     alerted = exists().where(
         alerts.c.stay == stays.c.pk,
         alerts.c.state != "retracted",
-        (alerts.c.priority == "high") | alerts.c.silent,
+        alerts.c.severity.is_not(None),
+        alerts.c.priority != REVIEW,
     )
     queued = exists().where(reviews.c.source == stays.c.source, reviews.c.encounter == stays.c.id)
     candidates = (

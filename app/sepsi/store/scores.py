@@ -26,7 +26,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import insert
 
-from sepsi.alerts.priority import HIGH
+from sepsi.alerts.priority import HIGH, REVIEW
 from sepsi.clinical.record.measurements import key_of
 from sepsi.clinical.status import STATUSES
 from sepsi.risk.scored_hours import Legend, ScoredHour, ScoredHours
@@ -72,6 +72,7 @@ class Selection:
     status: str | None = None
     min_risk: float | None = None
     alerting: bool | None = None
+    in_review: bool | None = None
 
 
 _SAVE_LEGEND = Query(
@@ -129,8 +130,8 @@ def save_progress(connection: Connection, legend: int, stays: Sequence[Progress]
 @cache
 def _latest_query(filters: tuple[str, ...]) -> Query:
     stale = and_(stays.c.state == "active", stays.c.last_vital <= bindparam("stale"))
-    alerting = exists().where(
-        alerts.c.stay == stays.c.pk, alerts.c.closed_at.is_(None), alerts.c.priority == HIGH
+    alerted = exists().where(
+        alerts.c.stay == stays.c.pk, alerts.c.closed_at.is_(None), ~alerts.c.silent
     )
     conditions = {
         "state": stays.c.state == bindparam("state"),
@@ -139,7 +140,10 @@ def _latest_query(filters: tuple[str, ...]) -> Query:
         "patient": of_patient("patient"),
         "status": case((stale, "stale"), else_=stays.c.status) == bindparam("status"),
         "min_risk": stays.c.risk >= bindparam("min_risk"),
-        "alerting": alerting == bindparam("alerting", type_=Boolean),
+        "alerting": alerted.where(alerts.c.priority == HIGH)
+        == bindparam("alerting", type_=Boolean),
+        "in_review": alerted.where(alerts.c.priority == REVIEW)
+        == bindparam("in_review", type_=Boolean),
     }
     return Query(
         select(*STAY, *HOUR)

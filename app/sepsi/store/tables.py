@@ -80,7 +80,11 @@ def _alert_status() -> list[Column[Any]]:
         Column("answer", Text),
         Column("answered_by", Text),
         Column("answered_at", BigInteger),
-        Column("reason", Text),
+        Column("reason", Text),  # of the answer
+        Column("severity", Text),
+        _required("triggers", Text, default=""),  # with spaces between, the leading one first
+        Column("grounds", Text),  # why it is that severe, in words
+        _required("comfort_care", Boolean, default=false()),
     ]
 
 
@@ -253,6 +257,10 @@ alerts = Table(
     _required("threshold", Double),
     Column("version", Text),
     _required("evidence", Text),
+    # Of the policy's alerts only
+    Column("trigger", Text),  # whose `value` and `threshold` these are
+    Column("episode", Text),
+    Column("policy", Text),
     _required("raised_at", BigInteger),
     _required("opened_at", BigInteger),
     _required("uid", Uuid, default=func.gen_random_uuid(), unique=True),  # of its Flag
@@ -284,6 +292,7 @@ targets = Table(
     _required("cursor", BigInteger),
     _required("enrolled_at", Double),
     _required("paused_until", Double, default=text("0")),
+    _required("review", Boolean, default=false()),  # it asked for `review` alerts too
 )
 
 deliveries = Table(

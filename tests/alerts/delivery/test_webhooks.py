@@ -1,5 +1,6 @@
 import base64
 import threading
+import time
 
 import pytest
 
@@ -110,7 +111,7 @@ def test_a_redirect_is_not_followed_and_a_failing_target_holds_up_no_other(hospi
 
 def test_a_new_target_gets_no_history(hospital, receiver):
     sepsi = hospital(webhook=receiver.settings)
-    outbox.forget_targets(sepsi.db, START + 1)
+    outbox.forget_targets(sepsi.db, time.time() + 1)
     fall_ill(sepsi, "earlier")
     outbox.enrol(sepsi.db, alert_targets(sepsi.settings), START)
     fall_ill(sepsi, "later")
@@ -197,7 +198,7 @@ def test_a_killed_service_loses_no_message(deploy, site_file, receiver):
             message=lambda: second.output,
         )
 
-    feed, _ = alerts.read_feed(sepsi.db, 0, "high", 100)
+    feed, _ = alerts.read_feed(sepsi.db, 0, ["high"], 100)
     assert sorted(each["data"]["cursor"] for each in receiver.taken) == sorted(
         event["cursor"] for event in feed
     )

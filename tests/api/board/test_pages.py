@@ -80,7 +80,9 @@ def test_a_patients_page_explains_the_alert_in_the_sites_time(hospital):
     page = text(nurse.get("/stays/sick", params={"source": "default"}, follow_redirects=True))
 
     evidence = sepsi.get(f"/v1/alerts/{sepsi.alert}")["evidence"]
-    assert f"Why it alerted {evidence['score']['contributors'][0]['text']}" in page
+    assert "Shock BP 82/44, pulse 134" in page
+    assert "Why it alerted Hypotension with poor perfusion or infection" in page
+    assert f"risk then {evidence['score']['contributors'][0]['text']}" in page
     assert "10:00 Raised 10:05 Snoozed to 12:05 by nurse" in page
     assert "Heart rate 134 /min at 09:30" in page
     assert "qSOFA 2 ▲ Respiratory rate 1 Systolic pressure 1 Not measured: Mentation" in page

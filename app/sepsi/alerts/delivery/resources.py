@@ -17,13 +17,14 @@ class Found(NamedTuple):
     resource: Resource
 
 
-def flags(connection: Connection, by: Literal["stay", "id", "uid"], keys: object) -> list[Found]:
-    """Of the `high` alerts with any of the keys, as they now stand, newest first."""
+def flags(
+    connection: Connection, by: Literal["stay", "id", "uid"], keys: object, review: bool = False
+) -> list[Found]:
+    """Of the alerts with any of the keys, as they now stand, newest first."""
     found = []
-    for id, uid, labels, ended_at in resources.flagged_alerts(connection, by, keys):
+    for id, uid, ended_at in resources.flagged_alerts(connection, by, keys, review):
         if alert := alerts.find_alert(connection, id):
-            label = labels.get(alert["score"], alert["score"])
-            flag = outgoing.flag(uid, alert, label, alerts.evidence_of(alert), ended_at)
+            flag = outgoing.flag(uid, alert, alerts.evidence_of(alert), ended_at)
             found.append(Found(alert["source"], alert["patient"], flag))
     return found
 

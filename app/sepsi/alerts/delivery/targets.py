@@ -28,8 +28,9 @@ def alert_targets(settings: Settings) -> dict[str, str | None]:
 
 
 def enrol_targets(connection: Connection, settings: Settings) -> None:
-    """From here on, every change to a `high` alert is kept for them until it is sent."""
-    outbox.enrol(connection, alert_targets(settings), time.time())
+    """From here on, every change that they want is kept for them until it is sent."""
+    reviewing = {f"webhook/{name}" for name, each in settings.webhooks().items() if each.review}
+    outbox.enrol(connection, alert_targets(settings), time.time(), reviewing)
 
 
 def dispatchers(settings: Settings) -> list[Dispatcher]:

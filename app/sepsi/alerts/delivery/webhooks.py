@@ -4,11 +4,12 @@ import base64
 import hmac
 import time
 from collections.abc import Iterable
+from typing import get_args
 
 import msgspec
 
 from sepsi.alerts.delivery.dispatcher import ONE_ATTEMPT
-from sepsi.alerts.priority import HIGH
+from sepsi.alerts.priority import Priority
 from sepsi.settings.partners import Webhook
 from sepsi.sources.fhir.http.connection import Connection as Server
 from sepsi.sources.fhir.http.transport import Request, Transport
@@ -36,7 +37,7 @@ class WebhookSender:
         self._transport.close()
 
     def send(self, connection: Connection, delivery: Delivery) -> None:
-        events, _ = alerts.read_feed(connection, delivery.event - 1, HIGH, 1)
+        events, _ = alerts.read_feed(connection, delivery.event - 1, get_args(Priority), 1)
         if not events or events[0]["cursor"] != str(delivery.event):
             return  # purged a moment ago
         event = events[0]

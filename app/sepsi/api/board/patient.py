@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Form, Path, Query, Request, Response
 
 from sepsi.alerts import workflow
-from sepsi.alerts.priority import HIGH
+from sepsi.alerts.priority import REVIEW
 from sepsi.api.board.browser import Visitor
 from sepsi.api.board.charts import Axis
 from sepsi.api.board.pages import page_router, render, see
@@ -66,7 +66,7 @@ def patient_page(
         changes = board.alert_changes(db, [alert["id"] for alert in found])
         feed = service.feed(db)
     axis, lead = Axis(start, end), summary.lead
-    leading = [alert for alert in found if alert["priority"] == HIGH or alert["silent"]]
+    leading = [alert for alert in found if alert["severity"]]
     in_force = [alert for alert in leading if alert["state"] not in ("resolved", "retracted")]
     reasons = explained[lead.name].get("contributors") if lead and lead.name in explained else None
     return render(
@@ -79,7 +79,8 @@ def patient_page(
         risk=axis.risk(summary.times, summary.values, summary.threshold),
         strips=axis.strips(samples),
         reasons=reasons,
-        leading=leading,
+        raised=[alert for alert in leading if alert["priority"] != REVIEW],
+        labels=service.policy.labels,
         in_force=[(alert, alerts.evidence_of(alert)) for alert in in_force],
         others=[alert for alert in found if alert not in in_force],
         changes=changes,

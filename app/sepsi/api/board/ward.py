@@ -30,7 +30,7 @@ TREND_HOURS = 24
 class Line:
     stay: StaySummary
     trend: Plot
-    alert: Alert | None  # the lead score's
+    alert: Alert | None  # the policy's
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,11 @@ class Section:
         """None if the lines differ in it, as when children and adults both have alerts."""
         leads = {line.stay.lead for line in self.lines if line.stay.lead}
         return leads.pop() if len(leads) == 1 else None
+
+    @property
+    def by_alert(self) -> bool:
+        """Its lines lead with the alert's reason, since a low risk beside it would mislead."""
+        return self.group in ("unanswered", "review", "answered", "comfort")
 
     @property
     def columns(self) -> list[Definition]:
@@ -81,7 +86,7 @@ def ward_board(
         leading = {
             (alert["source"], alert["encounter"]): alert
             for alert in sorted(alerts.alerts_of(db, stays), key=_urgency)
-            if alert["priority"] == HIGH or alert["silent"]
+            if alert["severity"]
         }
         lines = {}
         for pk, rows in hours.items():
@@ -118,5 +123,5 @@ def _page(groups: dict[Group, list[int]], only: Group | None, page: int) -> dict
     if only:
         return {only: groups[only][(page - 1) * PAGE_SIZE : page * PAGE_SIZE]}
     room = max(PAGE_SIZE - len(groups["ranked"]), PREVIEW)
-    sizes = {"unscored": room, "children": room, "dormant": 0}
+    sizes = {"comfort": PREVIEW, "unscored": room, "children": room, "dormant": 0}
     return {name: pks[: sizes.get(name, PAGE_SIZE)] for name, pks in groups.items() if pks}

@@ -55,8 +55,10 @@ class Callers:
         }
 
     @contextmanager
-    def admit(self, gate: Gate, role: Role, *paths: str) -> Iterator[tuple[Caller, str | None]]:
-        """The caller, and the source that it is limited to. `paths` may be a token's audience."""
+    def admit(
+        self, gate: Gate, role: Role, *paths: str
+    ) -> Iterator[tuple[Caller, CdsClient | None]]:
+        """The caller, and its settings if it is an EHR. `paths` may be a token's audience."""
         token = gate.token
         issuer = str(tokens.peek(token)[1].get("iss")) if token.count(".") == 2 else ""
         if issuer not in self._clients:
@@ -71,4 +73,4 @@ class Callers:
         with gate.service.database() as db:
             if not spend_token(db, issuer, jti, int(claims["exp"]) + 2 * tokens.LEEWAY, now):
                 raise UnauthenticatedError("The token has been used before.")
-            yield Caller(Identity(f"cds:{name}", "clinician", f"cds:{name}"), db), client.source
+            yield Caller(Identity(f"cds:{name}", "clinician", f"cds:{name}"), db), client

@@ -6,8 +6,9 @@ from urllib.parse import quote, urlencode
 from uuid import UUID, uuid5
 from zoneinfo import ZoneInfo
 
+from sepsi.alerts.priority import REVIEW
 from sepsi.runtime.clock import to_datetime
-from sepsi.sources.fhir.outgoing import caveats, in_words, reasons
+from sepsi.sources.fhir.outgoing import caveats, headline, in_words, reasons, triggers
 from sepsi.store import alerts, answers
 from sepsi.store.database import Connection
 from sepsi.store.scores import latest_hour
@@ -38,26 +39,30 @@ def suggestion_id(card: UUID, action: Action) -> UUID:
 def card(db: Connection, id: UUID, alert_id: int, base: str, zone: ZoneInfo) -> dict[str, Any]:
     alert, alert_status = alerts.find_alert(db, alert_id), answers.alert_status(db, alert_id)
     assert alert and alert_status  # the card's row keeps them until its transaction ends
-    evidence, label = alerts.evidence_of(alert), alert["score"]
-    score, status = evidence["score"], evidence["status"]
+    lead = alert["score"]
+    status, scores = alerts.evidence_of(alert)["status"], []
     if hour := latest_hour(db, alert_status.stay):
-        latest, label = hour.view(), hour.legend.labels.get(label, label)
-        if (now := latest["scores"].get(alert["score"])) and now["value"] is not None:
-            score, status = now, latest["status"]
+        latest = hour.view()
+        status = latest["status"]
+        if (score := latest["scores"].get(lead)) and score["value"] is not None:
+            scores = [f"Latest score: {in_words(hour.legend.labels[lead], score)}."]
     raised = to_datetime(alert_status.raised_at).astimezone(zone)
     paragraphs = [
-        _plain(f"Raised {raised:%d %b at %H:%M %Z} by {in_words(label, evidence['score'])}."),
-        "\n".join(f"- {_plain(reason)}" for reason in reasons(evidence)),
+        _plain(f"{alert['reason']}. Raised {raised:%d %b at %H:%M %Z}."),
+        _plain(f"{triggers(alert)}."),
+        "\n".join(f"- {_plain(reason)}" for reason in reasons(alerts.evidence_of(alert))),
+        *map(_plain, scores),
         *caveats(status),
         "Nobody has answered this alert, and it has been escalated." if alert["escalated"] else "",
         "This is a screening alert, not a diagnosis. Assess the patient.",
     ]
+    indicator = "info" if alert["priority"] == REVIEW else "warning"
     page = f"/stays/{quote(alert['encounter'], safe='')}?{urlencode({'source': alert['source']})}"
     return {
         "uuid": id,
-        "summary": f"Possible sepsis: {in_words(label, score)}"[:_LONGEST_SUMMARY],
+        "summary": headline(alert)[:_LONGEST_SUMMARY],
         "detail": "\n\n".join(filter(None, paragraphs)),
-        "indicator": "critical" if alert["escalated"] else "warning",
+        "indicator": "critical" if alert["escalated"] else indicator,
         "source": {"label": "Sepsi"},
         "suggestions": [
             {"uuid": suggestion_id(id, action), "label": text}

@@ -10,7 +10,7 @@ from sepsi.api.cds.callers import PREFIX, Callers
 from sepsi.api.cds.cards import card
 from sepsi.api.cds.feedback import Feedback, apply
 from sepsi.api.problems import GUARDED, problems
-from sepsi.api.responses import PRINTABLE, Source, example, json_response
+from sepsi.api.responses import PRINTABLE, Review, Source, example, json_response
 from sepsi.api.service import Service
 from sepsi.errors import ForbiddenError, NotFoundError
 from sepsi.sources.fhir.reading.references import LONGEST_ID, url_name, usable
@@ -53,16 +53,20 @@ async def cds_services() -> dict[str, list[dict[str, str]]]:
     response_model=Cards,
     responses=GUARDED | problems(400, 412, 413) | example({"cards": []}),
 )
-def patient_view(request: Request, gate: Gate, call: Call, source: Source = None) -> Response:
+def patient_view(
+    request: Request, gate: Gate, call: Call, source: Source = None, review: Review = False
+) -> Response:
     """A card for each of the patient's open `high` alerts. Takes the EHR's JWT, or a key."""
     callers: Callers = request.app.state.cds_callers
     service, patient = gate.service, url_name(call.context.patient, "Patient")
     base, viewer = service.public_url(request), usable(call.context.user)
-    with callers.admit(gate, "reader", _PATH) as (caller, bound), caller.db.transaction():
+    with callers.admit(gate, "reader", _PATH) as (caller, client), caller.db.transaction():
+        bound = client.source if client else None
+        review = review or bool(client and client.review)
         if bound and source not in (None, bound):
             raise ForbiddenError("This CDS client is limited to another source.")
         name = _source(service, caller, bound or source, call.server)
-        issued = issue_cards(caller.db, name, patient, caller.name, viewer)
+        issued = issue_cards(caller.db, name, patient, caller.name, viewer, review)
         cards = [card(caller.db, id, alert, base, service.site.zone) for id, alert in issued]
         for _, alert in issued:
             caller.audit("cds_card", [(name, patient)], f"alert {alert} {viewer}".strip())

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
-from sepsi.alerts.priority import Priority
+from sepsi.alerts.priority import HIGH, INFO, Priority
 from sepsi.alerts.workflow import LONGEST_REASON, LONGEST_SNOOZE_MINUTES, answer
 from sepsi.api.auth.access import Gate
 from sepsi.api.problems import GUARDED, problems
@@ -49,13 +49,16 @@ def alert_feed(
             "alert kept; `now` starts at its end.",
         ),
     ] = None,
-    priority: Priority | None = None,
+    priority: Annotated[
+        list[Priority] | None,
+        Query(max_length=3, description="Repeat it for several. Without it: `high` and `info`."),
+    ] = None,
     limit: Limit = 200,
 ) -> Response:
     """Every alert and every change to one, oldest first, exactly once."""
     with gate.admit("reader") as caller:
         after = alerts.latest_cursor(caller.db) if cursor == "now" else int(cursor or 0)
-        events, reached = alerts.read_feed(caller.db, after, priority, limit)
+        events, reached = alerts.read_feed(caller.db, after, priority or (HIGH, INFO), limit)
         if reached < after and alerts.highest_possible_cursor(caller.db) < after:
             raise ConflictError("This feed has not issued that cursor. Start again without one.")
         if events:
@@ -109,7 +112,7 @@ def acknowledge(gate: Gate, id: AlertId, note: Note | None = None) -> Response:
 
 @router.post("/{id}/snooze", response_model=Alert, responses=_ANSWERED)
 def snooze(gate: Gate, id: AlertId, note: Snooze) -> Response:
-    """Keep the alert quiet for a time, unless the risk clearly worsens."""
+    """Keep the alert quiet for a time, unless the patient worsens."""
     return _answer(gate, id, "snooze", note)
 
 
@@ -121,7 +124,7 @@ def confirm(gate: Gate, id: AlertId, note: Note | None = None) -> Response:
 
 @router.post("/{id}/dismiss", response_model=Alert, responses=_ANSWERED)
 def dismiss(gate: Gate, id: AlertId, note: Dismissal) -> Response:
-    """Keep the alert quiet for the rest of the episode, unless the risk clearly worsens."""
+    """Keep the alert quiet for the rest of the episode, unless the patient worsens."""
     return _answer(gate, id, "dismiss", note)
 
 

@@ -1,11 +1,14 @@
 """Scores for a Bundle that the caller sends. Nothing is stored."""
 
+from math import isnan
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 from typing_extensions import TypedDict
 
+from sepsi.alerts.decisions import decide
+from sepsi.alerts.priority import Priority
 from sepsi.api.auth.access import Gate
 from sepsi.api.bodies import admitted_body, feed_fhir_body
 from sepsi.api.explanations import add_contributors
@@ -13,12 +16,12 @@ from sepsi.api.problems import GUARDED, problems
 from sepsi.api.responses import example, json_response
 from sepsi.api.rest import examples
 from sepsi.api.rest.scores import Inputs
+from sepsi.api.service import Service
 from sepsi.clinical.hours import LONGEST_STAY, Hours
 from sepsi.clinical.record.measurements import HOUR
 from sepsi.errors import InputError, TooLargeError
 from sepsi.risk.scored_hours import ScoredHours
 from sepsi.risk.scorer import Scorer
-from sepsi.site import Site
 from sepsi.sources.fhir.reading.reader import Reader
 from sepsi.views import documented
 from sepsi.views.scores import HourScores
@@ -30,10 +33,22 @@ MOST_EXPLAINED = 200
 
 
 @documented
+class DecidedHour(HourScores):
+    risk: float | None
+    """The lead model's."""
+    alert: Priority | None
+    """The priority of the patient's alert in this hour, if nobody answers: `high` or `review`."""
+    triggers: list[str]
+    """Those that hold."""
+    page: bool
+    """Someone would be interrupted: a `high` alert is raised, or worsens."""
+
+
+@documented
 class ScoredStay(TypedDict):
     encounter: str
     patient: str
-    hours: list[HourScores]
+    hours: list[DecidedHour]
     """Oldest first."""
 
 
@@ -75,8 +90,9 @@ _BUNDLE = {
     ],
 }
 _BODY = {"schema": {"type": "object", "title": "FHIR R4 Bundle"}, "example": _BUNDLE}
+_HOUR = {**examples.HOUR, "risk": 0.0213, "alert": None, "triggers": [], "page": False}
 _ANSWER = {
-    "stays": [{"encounter": "stay-17", "patient": "patient-9", "hours": [examples.HOUR]}],
+    "stays": [{"encounter": "stay-17", "patient": "patient-9", "hours": [_HOUR]}],
     "rejected": {},
 }
 
@@ -104,11 +120,13 @@ async def score_bundle(
     body, scorer = await admitted_body(
         request, gate, "reader", lambda caller: gate.service.registry.scorer(caller.db)
     )
-    return await run_in_threadpool(_score, body, gate.service.site, scorer, inputs, explain)
+    return await run_in_threadpool(_score, body, gate.service, scorer, inputs, explain)
 
 
-def _score(body: bytes, site: Site, scorer: Scorer, inputs: bool, explained: bool) -> Response:
-    reader = Reader(site)
+def _score(
+    body: bytes, service: Service, scorer: Scorer, inputs: bool, explained: bool
+) -> Response:
+    reader = Reader(service.site)
     feed_fhir_body(body, reader.add_json)
     cohort = reader.cohort()
     if not cohort.stays:
@@ -123,15 +141,26 @@ def _score(body: bytes, site: Site, scorer: Scorer, inputs: bool, explained: boo
     if explained and len(cohort.stays) > MOST_EXPLAINED:
         raise TooLargeError(f"At most {MOST_EXPLAINED} stays are explained at a time.")
 
-    scores = scorer.score(Hours.of(cohort.stays, cohort.measurements))
-    hours = scores.hours
+    hours = Hours.of(cohort.stays, cohort.measurements)
+    decided = decide(scorer, service.policy, hours)
     stays = [ScoredStay(encounter=stay.id, patient=stay.patient, hours=[]) for stay in cohort.stays]
     last_rows = {}
     columns = (hours.stay.tolist(), hours.hours_in_stay.tolist())
-    for scored, stay, number in zip(ScoredHours.of(scores), *columns, strict=True):
-        stays[stay]["hours"].append(scored.view(scored.hour - number, inputs))
-        last_rows[stay] = scored.row
+    for scored, stay, number in zip(ScoredHours.of(decided.scores), *columns, strict=True):
+        row, risk = scored.row, float(decided.risk[scored.row])
+        stays[stay]["hours"].append(
+            {
+                **scored.view(scored.hour - number, inputs),
+                "risk": None if isnan(risk) else risk,
+                "alert": decided.priority[row],
+                "triggers": decided.triggers[row].split(),
+                "page": bool(decided.page[row]),
+            }
+        )
+        last_rows[stay] = row
     if explained:
-        views = {row: stays[stay]["hours"][-1] for stay, row in last_rows.items()}
+        views: dict[int, HourScores] = {
+            row: stays[stay]["hours"][-1] for stay, row in last_rows.items()
+        }
         add_contributors(scorer, hours, views)
     return json_response(ScoredBundle(stays=stays, rejected=dict(cohort.rejected)))

@@ -6,8 +6,7 @@ import msgspec
 from fastapi import APIRouter, Response
 from typing_extensions import TypedDict
 
-from sepsi.alerts.policy import priority_of
-from sepsi.alerts.priority import Priority
+from sepsi.alerts.priority import HIGH, INFO, Priority
 from sepsi.api.auth.access import Gate
 from sepsi.api.problems import GUARDED
 from sepsi.api.responses import example, json_response
@@ -65,7 +64,7 @@ def models(gate: Gate) -> Response:
             population=each.population,
             threshold=each.threshold,
             on_rise=each.on_rise,
-            priority=priority_of(each),
+            priority=HIGH if each.leads else INFO,
             shadow=each.shadow,
             version=each.version,
             card=msgspec.to_builtins(scorer.models[name].card) if name in scorer.models else None,

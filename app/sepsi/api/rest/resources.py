@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 from sepsi.alerts.delivery.resources import Found, flags, risks
 from sepsi.api.auth.access import Caller, Gate
 from sepsi.api.problems import GUARDED, problems
-from sepsi.api.responses import Filter, Id, Source, json_response
+from sepsi.api.responses import Filter, Id, Review, Source, json_response
 from sepsi.api.service import Service
 from sepsi.errors import ConflictError, InputError, NotFoundError
 from sepsi.sources.fhir.outgoing import searchset
@@ -45,10 +45,11 @@ def _routes(kind: Kind, name: str, what: str) -> None:
         encounter: Filter = None,
         status: _Status = None,
         source: Source = None,
+        review: Review = False,
     ) -> Response:
         with gate.admit("reader") as caller:
             stays = _stays(caller.db, patient or subject, encounter, source)
-            found = _find(gate.service, caller, kind, stays, by_id=False)
+            found = _find(gate.service, caller, kind, stays, by_id=False, review=review)
             feed = gate.service.feed(caller.db)["state"]
         matches = [
             each.resource
@@ -74,7 +75,7 @@ def _routes(kind: Kind, name: str, what: str) -> None:
         except ValueError:
             ids = []
         with gate.admit("reader") as caller:
-            found = _find(gate.service, caller, kind, ids, by_id=True)
+            found = _find(gate.service, caller, kind, ids, by_id=True, review=True)
         if not found:
             raise NotFoundError(f"No {kind} has this id.")
         return json_response(found[0].resource, media_type=FHIR_JSON)
@@ -100,9 +101,11 @@ def _stays(
     return [pk for pk, _ in stays]
 
 
-def _find(service: Service, caller: Caller, kind: Kind, keys: object, by_id: bool) -> list[Found]:
+def _find(
+    service: Service, caller: Caller, kind: Kind, keys: object, by_id: bool, review: bool
+) -> list[Found]:
     if kind == "Flag":
-        found = flags(caller.db, "uid" if by_id else "stay", keys)
+        found = flags(caller.db, "uid" if by_id else "stay", keys, review)
     else:
         found = risks(caller.db, "uid" if by_id else "pk", keys, service.stale_before())
     if found:

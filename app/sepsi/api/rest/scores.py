@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, datetime
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, Literal, cast
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BeforeValidator
@@ -86,13 +86,17 @@ def latest_scores(
     patient: Filter = None,
     status: Status | None = None,
     min_risk: Annotated[float | None, Query(ge=0, le=1, description="Of the lead model.")] = None,
-    alerting: Annotated[bool | None, Query(description="Has an ongoing `high` alert.")] = None,
+    alerting: Annotated[
+        bool | Literal["review"] | None,
+        Query(description="Has an ongoing `high` alert or, with `review`, a `review` one."),
+    ] = None,
     inputs: Inputs = False,
     cursor: Cursor = None,
     limit: Limit = 500,
 ) -> Response:
     """The latest scores of every active stay."""
-    selection = Selection(state, source, ward, patient, status, min_risk, alerting)
+    by_alert = (None, True) if isinstance(alerting, str) else (alerting, None)
+    selection = Selection(state, source, ward, patient, status, min_risk, *by_alert)
     stale_before = gate.service.stale_before()
     with gate.admit("reader") as caller:
         rows = scores.latest_scores(caller.db, selection, stale_before, int(cursor or 0), limit + 1)

@@ -12,6 +12,7 @@ from fhir.resources.R4B.resource import Resource as Model
 from fhir.resources.R4B.riskassessment import RiskAssessment
 from pydantic import ValidationError
 
+from sepsi.alerts.priority import REVIEW
 from sepsi.runtime.clock import to_iso
 from sepsi.sources.fhir.reading.references import reference_to
 from sepsi.views.alerts import Alert, Evidence
@@ -24,6 +25,11 @@ SYSTEM = "urn:sepsi:codes"
 _SEPSIS = {"system": "http://snomed.info/sct", "code": "91302008", "display": "Sepsis"}
 _HL7 = "http://terminology.hl7.org/CodeSystem"
 _FLAG_STATUS = {"dismissed": "inactive", "resolved": "inactive", "retracted": "entered-in-error"}
+_TITLES = {
+    "review": "Screen for sepsis",
+    "high": "Possible sepsis",
+    "shock": "Possible sepsis with shock",
+}
 _CAVEATS = {
     "limited": "Fewer than five vital signs are known.",
     "stale": "No set of vital signs has been charted for 12 hours.",
@@ -50,8 +56,19 @@ def in_words(label: str, score: Score, *, leads: bool = True) -> str:
     return f"{label} {value:{form}} (alerts at {rise}{threshold:{form}})"
 
 
+def headline(alert: Alert) -> str:
+    """Of one of the policy's alerts, such as `Possible sepsis: BP 74/40, lactate 6.8`."""
+    confirmed = alert["state"] == "confirmed"
+    title = "Sepsis confirmed" if confirmed else _TITLES[alert["severity"] or "high"]
+    return f"{title}: {alert['reason']}"
+
+
+def triggers(alert: Alert) -> str:
+    return f"Triggers: {', '.join(alert['triggers'])}"
+
+
 def reasons(evidence: Evidence) -> list[str]:
-    """Why an alert was raised: a model's main contributors, or the parts of a rule that scored."""
+    """A lead score's main contributors, or its parts that scored, when an alert was raised."""
     score = evidence["score"]
     found = [each["text"] for each in score.get("contributors", ()) if each["weight"] > 0]
     return found + [
@@ -65,14 +82,14 @@ def caveats(status: str) -> list[str]:
     return [_CAVEATS[status]] if status in _CAVEATS else []
 
 
-def flag(id: str, alert: Alert, label: str, evidence: Evidence, ended_at: int | None) -> Resource:
+def flag(id: str, alert: Alert, evidence: Evidence, ended_at: int | None) -> Resource:
     """Active until the episode is over or someone dismisses it."""
     status = _FLAG_STATUS.get(alert["state"], "active")
     period = {"start": alert["raised_at"]}
     if status != "active" and ended_at is not None:
         period["end"] = max(to_iso(ended_at), period["start"])
-    headline = "Sepsis confirmed" if alert["state"] == "confirmed" else "Possible sepsis"
-    sentences = [f"{headline}: {in_words(label, evidence['score'])}", *reasons(evidence)]
+    sentences = [headline(alert), triggers(alert), *reasons(evidence)]
+    code = "review" if alert["priority"] == REVIEW else "alert"
     return _build(
         Flag,
         id=id,
@@ -81,7 +98,7 @@ def flag(id: str, alert: Alert, label: str, evidence: Evidence, ended_at: int | 
         category=[{"coding": [{"system": f"{_HL7}/flag-category", "code": "clinical"}]}],
         # Not SNOMED's code for sepsis, which an EHR could take for a diagnosis.
         code={
-            "coding": [{"system": SYSTEM, "code": "sepsis-alert", "display": "Sepsis alert"}],
+            "coding": [{"system": SYSTEM, "code": f"sepsis-{code}", "display": f"Sepsis {code}"}],
             "text": ". ".join(sentences) + ".",
         },
         subject=reference_to("Patient", alert["patient"]),

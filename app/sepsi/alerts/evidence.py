@@ -1,0 +1,26 @@
+"""What was known in the hour that raised an alert."""
+
+from collections.abc import Sequence
+
+from sepsi.risk.explanations import explain
+from sepsi.risk.scored_hours import ScoredHours
+from sepsi.risk.scorer import Scorer, Scores
+from sepsi.views.alerts import Evidence
+
+
+def evidence_for(
+    scorer: Scorer, scores: Scores, wanted: Sequence[tuple[str, int]]
+) -> list[Evidence]:
+    """For each pair of a score's name and a row."""
+    if not wanted:
+        return []
+    hours = ScoredHours.of(scores, [row for _, row in wanted])
+    contributors = explain(scorer, scores.hours, wanted)
+    evidence = []
+    for (name, _), hour, reasons in zip(wanted, hours, contributors, strict=True):
+        view = hour.view(inputs=True)
+        score = view["scores"][name]
+        if reasons and score["value"] is not None:
+            score["contributors"] = reasons
+        evidence.append(Evidence(status=view["status"], score=score, inputs=view["inputs"]))
+    return evidence

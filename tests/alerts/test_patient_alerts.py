@@ -1,0 +1,311 @@
+"""A patient's one alert, from the FHIR server to a client, under the shipped policy."""
+
+import pytest
+
+from sepsi.alerts.delivery.targets import enrol_targets
+from sepsi.alerts.workflow import run_timers
+from sepsi.simulator import resources
+from sepsi.site import load_site
+from tests.support.deployment import HOUR, SEPTIC, START, WELL, lead_model
+from tests.support.receiver import SECRET
+from tests.support.ward import Post, metric
+
+UNWELL = WELL | {"pulse": 112, "breathing": 22, "celsius": 38.4}  # NEWS2 5, with fever
+ILL = UNWELL | {"breathing": 26, "celsius": 39.2}  # NEWS2 7
+
+
+@pytest.fixture
+def rules(tmp_path):
+    """A site file that leaves everything to the rules."""
+
+    def write(more=""):
+        path = tmp_path / "site.toml"
+        off = 'priority = "off"\nintensive_care = "off"'
+        path.write_text(
+            f"{more}\n[policy.triggers.model]\n{off}\n[policy.triggers.model_review]\n{off}\n"
+        )
+        return str(path)
+
+    return write
+
+
+@pytest.fixture
+def sepsi(deploy, rules):
+    sepsi = deploy(site=rules())
+    sepsi.admit("s")
+    sepsi.cycle(0)
+    return sepsi
+
+
+def step(sepsi, hour, vitals=None, name="s", **changes):
+    if vitals:
+        sepsi.chart(name, hour - 0.02, vitals, **changes)
+    sepsi.cycle(hour)
+    run_timers(sepsi.db, load_site(sepsi.settings.site), sepsi.clock.now())
+
+
+def feed(sepsi, *priorities):
+    return sepsi.get("/v1/alerts", priority=priorities or ("high", "review"))["items"]
+
+
+def story(sepsi, *priorities):
+    return [
+        (event["change"], event["alert"]["severity"])
+        for event in feed(sepsi, *priorities)
+        if event["change"] != "escalated"
+    ]
+
+
+def latest(sepsi):
+    return sepsi.get(f"/v1/alerts/{feed(sepsi)[-1]['alert']['id']}")
+
+
+def answer(sepsi, action):
+    body = {"snooze": {"minutes": 600}, "dismiss": {"reason": "Known"}}.get(action)
+    sepsi.api.post(f"/v1/alerts/{latest(sepsi)['id']}/{action}", json=body).raise_for_status()
+
+
+def comfort_care(sepsi, hour):
+    order = resources.condition(
+        "133918004",
+        START + hour * HOUR,
+        patient="p-s",
+        encounter="s",
+        system="http://snomed.info/sct",
+    )
+    sepsi.store.put(order)
+
+
+def cards(sepsi, **parameters):
+    call = {"hook": "patient-view", "context": {"patientId": "p-s"}}
+    return sepsi.api.post("/cds-services/sepsis-alert", json=call, params=parameters).json()[
+        "cards"
+    ]
+
+
+def flags(sepsi, **parameters):
+    found = sepsi.get("/fhir/Flag", patient="p-s", **parameters)
+    return [
+        entry["resource"] for entry in found.get("entry", ()) if entry["search"]["mode"] == "match"
+    ]
+
+
+@pytest.mark.parametrize("action", ["acknowledge", "snooze", "confirm", "dismiss"])
+def test_each_more_severe_state_asks_again_whatever_the_answer(sepsi, action):
+    for hour, vitals in enumerate([UNWELL, UNWELL, ILL, ILL, SEPTIC, SEPTIC], 1):
+        step(sepsi, hour, vitals)
+        assert (latest(sepsi)["state"] == "open") == bool(hour % 2)
+        if hour % 2:
+            answer(sepsi, action)
+
+    asking = [event for event in feed(sepsi, "high") if event["alert"]["state"] == "open"]
+    assert [(e["change"], e["alert"]["severity"], e["at"][11:13]) for e in asking] == [
+        ("raised", "high", "03"),
+        ("worsened", "shock", "05"),
+    ]
+    assert len({event["alert"]["id"] for event in feed(sepsi)}) == 1
+    raised, worsened = (event["alert"] for event in asking)
+    assert raised["answer"] is None
+    assert (raised["time"], raised["raised_at"]) == ("2027-01-01T03:00:00Z",) * 2
+    assert (raised["trigger"], raised["value"], raised["threshold"]) == ("news2_high", 7, 7)
+    assert raised["score"] == lead_model()
+    assert raised["evidence"]["score"]["value"] == sepsi.values("s", lead_model())[3]
+    assert raised["evidence"]["inputs"]["respiratory_rate"]["value"] == 26
+    assert worsened["triggers"][0] == asking[1]["detail"]["trigger"] == "shock_hypotension"
+    assert "82/44" in worsened["reason"]
+    assert "82/44" not in raised["reason"]
+    labels = 'change="worsened",priority="high",source="default",trigger="shock_hypotension"'
+    assert metric(sepsi, f"sepsi_alert_triggers_total{{{labels}}}") == 1
+
+
+def test_review_reaches_only_those_who_ask(sepsi):
+    step(sepsi, 1, UNWELL)
+    step(sepsi, 2)
+
+    def listed(alerting):
+        return len(sepsi.get("/v1/scores", alerting=alerting)["items"])
+
+    assert [event["change"] for event in feed(sepsi, "review")] == ["raised"]
+    assert {event["alert"]["priority"] for event in sepsi.events()} == {"info"}
+    assert (listed("true"), listed("false"), listed("review")) == (0, 1, 1)
+    assert cards(sepsi) == flags(sepsi) == []
+    [card], [flag] = cards(sepsi, review=True), flags(sepsi, review=True)
+    assert card["indicator"] == "info"
+    assert card["summary"] == f"Screen for sepsis: {latest(sepsi)['reason']}"
+    assert flag["code"]["coding"][0]["code"] == "sepsis-review"
+
+    step(sepsi, 3, SEPTIC)
+
+    [card], [same] = cards(sepsi), flags(sepsi)
+    assert (listed("true"), listed("review")) == (1, 0)
+    assert (same["id"], same["code"]["coding"][0]["code"]) == (flag["id"], "sepsis-alert")
+    for text in (card["summary"], same["code"]["text"]):
+        assert text.startswith("Possible sepsis with shock: BP 82/44")
+        assert "%" not in text.partition("82/44")[0]
+
+
+@pytest.mark.parametrize(("review", "sent"), [("false", ["high"]), ("true", ["review", "high"])])
+def test_a_webhook_gets_review_only_if_it_asks(deploy, rules, receiver, review, sent):
+    hook = f'[webhooks.w]\nurl = "{receiver.url}"\nsecret = "{SECRET}"\nreview = {review}'
+    sepsi = deploy(site=rules(hook))
+    enrol_targets(sepsi.db, sepsi.settings)
+    sepsi.admit("s")
+    step(sepsi, 1, UNWELL)
+    step(sepsi, 2, ILL)
+    Post(sepsi).run(3)
+
+    assert [message["data"]["alert"]["priority"] for message in receiver.taken] == sent
+
+
+def test_only_new_measurements_end_an_episode(sepsi):
+    step(sepsi, 1, SEPTIC)
+    step(sepsi, 30)
+    step(sepsi, 24 * 9)
+    assert sepsi.get("/v1/scores", state="dormant")["items"]
+    for hour in (0, 3, 5):
+        step(sepsi, 24 * 10 + hour, WELL)
+    assert story(sepsi) == [("raised", "shock")]
+
+    step(sepsi, 24 * 10 + 6, WELL)
+    assert story(sepsi)[1:] == [("resolved", "shock")]
+    assert feed(sepsi)[-1]["detail"] == {"reason": "recovered"}
+
+
+@pytest.mark.parametrize("minute", [20, 55])
+def test_a_normal_repeat_clears_a_lone_low_reading(sepsi, minute):
+    step(sepsi, 1, WELL)
+    step(sepsi, 1 + minute / 60, WELL, systolic=68, diastolic=40)
+    assert story(sepsi) == [("raised", "review")]
+
+    step(sepsi, 1 + (minute + 10) / 60, WELL)
+    step(sepsi, 4)
+    assert story(sepsi)[1:] == [("resolved", "review")]
+    assert feed(sepsi)[-1]["detail"] == {"reason": "cleared"}
+
+
+@pytest.mark.parametrize(("since", "expected"), [(None, [("raised", "shock")]), (WELL, [])])
+def test_a_patient_first_seen(deploy, rules, since, expected):
+    sepsi = deploy(site=rules())
+    sepsi.admit("s")
+    sepsi.chart("s", 7.5, SEPTIC)
+    if since:
+        sepsi.chart("s", 8.5, since)
+    step(sepsi, 10.1)
+    step(sepsi, 10.2)
+    assert story(sepsi) == expected
+
+
+def test_after_an_outage_only_those_still_here_are_paged(sepsi):
+    sepsi.admit("left")
+    sepsi.admit("known")
+    step(sepsi, 1, ILL, "known")
+    sepsi.admit("came-and-left", 2)
+    for name in ("s", "left", "known", "came-and-left"):
+        sepsi.chart(name, 3, SEPTIC)
+        if name != "s":
+            sepsi.discharge(name, 4)
+    step(sepsi, 5)
+
+    changes = [(event["alert"]["encounter"], event["change"]) for event in feed(sepsi)]
+    assert changes == [("known", "raised"), ("known", "resolved"), ("s", "raised")]
+
+
+def test_a_correction_retracts_the_page_and_leaves_the_review(sepsi):
+    step(sepsi, 1, UNWELL)
+    pressure, *_ = sepsi.chart("s", 1.5, UNWELL, systolic=72, diastolic=40)
+    step(sepsi, 1.6)
+    step(sepsi, 3)
+    sepsi.store.put(pressure | {"status": "entered-in-error"})
+    step(sepsi, 3.1)
+
+    assert story(sepsi, "high") == [("raised", "shock"), ("retracted", "shock")]
+    assert (latest(sepsi)["priority"], latest(sepsi)["state"]) == ("review", "open")
+
+
+def test_a_correction_retracts_an_alert_that_was_resolved(sepsi):
+    charted = sepsi.chart("s", 0.5, SEPTIC)
+    for hour in (1, 2, 9):
+        step(sepsi, hour, WELL if hour > 1 else None)
+    sepsi.store.put(*(each | {"status": "entered-in-error"} for each in charted))
+    step(sepsi, 10)
+
+    assert [change for change, _ in story(sepsi)] == ["raised", "resolved", "retracted"]
+
+
+def test_under_comfort_care_nobody_is_interrupted(sepsi):
+    comfort_care(sepsi, 0.2)
+    step(sepsi, 1, SEPTIC)
+    step(sepsi, 2)
+
+    assert feed(sepsi, "high") == cards(sepsi, review=True) == []
+    assert (latest(sepsi)["priority"], latest(sepsi)["comfort_care"]) == ("review", True)
+
+
+def test_a_comfort_care_order_quietens_an_open_alert(sepsi):
+    step(sepsi, 1, ILL)
+    comfort_care(sepsi, 1.1)
+    step(sepsi, 1.2)
+    step(sepsi, 3, SEPTIC)
+
+    assert [event["change"] for event in feed(sepsi)] == ["raised", "dismissed"]
+    assert feed(sepsi)[-1]["detail"] == {"reason": "comfort_care"}
+
+
+def test_on_a_silent_ward_every_state_is_recorded_and_none_is_sent(deploy, rules):
+    sepsi = deploy(site=rules("[alerts]\nsilent = true"))
+    sepsi.admit("s")
+    for hour, vitals in enumerate([UNWELL, ILL, SEPTIC], 1):
+        step(sepsi, hour, vitals)
+        assert cards(sepsi, review=True) == flags(sepsi, review=True) == []
+
+    events = [e for e in feed(sepsi, "high", "review", "info") if e["alert"]["severity"]]
+    assert [(e["change"], e["alert"]["priority"], e["alert"]["silent"]) for e in events] == [
+        ("raised", "review", True),
+        ("raised", "info", True),
+        ("worsened", "info", True),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("admitted", "part_of", "between"),
+    [(1.5, None, []), (2, None, []), (2, "visit", []), (2.5, None, ["resolved", "acknowledged"])],
+)
+def test_an_episode_goes_with_the_patient_from_the_emergency_department(
+    deploy, rules, admitted, part_of, between
+):
+    sepsi = deploy(site=rules())
+    sepsi.admit("visit", patient="p-s", class_code="EMER")
+    step(sepsi, 1, ILL, "visit")
+    answer(sepsi, "acknowledge")
+    for hour in (1.5, 2, 2.5):
+        if hour == admitted:
+            sepsi.admit("s", hour, part_of=part_of)
+        if hour == 2:
+            sepsi.discharge("visit", hour)
+        step(sepsi, hour)
+    step(sepsi, 3, ILL)
+    step(sepsi, 4, SEPTIC)
+
+    assert [change for change, _ in story(sepsi)] == [
+        "raised",
+        "acknowledged",
+        *between,
+        "worsened",
+    ]
+    assert latest(sepsi)["encounter"] == (part_of or "s")
+    assert len({event["alert"]["id"] for event in feed(sepsi)}) == 1
+
+
+def test_a_result_from_the_emergency_department_still_pages_on_the_ward(deploy, rules):
+    sepsi = deploy(site=rules())
+    sepsi.admit("visit", patient="p-s", class_code="EMER")
+    step(sepsi, 1, WELL, "visit", celsius=38.6)
+    sepsi.discharge("visit", 2)
+    sepsi.admit("s", 2)
+    step(sepsi, 2.1)
+    sepsi.observe("visit", 1.8, "2524-7", 6.8, "mmol/L")
+    step(sepsi, 2.5)
+    step(sepsi, 3.5, WELL)
+
+    assert story(sepsi) == [("raised", "shock")]
+    assert latest(sepsi)["encounter"] == "s"
