@@ -118,6 +118,12 @@ def test_a_class_that_holds_inpatients_is_pointed_out(check, export, confirmed):
     assert load_site(confirmed()).encounters.ignored_classes == ("FLD", "HH", "PRENC", "VR")
 
 
+def test_a_mistake_in_the_policy_is_reported(check, export, tmp_path):
+    (tmp_path / "site.toml").write_text('policy.triggers.lactate.when = "lactat > 2"')
+    result = check(export([*stay("a"), *pulse()]), "--site", "site.toml")
+    assert result.code and "`lactat` is unknown" in result.text
+
+
 def test_times_without_an_offset_ask_for_a_zone(check, export):
     local = next(pulse()) | {"effectiveDateTime": "2027-01-01T03:00:00"}
     assert "1 times have no offset" in check(export([*stay("a"), local])).text

@@ -39,11 +39,13 @@ def check(
     top: Annotated[int, typer.Option(min=0, help="Unmapped codes to list.")] = 20,
 ) -> None:
     """Test a FHIR server or export. Shows what would be scored, and suggests a site file."""
+    from sepsi.alerts.policy import Policy
     from sepsi.site import load_site
 
     if paths and (url or patient):
         raise InputError("--url and --patient are for servers. Give them or paths, not both.")
     hospital = load_site(site)
+    Policy(hospital)  # a mistake in its policy would stop the service from starting
     if paths:
         summaries, passed = _check_files(paths, hospital, top)
     else:

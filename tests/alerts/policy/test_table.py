@@ -124,7 +124,7 @@ def test_a_mistake_is_named(policy, message):
 def test_the_manual_s_example_works(tmp_path):
     (tmp_path / "site.toml").write_text(re.search(r"```toml\n(.*?)```", MANUAL, re.DOTALL)[1])
     labels = Policy(load_site(tmp_path / "site.toml")).labels
-    assert labels.keys() ^ SHIPPED.labels.keys() == {"shock_index", "child_infection"}
+    assert labels.keys() ^ SHIPPED.labels.keys() == {"shock_index", "child_moderate_risk"}
 
 
 def row_of(name, trigger):

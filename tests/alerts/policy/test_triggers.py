@@ -62,7 +62,12 @@ CUT_OFFS = [
     ("child_high_risk", {"age": 4, "temp": 39, "gcs": 12}, [{"gcs": 13}, {"temp": 37}]),
     ("child_high_risk", {"age": 4, "hr": 140, "rr": 40, "spo2": 89}, [{"spo2": 90}]),
     ("child_high_risk", {"age": 0.5, "temp": 35, "hr": 59, "lactate": 3}, [{"hr": 60}]),
-    ("child_infection", {"age": 4, "temp": 39, "hr": 160}, [{"hr": 159}]),
+    ("child_high_risk", {"age": 4, "temp": 39, "spo2": 89}, [{"spo2": 90}]),
+    ("child_high_risk", {"age": 14, "temp": 39.5, "hr": 131, "rr": 21}, [{"rr": 20}, {"hr": 130}]),
+    ("child_moderate_risk", {"age": 4, "hr": 140, "rr": 40}, [{"hr": 139}]),
+    ("child_moderate_risk", {"age": 0.4, "temp": 39}, [{"temp": 38.9}, {"age": 0.5}]),
+    ("maternal_moderate_risk", {"flag": "pregnant", "hr": 130}, [{"hr": 129}]),
+    ("child_moderate_risk", {"age": 4, "temp": 39, "hr": 160}, [{"hr": 159}]),
     ("phoenix", {"age": 4, "hr": 100, "gcs": 10, "platelets": 99}, [{"gcs": 11}, {"age": 18}]),
     ("phoenix_shock", {"age": 4, "hr": 100, "gcs": 10, "lactate": 5}, [{"lactate": 4.9}]),
     (
