@@ -4,29 +4,10 @@ import pytest
 
 from sepsi.alerts.delivery.targets import enrol_targets
 from sepsi.alerts.workflow import run_timers
-from sepsi.simulator import resources
 from sepsi.site import load_site
-from tests.support.deployment import HOUR, SEPTIC, START, WELL, lead_model
+from tests.support.deployment import SEPTIC, WELL, lead_model
 from tests.support.receiver import SECRET
-from tests.support.ward import Post, metric
-
-UNWELL = WELL | {"pulse": 112, "breathing": 22, "celsius": 38.4}  # NEWS2 5, with fever
-ILL = UNWELL | {"breathing": 26, "celsius": 39.2}  # NEWS2 7
-
-
-@pytest.fixture
-def rules(tmp_path):
-    """A site file that leaves everything to the rules."""
-
-    def write(more=""):
-        path = tmp_path / "site.toml"
-        off = 'priority = "off"\nintensive_care = "off"'
-        path.write_text(
-            f"{more}\n[policy.triggers.model]\n{off}\n[policy.triggers.model_review]\n{off}\n"
-        )
-        return str(path)
-
-    return write
+from tests.support.ward import ILL, UNWELL, Post, comfort_care, metric
 
 
 @pytest.fixture
@@ -63,17 +44,6 @@ def latest(sepsi):
 def answer(sepsi, action):
     body = {"snooze": {"minutes": 600}, "dismiss": {"reason": "Known"}}.get(action)
     sepsi.api.post(f"/v1/alerts/{latest(sepsi)['id']}/{action}", json=body).raise_for_status()
-
-
-def comfort_care(sepsi, hour):
-    order = resources.condition(
-        "133918004",
-        START + hour * HOUR,
-        patient="p-s",
-        encounter="s",
-        system="http://snomed.info/sct",
-    )
-    sepsi.store.put(order)
 
 
 def cards(sepsi, **parameters):
@@ -233,7 +203,7 @@ def test_a_correction_retracts_an_alert_that_was_resolved(sepsi):
 
 
 def test_under_comfort_care_nobody_is_interrupted(sepsi):
-    comfort_care(sepsi, 0.2)
+    comfort_care(sepsi, "s", 0.2)
     step(sepsi, 1, SEPTIC)
     step(sepsi, 2)
 
@@ -243,7 +213,7 @@ def test_under_comfort_care_nobody_is_interrupted(sepsi):
 
 def test_a_comfort_care_order_quietens_an_open_alert(sepsi):
     step(sepsi, 1, ILL)
-    comfort_care(sepsi, 1.1)
+    comfort_care(sepsi, "s", 1.1)
     step(sepsi, 1.2)
     step(sepsi, 3, SEPTIC)
 

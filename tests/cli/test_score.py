@@ -10,6 +10,7 @@ import pytest
 from sepsi.cli.main import main
 from sepsi.cli.reports import check_report
 from sepsi.errors import InputError
+from sepsi.risk.model import shipped_folders
 from sepsi.simulator.resources import blood_pressure, patient
 from sepsi.sources.files import find_files
 from tests.support.charts import at, bundle, observed, stay
@@ -180,3 +181,27 @@ def test_an_archive_or_a_table_is_named_as_such(tmp_path, name, cause):
 
     with pytest.raises(InputError, match=cause):
         find_files([tmp_path / name])
+
+
+def test_the_alert_columns_come_after_those_of_the_first_release(score):
+    assert score({"a.json": bundle(*RECORD)}, "a.json", "--inputs")[0] == 0
+    header = Path("out.csv").read_text().splitlines()[0].split(",")
+    assert header[header.index("status") + 1] == "heart_rate"
+    assert header[-4:] == ["risk", "alert", "triggers", "page"]
+    assert output("risk") == output("sepsi_plus")
+
+
+def test_a_model_that_is_named_leads(score):
+    [paper] = [str(folder) for folder in shipped_folders() if folder.name == "sepsi"]
+    files = {"a.json": bundle(*RECORD), "site.toml": "[thresholds]\nsepsi = 1e-6"}
+    assert score(files, "a.json", "--model", paper, "--site", "site.toml")[0] == 0
+    assert output("risk") == output("sepsi") != output("sepsi_plus")
+    assert output("alert", "page") == [("", "0"), ("high", "1"), ("high", "0")]
+    assert "model" in output("triggers")[1][0].split()
+
+
+def test_a_folder_without_a_model_is_refused(score):
+    status, message = score(
+        {"a.json": bundle(*RECORD), "empty/x": ""}, "a.json", "--model", "empty"
+    )
+    assert (status, "card.json" in message, Path("out.csv").exists()) == (1, True, False)

@@ -12,7 +12,7 @@ from sepsi.runtime.clock import Clock
 from sepsi.simulator.store import ResourceStore
 from sepsi.store.database import connect, migrate, one
 from sepsi.store.retention import Cutoffs, purge_stays
-from tests.support.deployment import HOUR, START
+from tests.support.deployment import HOUR, SEPTIC, START
 
 RENAMED = {
     "heard_hour": "synced_hour",
@@ -179,3 +179,34 @@ def test_analysts_see_what_the_release_served_even_after_the_purge(release, seps
         "SELECT alert, change FROM analytics_alert_changes ORDER BY position"
     )
     assert changes.fetchall() == [(event["alert"]["id"], event["change"]) for event in feed]
+
+
+def test_open_high_alerts_carry_on_until_their_patient_worsens(release, sepsi):
+    feed = release.answer("/v1/alerts?limit=2000")["body"]
+    last = {event["alert"]["id"]: event["alert"] for event in feed["items"]}
+    ongoing = {
+        alert["id"]: alert
+        for alert in last.values()
+        if alert["priority"] == "high" and alert["state"] not in ("resolved", "retracted")
+    }
+    stays, hour = {alert["encounter"] for alert in ongoing.values()}, (release.now - START) / HOUR
+
+    def news():
+        events = sepsi.get("/v1/alerts", cursor=feed["cursor"], priority=["high", "review"])[
+            "items"
+        ]
+        return [(e["alert"]["id"], e["change"]) for e in events if e["alert"]["encounter"] in stays]
+
+    for later in (0.1, 1, 20):
+        sepsi.cycle(hour + later)
+    assert ongoing
+    assert news() == []
+    assert all(sepsi.get(f"/v1/alerts/{id}")["reason"] for id in ongoing)
+
+    for name in stays:
+        sepsi.chart(name, hour + 20.5, SEPTIC, systolic=60, diastolic=30)
+    before = [sepsi.get(f"/v1/alerts/{id}") for id in ongoing]
+    sepsi.cycle(hour + 21)
+    # In intensive care, the rules interrupt no one.
+    due = [a["id"] for a in before if a["severity"] != "shock" and a["ward"] != "Intensive care"]
+    assert sorted(news()) == sorted((id, "worsened") for id in due)

@@ -21,6 +21,21 @@ def site_file(tmp_path):
 
 
 @pytest.fixture
+def rules(tmp_path):
+    """A site file that leaves everything to the rules."""
+
+    def write(more=""):
+        path = tmp_path / "site.toml"
+        off = 'priority = "off"\nintensive_care = "off"'
+        path.write_text(
+            f"{more}\n[policy.triggers.model]\n{off}\n[policy.triggers.model_review]\n{off}\n"
+        )
+        return str(path)
+
+    return write
+
+
+@pytest.fixture
 def hospital(deploy, site_file):
     def start(site="", **options):
         sepsi = deploy(site=site_file(site), **options)

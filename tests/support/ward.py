@@ -8,8 +8,12 @@ from sepsi.alerts.delivery import targets
 from sepsi.alerts.workflow import answer
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.runtime.clock import to_iso
+from sepsi.simulator import resources
 from sepsi.store import alerts
-from tests.support.deployment import SEPTIC, START
+from tests.support.deployment import SEPTIC, START, WELL
+
+UNWELL = WELL | {"pulse": 112, "breathing": 22, "celsius": 38.4}  # NEWS2 5, with fever
+ILL = UNWELL | {"breathing": 26, "celsius": 39.2}  # NEWS2 7
 
 
 def fall_ill(sepsi, *names, hour=1, ward="a", **details):
@@ -17,6 +21,17 @@ def fall_ill(sepsi, *names, hour=1, ward="a", **details):
         sepsi.admit(name, locations=[(ward, START, None)], **details)
         sepsi.chart(name, hour - 0.5, SEPTIC)
     sepsi.cycle(hour)
+
+
+def comfort_care(sepsi, name, hour):
+    order = resources.condition(
+        "133918004",
+        START + hour * HOUR,
+        patient=f"p-{name}",
+        encounter=name,
+        system="http://snomed.info/sct",
+    )
+    sepsi.store.put(order)
 
 
 def alert_of(sepsi, name):

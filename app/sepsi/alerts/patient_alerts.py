@@ -196,8 +196,9 @@ class _Update:
             hours = self.scores.hours[np.arange(rows.start, rows.stop)]
             age = np.fmin.reduce([hours.age(name) for name in INPUTS])
             known = (hours.hour - age) * HOUR < (alert.synced_at or 0) + 1
+            known &= hours.hour >= episode.last_hour - QUIET_HOURS
             severity = self.assessment.severity[rows][known].max(initial=Severity.HIGH)
-            episode.reached = (min(int(hours.hour[0]), episode.last_hour),) * int(severity)
+            episode.reached = (episode.last_hour,) * int(severity)
         return episode
 
     def _carry_on(

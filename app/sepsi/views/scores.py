@@ -64,7 +64,7 @@ class HourScores(TypedDict):
     status: Status
     """`limited`: under five vital signs. `stale`: no set for 12 hours. `withheld`: none."""
     lead: str | None
-    """The score whose alerts have high priority: a model, or for a child `phoenix`."""
+    """The score that the patient's alert is listed under: a model, or for a child `phoenix`."""
     scores: dict[str, Score]
     inputs: NotRequired[dict[str, Input]]
     final: NotRequired[bool]

@@ -11,6 +11,7 @@ from sepsi.api.board.wording import Times
 from sepsi.simulator import resources
 from tests.support.deployment import HOUR, SEPTIC, START, WELL, lead_model
 from tests.support.visitors import signed_in, submit
+from tests.support.ward import ILL, UNWELL, comfort_care
 
 
 def listed(sepsi, client, **query):
@@ -195,3 +196,24 @@ def test_without_the_database_the_page_says_so_and_keeps_trying(sepsi):
     assert page.status_code == 503
     assert "No alerts can be shown" in page.text
     assert "<body data-refresh>" in page.text
+
+
+def test_alerts_lead_with_their_reason_and_say_why_they_are_quiet(deploy, rules):
+    sepsi = deploy(site=rules())
+    for name, vitals in {"ill": ILL, "shock": SEPTIC, "unwell": UNWELL, "dying": SEPTIC}.items():
+        sepsi.admit(name)
+        sepsi.chart(name, 0.5, vitals)
+    comfort_care(sepsi, "dying", 0.2)
+    sepsi.cycle(1)
+    client = signed_in(sepsi)
+
+    assert list(listed(sepsi, client).items()) == [
+        ("unanswered", ["shock", "ill"]),
+        ("review", ["unwell"]),
+        ("comfort", ["dying"]),
+    ]
+    page = text(client.get("/"))
+    assert re.search("Shock BP 82/44.* Alert .*NEWS2 5.* Screen .*Comfort care: no paging", page)
+    dying = text(client.get("/stays/dying", follow_redirects=True))
+    assert "A comfort-care order is in force" in dying
+    assert "%" not in dying.partition("BP 82/44")[0]
