@@ -1,14 +1,13 @@
 """Signals worked out from others. A measured value in the same hour always wins."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
-from sepsi.clinical.arrays import Floats, Ints, ranges, run_starts
-from sepsi.clinical.record.measurements import DAY, DECIMALS, HOUR, Flag, hour_of
+from sepsi.clinical.arrays import Floats
+from sepsi.clinical.record.measurements import DAY, DECIMALS, HOUR
 from sepsi.clinical.samples import Samples
-from sepsi.clinical.signals import SIGNALS, Signal
+from sepsi.clinical.signals import SIGNALS
 
 SamplesOf = Callable[[str], Samples]
 
@@ -21,11 +20,8 @@ HIGHEST_TELLING_SPO2 = 97  # above it, saturation no longer follows the oxygen i
 NO_CUT_OFF = 9999.0  # a ratio that meets none
 URINE_DAY = (22 * HOUR, 30 * HOUR)  # collections of this length are scaled to 24 hours
 FEWEST_URINE_ENTRIES = 3  # fewer, with no stated period, is sparse charting and not oliguria
-LOWEST_DOSE = 10.0**-DECIMALS
 FEU_PER_DDU = 2
 NITROGEN_IN_UREA = 28.014 / 60.056  # by mass
-_CHARTING_GAP = 15 * 60  # a pause this short, as for a new syringe, does not end a run
-_ANY_AGE = 3650 * DAY
 
 
 def _mean_bp(samples: SamplesOf) -> Samples:
@@ -156,33 +152,3 @@ DERIVATIONS: dict[str, Callable[[SamplesOf], Samples]] = {
         if signal.if_arterial
     },
 }
-
-
-def hourly_doses(
-    signal: Signal, infusions: Samples, weights: Samples, first_hour: Ints, last_hour: Ints
-) -> Samples:
-    """A dose for every hour in which the drug ran, once it has been running for an hour.
-
-    Records that follow on from each other, as after a change of rate, are one run.
-    """
-    stopped = infusions.position + infusions.span
-    follows_on = infusions.position[1:] <= np.maximum.accumulate(stopped)[:-1] + _CHARTING_GAP
-    runs = run_starts(np.cumsum(np.append(True, ~follows_on)))
-    run_began = np.repeat(infusions.time[runs], np.diff(runs, append=len(infusions)))
-
-    end = infusions.time + infusions.span
-    since = np.maximum(hour_of(infusions.time + 1), first_hour[infusions.stay])
-    counts = np.maximum(np.minimum(hour_of(end), last_hour[infusions.stay]) - since + 1, 0)
-    source = np.repeat(np.arange(len(infusions)), counts)
-    time = np.minimum(ranges(since, counts) * HOUR, end[source])
-    doses = replace(infusions[source], time=time)[time - run_began[source] >= HOUR]
-
-    weight = weights.latest(doses.hour_position, _ANY_AGE)
-    dose = np.where(doses.flags & Flag.PER_PATIENT, doses.value / weight, doses.value)
-    known = (dose <= signal.plausible[1]) & (doses.flags & Flag.UNKNOWN_DOSE == 0)
-    doses = replace(
-        doses,
-        value=np.where(known, np.maximum(np.round(dose, DECIMALS), LOWEST_DOSE), LOWEST_DOSE),
-        flags=np.where(known, 0, Flag.UNKNOWN_DOSE).astype(np.uint8),
-    )
-    return doses[np.lexsort((doses.time, doses.value, doses.hour_position))]

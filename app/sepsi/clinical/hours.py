@@ -22,7 +22,7 @@ from sepsi.clinical.record.measurements import (
 from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.stays.flags import FLAGS
 from sepsi.clinical.stays.periods import period_at
-from sepsi.clinical.stays.stay import YEAR, Stay, assign
+from sepsi.clinical.stays.stay import TIME_BITS, YEAR, Stay, assign
 from sepsi.clinical.timeline import Series, Timeline
 
 # Features may look back 72 hours. The rest lets a rise be measured over the hours just before.
@@ -230,14 +230,24 @@ class Hours:
 
     def window(self, name: str, hours: int) -> Window:
         if (name, hours) not in self._windows:
-            series = self.timeline.series(name)
-            after = series.upto.take(np.maximum(self._row - hours, self._earlier_row))
-            self._windows[name, hours] = Window(series, after, series.upto.take(self._row))
+            self._windows[name, hours] = self._window(self.timeline.series(name), hours)
         return self._windows[name, hours]
 
+    def _window(self, series: Series, hours: int) -> Window:
+        after = series.upto.take(np.maximum(self._row - hours, self._earlier_row))
+        return Window(series, after, series.upto.take(self._row))
+
+    def infused(self, name: str) -> Bools:
+        """Whether a drug ran at any time in the hour, however briefly."""
+        infusions = self.timeline.recorded(name)
+        end = (self.stay.astype(np.int64) << TIME_BITS) + self.hour * HOUR
+        until = np.append(-1, np.maximum.accumulate(infusions.position + infusions.span))
+        ran: Bools = until[np.searchsorted(infusions.position, end, side="right")] > end - HOUR
+        return ran
+
     def worst(self, name: str, hours: int = 24) -> Floats:
-        """The worst value that stood in any of the last `hours` hours, carried or new."""
-        signal, window = SIGNALS[name], self.window(name, hours)
+        """The worst value that stood at any time in the last `hours` hours, carried or new."""
+        signal, window = SIGNALS[name], self._window(self.timeline.worst_series(name), hours)
         measured = window.max if signal.worse == "high" else window.min
         if signal.kind != "level":
             return measured

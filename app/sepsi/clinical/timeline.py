@@ -6,13 +6,14 @@ not the number of signals times the number of hours.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from sepsi.clinical.arrays import Floats, Ints
-from sepsi.clinical.derived import DERIVATIONS, hourly_doses
+from sepsi.clinical.arrays import Floats, Ints, run_starts
+from sepsi.clinical.derived import DERIVATIONS
+from sepsi.clinical.infusions import hourly_doses, is_stop, running
 from sepsi.clinical.record.measurements import DECIMALS, HOUR, Flag, Measurements, hour_of, key_of
 from sepsi.clinical.samples import Samples
 from sepsi.clinical.signals import SIGNALS
@@ -82,6 +83,15 @@ class Timeline:
             self._series[name] = self._binned(samples) if len(samples) else self._empty
         return self._series[name]
 
+    def worst_series(self, name: str) -> Series:
+        """As `series`, with each row's worst value in place of its last."""
+        series, samples = self.series(name), self.samples(name)
+        if len(series.row) - 1 == len(samples):
+            return series
+        pick = np.maximum if SIGNALS[name].worse == "high" else np.minimum
+        starts = run_starts(self.row_of(samples.stay, hour_of(samples.time)))
+        return replace(series, value=_padded(pick.reduceat(samples.value, starts)))
+
     def carried(self, hour: Ints) -> tuple[Ints, Measurements]:
         """The values that each stay carries past an hour, with their stays' indexes.
 
@@ -92,30 +102,40 @@ class Timeline:
         encounter = np.array([key_of(stay.id) for stay in self.stays], np.int64)
         owners, parts = [], []
         for name, signal in SIGNALS.items():
-            if signal.kind == "level":
-                series = self.series(name)
-                owner = np.flatnonzero(series.row[series.upto[rows]] >= self.earlier_row)
-                at = series.upto[rows[owner]]
-                owners.append(owner)
-                parts.append(
-                    Measurements.of(
-                        patient=patient[owner],
-                        encounter=encounter[owner],
-                        time=series.time[at],
-                        signal=signal.id,
-                        flags=series.flags[at] | _CARRIED,
-                        value=series.value[at],
-                    )
+            if signal.kind == "volume":
+                continue
+            # Of an infusion only the last stop matters: it ends an entry that is still in progress.
+            series = self.series(name) if signal.kind == "level" else self._stops(name)
+            owner = np.flatnonzero(series.row[series.upto[rows]] >= self.earlier_row)
+            at = series.upto[rows[owner]]
+            owners.append(owner)
+            parts.append(
+                Measurements.of(
+                    patient=patient[owner],
+                    encounter=encounter[owner],
+                    time=series.time[at],
+                    signal=signal.id,
+                    flags=series.flags[at] | _CARRIED,
+                    value=series.value[at],
                 )
+            )
         return np.concatenate(owners), Measurements.join(parts)
 
     def recorded(self, name: str) -> Samples:
         """A signal as it was charted: nothing derived or summed, and infusions whole."""
+        entries = self._entries(name)
+        return running(entries) if SIGNALS[name].kind == "infusion" and len(entries) else entries
+
+    def _entries(self, name: str) -> Samples:
         signal, source = SIGNALS[name], self._measurements
         at = self._by_signal[self._bounds[signal.id] : self._bounds[signal.id + 1]]
         return Samples(
             self._owner[at], source.time[at], source.value[at], source.flags[at], source.span[at]
         ).ordered(signal)
+
+    def _stops(self, name: str) -> Series:
+        entries = self._entries(name)
+        return self._binned(entries[is_stop(entries)])
 
     def _gather(self, name: str) -> Samples:
         signal, samples = SIGNALS[name], self.recorded(name)
@@ -140,7 +160,7 @@ class Timeline:
         return Series(
             row=np.append(-1, row),
             time=np.append(np.nan, samples.time[last]),
-            value=np.concatenate(([np.nan], samples.value[last], [np.nan])),
+            value=_padded(samples.value[last]),
             flags=np.append(np.uint8(0), samples.flags[last] & ~_CARRIED),
             upto=np.repeat(
                 np.arange(len(row) + 1, dtype=np.int32), np.diff(row, prepend=0, append=self._size)
@@ -151,3 +171,7 @@ class Timeline:
     def _empty(self) -> Series:
         nothing = np.empty(0, np.int64)
         return self._binned(Samples(nothing, nothing, np.empty(0), nothing, nothing))
+
+
+def _padded(values: Floats) -> Floats:
+    return np.concatenate(([np.nan], values, [np.nan]))

@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 from typing import cast
 
 from sepsi.clinical.record.measurements import DECIMALS, Flag
+from sepsi.clinical.scores import RULES
 from sepsi.clinical.status import STATUSES, WITHHELD
 from sepsi.risk.scorer import DECIMALS as SCORE_DECIMALS
 from sepsi.risk.scorer import Definition
@@ -74,6 +75,8 @@ def _withheld(definition: Definition, status: int, child: bool) -> Score:
         score["reason"] = "child" if child else "adult"
     elif status == WITHHELD:
         score["reason"] = "no_vital_signs"
+    elif definition.name in RULES:  # a rule otherwise always has a value
+        score["reason"] = "birth_stay"
     return score
 
 

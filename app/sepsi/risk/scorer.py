@@ -148,6 +148,8 @@ def _apply(
     components = rule.components(some)
     value = np.full(len(hours), np.nan)
     value[given] = np.round(rule.total(components), DECIMALS)
+    if rule.excludes:
+        value[rule.excludes(hours)] = np.nan
     if rule.ceiling:
         value[given] = np.minimum(value[given], rule.ceiling(some, components))
     at = np.where(given, given.cumsum() - 1, -1)[own]

@@ -39,7 +39,9 @@ class Score(TypedDict):
     value: float | None
     """A probability for a model and points for a rule; null when withheld."""
     status: Status
-    reason: NotRequired[Literal["no_vital_signs", "child", "adult", "too_little_data"]]
+    reason: NotRequired[
+        Literal["no_vital_signs", "child", "adult", "too_little_data", "birth_stay"]
+    ]
     """Why it is withheld."""
     threshold: NotRequired[float | None]
     above_threshold: NotRequired[bool]

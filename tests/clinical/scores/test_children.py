@@ -50,7 +50,7 @@ def organ(score, component, signal, values, months=30, **others):
 def test_phoenix_equals_its_authors_package():
     random, size = np.random.default_rng(1), 1500
     choices = {
-        "months": [0, 0.99, 1, 11.99, 12, 23.99, 24, 59.99, 60, 143.99, 144, 215.9],
+        "months": [0.04, 0.99, 1, 11.99, 12, 23.99, 24, 59.99, 60, 143.99, 144, 215.9],
         "mean_bp": [np.nan, *range(15, 55)],
         "pao2": [np.nan, 49, 50, 99, 100, 199, 200, 400],
         "spo2": [np.nan, 73, 74, 87, 88, 97, 98],
@@ -87,9 +87,55 @@ def test_phoenix_equals_its_authors_package():
     assert ours.crossed.tolist() == theirs["phoenix_sepsis"].astype(bool).tolist()
 
 
-def test_phoenix_forgets_a_value_after_a_day():
-    hours = chart(lactate=12, age=3, until=25)
-    assert points("phoenix", "circulation", hours)[-2:] == [2, None]
+@pytest.mark.parametrize(
+    ("system", "signals", "lasts"),
+    [  # the look-backs in the authors' notes on implementing it
+        ("circulation", {"lactate": 12}, 6),
+        ("circulation", {"mean_bp": 20}, 6),
+        ("respiration", {"pao2": 60, "fio2": 0.5}, 6),
+        ("respiration", {"spo2": 90, "fio2": 0.5}, 6),
+        ("nervous_system", {"fixed_pupils": 1}, 6),
+        ("nervous_system", {"gcs": 8}, 12),
+        ("coagulation", {"inr": 2}, 24),
+    ],
+)
+def test_phoenix_forgets_each_value_when_its_authors_do(system, signals, lasts):
+    *_, kept, forgotten = points("phoenix", system, chart(age=3, until=lasts + 1, **signals))
+    assert (kept > 0, forgotten) == (True, None)
+
+
+@pytest.mark.parametrize(
+    ("signals", "expected"),
+    [
+        ({"fio2": {0: 0.5}, "spo2": {5: 90}}, [None] * 5 + [1, 1, None]),
+        ({"fio2": {0: 0.5}, "spo2": {3: 90}}, [None] * 3 + [1, 1, 1, 1, None]),
+        ({"fio2": {0: 0.5, 2: 0.3}, "spo2": {0: 90}}, [1, 1] + [None] * 6),
+        ({"fio2": {0: 0.5}, "spo2": {5: 98}}, [None] * 5 + [0, 0, None]),
+    ],
+)
+def test_a_phoenix_ratio_needs_an_fio2_from_before_it_and_within_six_hours(signals, expected):
+    assert points("phoenix", "respiration", chart(age=3, until=7, **signals)) == expected
+
+
+def test_phoenix_updates_the_gcs_from_one_new_part():
+    hours = chart(gcs_eye=4, gcs_verbal=5, gcs_motor={0: 6, 8: 1}, age=3, until=8)
+    assert points("phoenix", "nervous_system", hours)[-2:] == [0, 1]
+
+
+def test_phoenix_counts_a_drug_from_its_first_minute():
+    hours = chart(("epinephrine", 0.9, 0.1, 0.5), age=3, until=3)
+    assert points("phoenix", "circulation", hours) == [None, 1, 1, None]
+
+
+@pytest.mark.parametrize(
+    ("days", "settings", "expected"),
+    [(0.2, None, None), (0.2, {0: "emergency"}, 1), (3, None, 1)],
+)
+def test_phoenix_is_withheld_in_the_stay_in_which_a_baby_was_born(days, settings, expected):
+    hours = chart(heart_rate=150, mean_bp=28, age=days / 365, settings=settings)
+    [hour] = ScoredHours.of(Scorer([], Site()).score(hours))
+    score = hour.view()["scores"]["phoenix"]
+    assert (score["value"], score.get("reason")) == (expected, None if expected else "birth_stay")
 
 
 def test_a_child_who_turns_eighteen_keeps_the_childrens_limits():

@@ -141,6 +141,17 @@ def test_the_lowest_pressure_counts_for_24_hours():  # mimic-code issue 64 took 
     assert points("sofa", "circulation", hours) == [0] + [1] * 24 + [0, 0]
 
 
+@pytest.mark.parametrize(
+    ("organ", "signal", "low", "better", "expected"),
+    [("circulation", "mean_bp", 50, 83, 1), ("nervous_system", "gcs", 9, 15, 3)],
+)
+def test_a_low_value_counts_though_a_better_one_follows_in_its_hour(
+    organ, signal, low, better, expected
+):
+    hours = chart(**{signal: {0.2: low, 0.8: better}}, until=25)
+    assert points("sofa", organ, hours) == [None] + [expected] * 24 + [0]
+
+
 def test_a_result_stands_until_24_hours_after_it_is_replaced():
     hours = chart(creatinine={0: 4, 40: 1}, until=64)
     assert points("sofa", "kidneys", hours) == [3] * 63 + [0, 0]

@@ -18,6 +18,7 @@ FEED = {
 }
 WITHHELD = {
     "no_vital_signs": "No vital signs",
+    "birth_stay": "Not for a birth stay",
     "too_little_data": "Too little data",
     "child": "For adults only",
     "adult": "For children only",

@@ -1,27 +1,15 @@
 """Administrations of vasoactive drugs to infusion rates."""
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sepsi.clinical.intake import units
+from sepsi.clinical.intake import drugs, units
 from sepsi.clinical.intake.codes import Codes
 from sepsi.clinical.record.facts import EventStatus, Term
 from sepsi.clinical.record.measurements import HOUR, STILL_RUNNING, Flag
-from sepsi.clinical.signals import INFUSIONS, SIGNALS
-from sepsi.clinical.tables import load_table
+from sepsi.clinical.signals import SIGNALS
 
-_TABLE = load_table("sepsi.clinical", "drugs")
-_DRUGS: dict[str, dict[str, Any]] = _TABLE["drugs"]
-_BY_CODE = {
-    (system, code): name
-    for name, drug in _DRUGS.items()
-    for system in ("rxnorm", "atc")
-    for code in drug[system]
-}
-_BY_NAME = {word: name for name, drug in _DRUGS.items() for word in drug["names"]}
-_ELSEWHERE, _INTRAVENOUS = set(_TABLE["not_if_named"]), set(_TABLE["intravenous"])
-_SNOMED = "http://snomed.info/sct"
-_WORD = re.compile(r"i\.v\.|[^\W\d]+(?:-[^\W\d]+)?")
+_LONGEST_BOLUS = 5 * 60
 
 
 class Unusable(Exception):
@@ -53,6 +41,7 @@ class Administration(NamedTuple):
     over_a_period: bool = False  # as opposed to an entry at one moment
     status: EventStatus = "done"
     route: Term = Term()
+    method: Term = Term()
     dose: Amount = Amount()
     rate: Amount = Amount()
     per: Amount = Amount(1)  # what the rate is divided by, where its own unit does not say
@@ -60,62 +49,54 @@ class Administration(NamedTuple):
 
 def vasoactive_drug(ingredients: tuple[Ingredient, ...], codes: Codes) -> Drug | None:
     for term, strength in ingredients:
-        if signal := _signal(term, codes):
-            words = _words(*(text for each in ingredients for text in each.term.words))
-            return Drug(signal, strength, words.isdisjoint(_ELSEWHERE))
+        if signal := drugs.vasoactive_signal(term, codes):
+            elsewhere = any(drugs.is_for_elsewhere(each.term) for each in ingredients)
+            return Drug(signal, strength, not elsewhere)
     return None
 
 
 def read_infusion(drug: Drug, given: Administration) -> tuple[int, int, int, int, float]:
-    """A measurement's time, span, signal, flags and value. Raises `Unusable`."""
-    if not drug.for_the_veins:
+    """A measurement's time, span, signal, flags and value. Raises `Unusable`.
+
+    A rate charted at one moment has no span, and a stop is such a rate of 0: see `running`.
+    """
+    if not drug.for_the_veins or drugs.is_another_route(given.route):
         raise Unusable("not_intravenous")
     if given.status == "withdrawn":
         raise Unusable("withdrawn")
-    time, span = _when(given)
-    value, flags = _rate(drug, given, span)
-    # A rate charted at one moment stands for the hour that follows.
-    return time, span or HOUR, SIGNALS[drug.signal].id, flags, value
-
-
-def _words(*texts: str) -> set[str]:
-    words = set(_WORD.findall(" ".join(texts).lower()))
-    return words | {
-        half for word in words if not word.startswith("nor-") for half in word.split("-")
-    }
-
-
-def _signal(term: Term, codes: Codes) -> str | None:
-    if local := codes.match(term):
-        return local.signal if local.signal in INFUSIONS else None
-    for system, code in term.codes:
-        if drug := _BY_CODE.get((system.rpartition("/")[2], code)):
-            return drug
-    return next((_BY_NAME[word] for word in sorted(_words(*term.words) & _BY_NAME.keys())), None)
-
-
-def _when(given: Administration) -> tuple[int, int]:
-    """The start, and the seconds that it ran: 0 for an entry at one moment."""
     if given.start is None:
         raise Unusable("no_time")
+    signal, span = SIGNALS[drug.signal].id, _span(given.start, given)
+    stated = given.dose if given.rate.value is None else given.rate
+    if stated.value == 0 or (given.status == "stopped" and not given.over_a_period):
+        return given.start, 0, signal, 0, 0
+    if given.rate.value is None and _is_bolus(drug, given, span):
+        raise Unusable("bolus")
+    value, flags = _rate(drug, given, span)
+    # Without a rate, or once stopped at an unknown time, nothing says that it ran for long.
+    if not span and (given.rate.value is None or given.status == "stopped"):
+        span = HOUR
+    return given.start, span, signal, flags, value
+
+
+def _span(start: int, given: Administration) -> int:
+    """The seconds that it ran: 0 for an entry at one moment."""
     if given.end is not None:
-        return given.start, min(max(given.end - given.start, 0), STILL_RUNNING)
-    if given.status == "stopped" and not given.over_a_period:
-        raise Unusable("not_running")
-    return given.start, STILL_RUNNING if given.over_a_period and given.status == "active" else 0
+        return min(max(given.end - start, 0), STILL_RUNNING)
+    return STILL_RUNNING if given.over_a_period and given.status == "active" else 0
+
+
+def _is_bolus(drug: Drug, given: Administration, span: int) -> bool:
+    if span > _LONGEST_BOLUS:
+        return False
+    return drug.signal not in drugs.ALWAYS_INFUSED or drugs.says_bolus(given.route + given.method)
 
 
 def _rate(drug: Drug, given: Administration, span: int) -> tuple[float, int]:
     """µg/kg/min, or µg/min flagged as per patient."""
-    if _is_another_route(given.route):
-        raise Unusable("not_intravenous")
     amount, per = given.rate, given.per
     if amount.value is None:
-        if not span and not _DRUGS[drug.signal].get("always_infused"):
-            raise Unusable("bolus")
         amount, per = given.dose if 0 < span < STILL_RUNNING else Amount(), Amount(span / 60, "min")
-    if amount.value == 0:
-        raise Unusable("not_running")
     if SIGNALS[drug.signal].unit == "running":
         return 1, 0
     if amount.value and (per.value is None or per.value > 0):
@@ -135,22 +116,15 @@ def _rate(drug: Drug, given: Administration, span: int) -> tuple[float, int]:
     return 0, Flag.UNKNOWN_DOSE
 
 
-def _is_another_route(route: Term) -> bool:
-    """A bare local code says nothing either way."""
-    words = _words(*route.words)
-    understood = words or any(system == _SNOMED for system, _ in route.codes)
-    return bool(understood) and not (words | {c.lower() for _, c in route.codes}) & _INTRAVENOUS
-
-
 def _micrograms(unit: str, strength: tuple[Amount, Amount] | None) -> float | None:
     """The drug in one of a unit of mass or, given the concentration, of volume."""
     if (millilitres := units.factor("volume", unit)) is None:
         return units.factor("drug_mass", unit)
-    mass = _in_base_unit("drug_mass", strength[0]) if strength else None
-    volume = _in_base_unit("volume", strength[1]) if strength else None
+    mass = in_base_unit("drug_mass", strength[0]) if strength else None
+    volume = in_base_unit("volume", strength[1]) if strength else None
     return millilitres * mass / volume if mass and volume else None
 
 
-def _in_base_unit(family: str, amount: Amount) -> float | None:
+def in_base_unit(family: str, amount: Amount) -> float | None:
     factor = units.factor(family, amount.unit or "") or units.factor(family, amount.printed or "")
     return None if amount.value is None else factor and factor * amount.value

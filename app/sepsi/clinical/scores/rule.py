@@ -40,6 +40,7 @@ class Rule:
     population: Population = "adults"
     total: Callable[[Components], Floats] = total
     ceiling: Callable[[Hours, Components], Floats] | None = None  # the most that an hour can score
+    excludes: Callable[[Hours], Bools] | None = None  # birth stays, for which it is withheld
 
     @cached_property
     def component_names(self) -> list[str]:

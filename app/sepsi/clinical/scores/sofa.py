@@ -1,4 +1,4 @@
-"""SOFA (Vincent 1996): each organ's worst hourly value in the last 24 hours."""
+"""SOFA (Vincent 1996): each organ's worst value in the last 24 hours."""
 
 from sepsi.clinical.arrays import Floats
 from sepsi.clinical.hours import Hours

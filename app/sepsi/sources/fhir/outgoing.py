@@ -38,6 +38,7 @@ _WITHHELD = {
     "no_vital_signs": "no vital sign has been charted",
     "child": "the patient is a child",
     "adult": "the patient is an adult",
+    "birth_stay": "it does not apply to the stay in which a baby was born",
     "too_little_data": "too little has been measured",
 }
 

@@ -3,8 +3,8 @@
 import pytest
 
 from sepsi.clinical.record.measurements import Flag
-from sepsi.simulator.resources import RXNORM, concept, quantity
-from tests.support.charts import changed, hours_of, infused, observed, plain, points, read, stay
+from sepsi.simulator.resources import RXNORM, concept, quantity, to_iso
+from tests.support.charts import at, changed, hours_of, infused, observed, plain, points, read, stay
 from tests.support.charts import values as values_of
 
 DRIP = infused(0.2, "ug/kg/min")
@@ -47,7 +47,17 @@ def dose(*resources):
         ({"text": "Epinephrine auto-injector"}, {"not_intravenous": 1}),
         ({"text": "Phenylephrine nasal spray"}, {"not_intravenous": 1}),
         ({"text": "Desmopressin"}, {}),
-        (concept("urn:local", "7512"), {}),
+        (concept("urn:local", "7512"), {"unknown_medication": 1}),
+        (concept("urn:oid:2.16.840.1.113883.6.88", "7512"), [("norepinephrine", 0.2)]),
+        (concept("urn:oid:2.16.840.1.113883.6.73", "C01CA04"), [("dopamine", 0.2)]),
+        (concept(SNOMED, "45555007"), [("norepinephrine", 0.2)]),
+        ({"text": "Noradrénaline tartrate"}, [("norepinephrine", 0.2)]),
+        ({"text": "Norepinephrinhydrochlorid"}, [("norepinephrine", 0.2)]),
+        ({"text": "Adrenalina 1 mg/ml"}, [("epinephrine", 0.2)]),
+        ({"text": "Fenylefrine"}, [("phenylephrine", 0.2)]),
+        ({"text": "Lidocaína con epinefrina"}, {"not_intravenous": 1}),
+        (concept("http://www.whocc.no/atc", "S01FB01", "Phenylephrin"), {"not_intravenous": 1}),
+        ({"text": "Dopamine agonist"}, {}),
     ],
 )
 def test_which_drug(medication, expected):
@@ -62,6 +72,12 @@ def test_which_drug(medication, expected):
         (concept(SNOMED, "418114005"), True),  # central
         (concept(SNOMED, "255560000"), True),
         (concept("urn:local", "17"), True),
+        ({"text": "Perfusor über ZVK"}, True),
+        ({"text": "Femoral line"}, True),
+        (concept(SNOMED, "47625008000"), True),
+        ({"text": "intramuskulär"}, False),
+        ({"text": "voie sous-cutanée"}, False),
+        (concept("http://terminology.hl7.org/CodeSystem/v3-RouteOfAdministration", "IM"), False),
         ({"text": "Intramuscular"}, False),
         (concept(SNOMED, "78421000"), False),  # intramuscular
         (concept(SNOMED, "404820008", "Epidural"), False),
@@ -112,13 +128,18 @@ ADRENALINE = {"medicationCodeableConcept": {"text": "Adrenaline"}}
 @pytest.mark.parametrize(
     ("resource", "reason"),
     [
-        (infused(0, "ug/kg/min"), "not_running"),
-        (changed(AT_A_MOMENT, status="on-hold"), "not_running"),
-        (changed(AT_A_MOMENT, status="stopped"), "not_running"),
         (changed(DRIP, status="not-done"), "withdrawn"),
         (changed(DRIP, status="entered-in-error"), "withdrawn"),
         (changed(DRIP, effectivePeriod=None), "no_time"),
         (changed(AT_A_MOMENT, dosage={"dose": quantity(1, "mg")}, **ADRENALINE), "bolus"),
+        (
+            changed(infused(1, "", 1, 1.02), dosage={"dose": quantity(1, "mg")}, **ADRENALINE),
+            "bolus",
+        ),
+        (
+            changed(AT_A_MOMENT, dosage={"dose": quantity(8, "ug"), "method": {"text": "IV push"}}),
+            "bolus",
+        ),
     ],
 )
 def test_what_did_not_run_is_counted(resource, reason):
@@ -130,9 +151,40 @@ def test_what_did_not_run_is_counted(resource, reason):
     [
         (changed(DRIP, status="stopped"), [2, 3, 4]),
         (infused(0.2, "ug/kg/min", end=None), [2, 3, 4, 5, 6]),
-        (AT_A_MOMENT, [2]),
+        (AT_A_MOMENT, [2, 3, 4, 5, 6]),
+        (changed(AT_A_MOMENT, dosage=None), [2]),
     ],
 )
 def test_the_hours_in_which_it_ran(resource, running):
     doses = plain(hours_of(read(stay(end=6), resource)).last("norepinephrine"))
     assert [hour for hour, value in enumerate(doses) if value] == running
+
+
+def charted(hour, rate, **elements):
+    entry = changed(infused(rate, "ug/kg/min", hour), effectivePeriod=None)
+    return entry | {"effectiveDateTime": to_iso(at(hour))} | elements
+
+
+def doses(*entries):
+    found = plain(hours_of(read(stay(end=16), *entries)).last("norepinephrine"))
+    return {hour: value for hour, value in enumerate(found) if value}
+
+
+def test_a_rate_holds_until_the_next_entry_and_for_twelve_hours_at_most():
+    assert doses(charted(1, 0.3), charted(3, 0.1)) == {2: 0.3, 3: 0.3} | dict.fromkeys(
+        range(4, 16), 0.1
+    )
+
+
+@pytest.mark.parametrize("drip", [charted(1, 0.2), infused(0.2, "ug/kg/min", end=None)])
+@pytest.mark.parametrize(
+    "stop",
+    [
+        charted(3.5, 0),
+        charted(3.5, 0.2, status="stopped"),
+        charted(3.5, 0.2, status="on-hold"),
+        infused(0, "ug/kg/min", 3.5, 5),
+    ],
+)
+def test_a_stop_ends_an_infusion_that_has_no_end_of_its_own(drip, stop):
+    assert doses(drip, stop) == {2: 0.2, 3: 0.2, 4: 0.2}

@@ -1,5 +1,6 @@
 """Reads the Observations and doses of monitored patients, and hands them over in batches."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -19,6 +20,7 @@ from sepsi.sources.source import Apply, Pulled
 
 LATE_RESULTS = DAY  # how far back a server without _lastUpdated is searched on every cycle
 _FAR_BEHIND = 2 * HOUR
+_DEEPEST_MIXTURE = 3  # a syringe, its ampoule, and what that holds
 _PATIENTS_PER_BATCH = 200
 _RESOURCES_PER_BATCH = 250_000
 
@@ -101,8 +103,11 @@ class _Search:
     def _batch(self) -> Batch:
         """With the Medications and Specimens without which some values cannot be read."""
         problems = len(self._fetcher.problems)
-        for kind, names in self._reader.wanted().items():
-            self._fetcher.by_id(self._reader, kind, names)
+        asked: dict[str, set[str]] = defaultdict(set)
+        for _ in range(_DEEPEST_MIXTURE):
+            for kind, names in self._reader.wanted().items():
+                self._fetcher.by_id(self._reader, kind, names - asked[kind])
+                asked[kind] |= names
         self._lacks_references |= len(self._fetcher.problems) > problems
         batch = self._reader.batch()
         return replace(batch, unsure=_perhaps_misread(batch)) if self._lacks_references else batch

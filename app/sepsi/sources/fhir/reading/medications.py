@@ -1,7 +1,7 @@
 """Medication orders, statements and administrations, as events and as infusion rates."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import tzinfo
 from functools import cache
 
@@ -15,6 +15,7 @@ from sepsi.clinical.intake.infusions import (
     Drug,
     Ingredient,
     Unusable,
+    in_base_unit,
     read_infusion,
     vasoactive_drug,
 )
@@ -34,6 +35,7 @@ Product = tuple[Term, Drug | None]
 
 _COLUMNS = ("record", "patient", "encounter", "time", "span", "signal", "flags", "value")
 _LARGEST_MIX = 50  # Medications
+_LONGEST_BAG = 7 * 24 * 60  # minutes
 _NO_DOSAGE, _NO_AMOUNT = wire.Dosage(), Amount()
 
 
@@ -55,7 +57,10 @@ class MedicationReader:
 
     def wanted(self) -> set[str]:
         uses = (*self.administrations, *self.orders.values())
-        names = {target(each.medication_reference, "Medication") for each in uses}
+        references = {each.medication_reference for each in uses}
+        mixtures = [*self.medications.values(), *_contained_medications(uses)]
+        references |= {item.item_reference for each in mixtures for item in each.ingredient or ()}
+        names = {target(reference, "Medication") for reference in references}
         return {name for name in names if name and name[0] != "#"} - self.medications.keys()
 
     def finish(self, rejected: Counter[str]) -> tuple[list[Event], Measurements, Versions]:
@@ -74,7 +79,8 @@ class MedicationReader:
             what, drug = product or (Term(), None)
             events.append(event := self._dose(names[at], each, what, orders))
             try:
-                if product is None:
+                # An infusion of something nameless may be a vasopressor that needs a local code.
+                if product is None or (event.rate and not drug and self._is_nameless(what)):
                     raise Unusable("unknown_medication")
                 if drug:
                     infusion = read_infusion(drug, self._administration(each, state[at]))
@@ -83,6 +89,9 @@ class MedicationReader:
                 rejected[str(reason)] += 1
         infused = Measurements.of(**{n: [row[at] for row in rows] for at, n in enumerate(_COLUMNS)})
         return events, infused, Versions(record[current], patient[current], state[current])
+
+    def _is_nameless(self, what: Term) -> bool:
+        return not what.words and not self._codes.match(what)
 
     def _product(self, use: wire.MedicationUse) -> Product | None:
         """None when the Medication that it refers to is missing, and nothing else names it."""
@@ -184,20 +193,43 @@ class MedicationReader:
     def _administration(self, given: wire.MedicationAdministration, state: int) -> Administration:
         period, dosage = given.effective_period, given.dosage or _NO_DOSAGE
         ratio = dosage.rate_ratio
+        start = moment(period.start if period else given.effective_date_time, self._zone)
+        end = moment(period.end, self._zone) if period else None
+        if start is not None and end in (None, start) and (lasts := _infused_over(given)):
+            end = start + lasts
+        method = dosage.method
         return Administration(
-            start=moment(period.start if period else given.effective_date_time, self._zone),
-            end=moment(period.end, self._zone) if period else None,
+            start=start,
+            end=end,
             over_a_period=period is not None,
             status="withdrawn" if state == WITHDRAWN else event_status(given.status),
             route=term_of(dosage.route),
+            method=Term(words=(method,)) if isinstance(method, str) else term_of(method),
             dose=_amount(dosage.dose),
             rate=_amount(ratio.numerator if ratio else dosage.rate_quantity),
             per=_amount(ratio.denominator) if ratio and ratio.denominator else Amount(1),
         )
 
 
+def _infused_over(given: wire.MedicationAdministration) -> int:
+    """Seconds, from Oracle's extension; 0 without one."""
+    for extension in decode_part(bytes(given.extension), tuple[wire.Extension, ...]) or ():
+        time = extension.value_quantity or extension.value_duration
+        if time and extension.url.endswith("/infuse-over-time"):
+            minutes = in_base_unit("duration", _amount(time)) or 0
+            return round(60 * minutes) if 0 < minutes < _LONGEST_BAG else 0
+    return 0
+
+
 def _amount(quantity: wire.Quantity | None) -> Amount:
     return Amount(quantity.value, quantity.code, quantity.unit) if quantity else _NO_AMOUNT
+
+
+def _contained_medications(uses: Iterable[wire.MedicationUse]) -> Iterator[wire.Medication]:
+    for use in uses:
+        for name in (f"#{each.get('id')}" for each in use.contained or ()):
+            if medication := contained(use.contained, name, wire.Medication):
+                yield medication
 
 
 def _stated(quantity: wire.Quantity | None) -> tuple[float | None, str]:

@@ -196,7 +196,14 @@ class MedicationUse(Resource):
     contained: tuple[dict[str, Any], ...] | None = None
 
 
+class Extension(Element):
+    url: str = ""
+    value_quantity: Quantity | None = None
+    value_duration: Quantity | None = None
+
+
 class MedicationAdministration(MedicationUse):
+    extension: Raw = _NULL
     context: Reference | None = None
     effective_date_time: str | None = None
     effective_period: Period | None = None
