@@ -63,7 +63,7 @@ def test_courses(details, expected):
     ("infusion", "settings", "expected"),
     [
         (("norepinephrine", 0.99, 0.05, 0.5), None, "none shock shock shock"),
-        (("vasopressin", 0.5, 1, 0), None, "none shock shock none"),
+        (("vasopressin", 0.5, 1, 0.02), None, "none shock shock none"),
         (("milrinone", 0.5, 0.3, 9), None, "none none none none"),
         (("phenylephrine", 1.2, 0.5, 1.2), THEATRE, "none none review none"),
     ],
