@@ -102,7 +102,7 @@ def _fill(address: str, population: Population, score_history: int) -> None:
     with connect(address) as db:
         db.execute("SET synchronous_commit = off")
         roster = Roster.load(db, SOURCE, NOW - DAY, None)
-        roster.update(db, reader.records, Site(), NOW)
+        roster.update(db, reader.batch(), Site(), NOW)
         step = max(_VALUES_PER_LOAD // (11 * population.age_hours), 1)
         for first in range(0, population.stays, step):
             values = population.stored(range(first, min(first + step, population.stays)))

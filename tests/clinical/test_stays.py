@@ -111,7 +111,7 @@ def test_a_merged_patients_values_follow_the_link():
 
 def test_only_hospital_stays_are_scored():
     others = [stay(id=status, status=status) for status in ("planned", "cancelled")]
-    visits = [stay(class_code="AMB"), stay(id="local", class_code="STATIONAER"), *others]
+    visits = [stay(-90, -89, class_code="AMB"), stay(id="local", class_code="LOCAL"), *others]
     assert outline(*visits) == [("local", 0, 48)]
     assert len(outline(*visits, site=Site(encounters=Encounters(ignored_classes=())))) == 2
 

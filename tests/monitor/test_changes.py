@@ -150,8 +150,7 @@ def test_an_emergency_visit_becomes_part_of_the_stay(ward, tmp_path, linked_at_o
 
     assert active(ward) == ["a"]
     assert ward.values("a", "qsofa") == [None, 2, 2, 2, 2]
-    changes = ["raised"] if linked_at_once else ["raised", "resolved", "raised"]
-    assert sorted(ward.changes("qsofa")) == [("a", change) for change in sorted(changes)]
+    assert ward.changes("qsofa") == [("a", "raised")]
     assert_equals_file(ward, tmp_path)
 
 

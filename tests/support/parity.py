@@ -3,6 +3,7 @@
 import csv
 import json
 from collections import defaultdict
+from unittest.mock import patch
 
 import pytest
 from typer.testing import CliRunner
@@ -33,7 +34,8 @@ def server_file_scores(store, folder, *options):
     export.write_text(
         "".join(json.dumps(r) + "\n" for kind in KINDS + REFERENCED for r in store.all(kind))
     )
-    return file_scores([export], folder, *options)
+    with patch("sepsi.sources.batch.time", store.clock.now):
+        return file_scores([export], folder, *options)
 
 
 def assert_same_hours(served, written):

@@ -108,7 +108,7 @@ class ServerCheck:
             self._fetcher.by_id(survey, "Encounter", named["Encounter"][: self._size])
         ignored = survey.site.encounters.ignored
         contacts = survey.records.contacts.values()
-        current = (v.patient for v in contacts if v.state == "open" and v.kind not in ignored)
+        current = (v.patient for v in contacts if v.state == "open" and not v.is_of(ignored))
         patients = list(dict.fromkeys([*named["Patient"], *current]))
         if not patients:
             kinds = plain(", ".join(sorted({contact.kind for contact in contacts} & ignored)))

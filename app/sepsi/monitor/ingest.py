@@ -37,10 +37,10 @@ class Ingest:
     def apply(self, batch: Batch, patients: Sequence[str] = ()) -> None:
         """Measurements are taken for the `patients` named, who must be on the roster."""
         self.rejected += batch.rejected
-        facts = batch.records
-        if facts.people or facts.contacts or facts.places or facts.diagnoses or batch.withdrawn:
-            records = batch.onto(self.roster.records, self.now)
-            self.roster.update(self.connection, records, self.site, self.now)
+        facts, roster = batch.records, self.roster
+        described = facts.people or facts.contacts or facts.places or facts.diagnoses
+        if described or batch.withdrawn or roster.is_due(self.now):
+            roster.update(self.connection, batch, self.site, self.now)
         if facts.events:
             self._store_events(facts.events.values())
         if patients:

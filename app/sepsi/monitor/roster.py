@@ -7,10 +7,13 @@ from msgspec.structs import replace
 from sepsi.clinical.record.directory import Directory
 from sepsi.clinical.record.facts import Contact, Diagnosis, Person, Record, Records
 from sepsi.clinical.record.measurements import HOUR, hour_of
+from sepsi.clinical.record.subsets import of_patients, patients_concerned
 from sepsi.clinical.stays.building import resolve_stays, shapes_stays
 from sepsi.clinical.stays.changes import first_change, first_hour_of, whole_change
+from sepsi.clinical.stays.families import CONTINUED_WITHIN, may_go_on
 from sepsi.clinical.stays.stay import Stay
 from sepsi.site import Site
+from sepsi.sources.batch import Batch
 from sepsi.store import alerts, retention, roster
 from sepsi.store.database import Connection
 from sepsi.store.roster import Cursor, MonitoredStay
@@ -45,7 +48,7 @@ class Roster:
         self.live = [each for each in self.stays if each.state != "cancelled"]
         self.by_patient: dict[str, list[MonitoredStay]] = {}  # under each id that they have had
         for monitored in self.live:
-            for name in monitored.stay.patients:
+            for name in filter(None, monitored.stay.patients):
                 self.by_patient.setdefault(name, []).append(monitored)
 
     def forget_cursors(self, connection: Connection, patients: set[str]) -> None:
@@ -54,16 +57,35 @@ class Roster:
         for name in patients:
             self.cursors.pop(name, None)
 
-    def update(self, connection: Connection, records: Records, site: Site, now: float) -> None:
-        """Adopt and store new records."""
-        before, self.records, self.directory = self.records, records, Directory(records)
-        by_id = {monitored.stay.id: monitored for monitored in self.stays}
+    def is_due(self, now: float) -> bool:
+        """Whether a stay changes although none of its facts has."""
+        return any((each.stay.held_until or now + 1) <= now for each in self.live)
+
+    def update(self, connection: Connection, batch: Batch, site: Site, now: int) -> None:
+        """Adopt and store a batch's facts. Only the patients whom it names are built again."""
+        before, earlier = self.records, self.directory
+        self.records = batch.onto(before, now)
+        self.directory = Directory(self.records)
+        named = Records()
+        named.add([*batch.records.all(), *batch.withdrawn])
+        concerned = patients_concerned(named, (before, earlier), (self.records, self.directory))
+        concerned.update(each.stay.patient for each in self.live if each.stay.held_until)
+        records = of_patients(self.records, self.directory, concerned)
+        built = resolve_stays(records, self.directory, site)
+        names = {stay.id for stay in built}
+        by_id = {
+            each.stay.id: each
+            for each in self.stays
+            if each.stay.id in names or not concerned.isdisjoint(each.stay.patients)
+        }
         unchanged = {name: replace(monitored) for name, monitored in by_id.items()}
         strangers: set[str] = set()
         stays = {
-            stay.id: stay
-            for stay in resolve_stays(records, self.directory, site)
-            if stay.id in by_id or stay.end is None or stay.end >= self.closed_since
+            stay.id: self._held(connection, stay, by_id, now)
+            for stay in built
+            if stay.end is None
+            or stay.end >= self.closed_since
+            or not by_id.keys().isdisjoint((stay.id, *stay.parts))
         }
         tracked = self.by_patient
         touched: list[tuple[Stay, int, bool]] = []
@@ -73,6 +95,7 @@ class Roster:
                 # One that began since the last listing is caught up on; an older one is backfill.
                 missed = self.listed_at is not None and stay.start >= self.listed_at - HOUR
                 since = hour_of(min(stay.start, int(now)) if missed else int(now))
+                since = min([since, *(by_id[p].monitored_since for p in stay.parts if p in by_id)])
                 monitored = by_id[name] = MonitoredStay(
                     stay, monitored_since=since, synced_hour=since
                 )
@@ -90,7 +113,7 @@ class Roster:
         for monitored in vanished:
             monitored.state, monitored.closed_at = "cancelled", int(now)
             touched.append((monitored.stay, first_hour_of(monitored.stay), False))
-        self.stays = list(by_id.values())
+        self.stays += [monitored for name, monitored in by_id.items() if name not in unchanged]
         self._index()
         siblings = self.by_patient
         for stay, hour, corrected in touched:
@@ -109,11 +132,24 @@ class Roster:
             ]
             roster.save_stays(connection, self.source, changed)
             self.forget_cursors(connection, strangers)
-            self._store_records(connection, before, site)
+            self._store_records(connection, of_patients(before, earlier, concerned), records, site)
             self._end_alerts(connection, vanished, now)
             # An Encounter that was moved or unmerged may have been a patient's only one.
             if left := tracked.keys() - siblings.keys():
                 retention.forget_patients(connection, self.source, left)
+
+    def _held(
+        self, connection: Connection, stay: Stay, by_id: dict[str, MonitoredStay], now: int
+    ) -> Stay:
+        """An alert outlasts the gap between an emergency visit and the admission that follows."""
+        if stay.end is None or now >= (until := stay.end + CONTINUED_WITHIN):
+            return stay
+        names = (stay.id, *stay.parts)
+        keys = [by_id[name].pk for name in names if name in by_id]
+        family = [self.records.contacts[name] for name in names]
+        if keys and may_go_on(family) and alerts.open_alerts(connection, keys):
+            return replace(stay, end=None, held_until=until)
+        return stay
 
     def _describe(self, monitored: MonitoredStay, stay: Stay, now: float) -> None:
         monitored.stay = stay
@@ -131,11 +167,12 @@ class Roster:
         if not monitored.ward or self.directory.is_located(latest):
             monitored.ward, monitored.bed = self.directory.whereabouts(latest)
 
-    def _store_records(self, connection: Connection, before: Records, site: Site) -> None:
+    def _store_records(
+        self, connection: Connection, before: Records, records: Records, site: Site
+    ) -> None:
         """Keep only what describes a monitored patient's stays."""
         patients = {name for monitored in self.stays for name in monitored.stay.patients}
-        records, directory = self.records, self.directory
-        ignored = site.encounters.ignored
+        directory, ignored = self.directory, site.encounters.ignored
         referenced = {directory.encounter(each.part_of) for each in records.contacts.values()} | {
             directory.encounter(each.encounter)
             for each in records.diagnoses.values()
@@ -149,7 +186,7 @@ class Roster:
                 case Diagnosis():
                     return directory.patient(record.patient) if shapes_stays(record) else None
                 case Contact():
-                    useful = record.kind not in ignored or record.part_of or record.id in referenced
+                    useful = not record.is_of(ignored) or record.part_of or record.id in referenced
                     return (
                         directory.patient(record.patient)
                         if useful and record.state != "void"
@@ -172,8 +209,12 @@ class Roster:
         alerts.lock_feed(connection)
         hosts = {part: monitored for monitored in self.live for part in monitored.stay.parts}
         for monitored in vanished:
-            if monitored.stay.id in hosts:
-                alerts.move_alerts(connection, monitored.pk, hosts[monitored.stay.id].pk)
+            host = hosts.get(monitored.stay.id)
+            if monitored.stay.unread:  # it stood in for whichever stay the patient has
+                own = self.by_patient.get(monitored.stay.patient, ())
+                host = max(own, key=lambda each: each.stay.start, default=None)
+            if host:
+                alerts.move_alerts(connection, monitored.pk, host.pk)
         ended = alerts.open_alerts(connection, [monitored.pk for monitored in vanished])
         detail = {"reason": "encounter_withdrawn"}
         alerts.announce(

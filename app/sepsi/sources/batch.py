@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from time import time
 
 import numpy as np
 
@@ -50,6 +51,7 @@ class Batch:
         """The record as it stands once this batch is added to what was known."""
         return updated(known, self.records, self.withdrawn, now)
 
-    def cohort(self, site: Site) -> Cohort:
+    def cohort(self, site: Site, now: float | None = None) -> Cohort:
         """The stays, if this batch is all that there is to know."""
-        return build_cohort(self.records, self.measurements, self.rejected, site)
+        now = time() if now is None else now
+        return build_cohort(self.records, self.measurements, self.rejected, site, now)

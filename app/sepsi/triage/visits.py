@@ -72,7 +72,7 @@ class _Charts:
         found = []
         for at, stay in enumerate(stays):
             parts = [self._visits[name] for name in _names([stay])]
-            arrivals = [each.start or 0 for each in parts if each.kind == "EMER"]
+            arrivals = [each.start or 0 for each in parts if each.care == "EMER"]
             # Many systems change the class of the same Encounter when they admit the patient.
             if not arrivals and "emergency" not in self._facts([stay]):
                 continue
@@ -81,12 +81,12 @@ class _Charts:
                 later
                 for later in stays[at + 1 : at + 1 + NEARBY]
                 if later.start <= (stay.end or arrival + DAY) + ADMITTED_WITHIN
-                and self._visits[later.id].kind != "EMER"
+                and self._visits[later.id].care != "EMER"
             ]
             admissions += [  # one that was opened first, and still runs
                 other
                 for other in stays[max(at - NEARBY, 0) : at]
-                if self._visits[other.id].kind != "EMER"
+                if self._visits[other.id].care != "EMER"
                 and other.start >= arrival - ADMITTED_WITHIN
                 and (other.end is None or other.end > arrival)
             ]

@@ -46,7 +46,8 @@ class Directory:
 
     def survivor(self, name: str) -> str:
         """The record that a patient was merged into, or their own."""
-        return root_of(self.patient(name), self._replaced_by)
+        name = self.patient(name)
+        return root_of(name, self._replaced_by) if name in self._replaced_by else name
 
     def patient_of(self, patient: str, encounter: str) -> str:
         """Whom a fact is about, which may name only its contact."""

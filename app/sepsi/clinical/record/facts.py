@@ -1,6 +1,6 @@
 """The facts that a source yields beside measurements, each under the id that its source gave it."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -94,6 +94,19 @@ class Contact(_Record, frozen=True):
     disposition: tuple[str, ...] = ()  # and for how it ended
     age: float | None = None  # years at the start, from a source that has no birth dates
     dated: bool = True  # false when times count from the start
+    standard: str = ""  # the standard class that a hospital's own `kind` amounts to
+    accounts: tuple[str, ...] = ()  # case numbers, which the contacts of one stay share
+    planned: bool = False  # by its source's word; it is void until the patient is evidently there
+    in_bed: bool = False  # its source says that the patient is at one of its places
+    end_guessed: bool = False
+    stands_in: bool = False  # for a contact that is known to exist, and could not be read
+
+    @property
+    def care(self) -> str:
+        return self.standard or self.kind
+
+    def is_of(self, classes: Container[str]) -> bool:
+        return self.kind in classes or (self.standard in classes and bool(self.standard))
 
 
 class Diagnosis(_Record, frozen=True):

@@ -1,28 +1,31 @@
 """Encounters to stays: emergency and ICU spells that are part of a stay belong to its root."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 
-from sepsi.clinical.record.directory import Directory, root_of
+from sepsi.clinical.record.directory import Directory
 from sepsi.clinical.record.facts import Contact, Diagnosis, Move, Person, Records
 from sepsi.clinical.record.measurements import DAY
 from sepsi.clinical.site_rules import SiteRules
+from sepsi.clinical.stays.families import end_of, families_of, start_of
 from sepsi.clinical.stays.flags import flag_periods, flags_of
 from sepsi.clinical.stays.moves import MoveBuilder
 from sepsi.clinical.stays.stay import COMORBIDITIES, YEAR, Stay
 
-_FOREVER = float("inf")
 _BORN_WITHIN = 30 * DAY  # a baby's Encounter may be opened ahead of the birth
+OLDEST = 125  # years; an earlier birth date, such as 1 January 1900, stands for none
 
 
 def resolve_stays(records: Records, directory: Directory, site: SiteRules) -> list[Stay]:
     """Each patient's stays in order. Encounters without a start are left out."""
     ignored = site.encounters.ignored
-    contacts: dict[str, dict[str, Contact]] = defaultdict(dict)
+    contacts: dict[tuple[str, str], dict[str, Contact]] = defaultdict(dict)
     for contact in records.contacts.values():
         if contact.state != "void" and contact.start is not None:
-            contacts[directory.survivor(contact.patient)][contact.id] = contact
+            # Contacts whose patients are not known must not be taken for one patient's.
+            patient = directory.survivor(contact.patient)
+            contacts[patient, "" if patient else contact.id][contact.id] = contact
     diagnoses: dict[str, list[Diagnosis]] = defaultdict(list)
     for diagnosis in records.diagnoses.values():
         if shapes_stays(diagnosis):
@@ -31,15 +34,15 @@ def resolve_stays(records: Records, directory: Directory, site: SiteRules) -> li
 
     stays: list[Stay] = []
     builder = MoveBuilder(directory, site.ward_settings())
-    for patient, own in contacts.items():
-        families = _families(own, directory, ignored)
+    for (patient, _), own in contacts.items():
+        families = families_of(own, directory, ignored)
         merged = directory.merged_into(patient)
         people = [records.people[name] for name in (patient, *merged) if name in records.people]
         history, flagged = _history(diagnoses.get(patient, ()), families, directory)
         stays += [
             _stay(family, patient, merged, people, history, flagged, builder.moves(family))
             for family in families
-            if any(contact.kind not in ignored for contact in family)
+            if not all(contact.is_of(ignored) for contact in family)
         ]
     return sorted(stays, key=lambda stay: (stay.patient, stay.start, stay.id))
 
@@ -58,50 +61,6 @@ def comorbidity_groups(codes: tuple[str, ...]) -> tuple[str, ...]:
     )
 
 
-def _families(
-    contacts: dict[str, Contact], directory: Directory, ignored: set[str]
-) -> list[list[Contact]]:
-    """One patient's Encounters, grouped, with each group's root first."""
-    if len(contacts) == 1:
-        return [list(contacts.values())]
-    parents = {
-        name: parent
-        for name, contact in contacts.items()
-        if (parent := directory.encounter(contact.part_of)) in contacts
-    }
-    families: dict[str, list[Contact]] = {}
-    for name in sorted(contacts):
-        root = root_of(name, parents)
-        family = families.setdefault(root, [contacts[root]])
-        if name != root:
-            family.append(contacts[name])
-    # A spell whose parent is missing joins the same patient's stay that it overlaps.
-    whole = [
-        each for each in families.values() if not each[0].part_of and each[0].kind not in ignored
-    ]
-    for name, family in list(families.items()):
-        hosts = [each for each in whole if family[0].part_of and _overlap(each[0], family[0])]
-        if hosts:
-            max(hosts, key=lambda each: each[0].start or 0).extend(families.pop(name))
-    return list(families.values())
-
-
-def _overlap(one: Contact, other: Contact) -> bool:
-    return max(one.start or 0, other.start or 0) <= min(one.end or _FOREVER, other.end or _FOREVER)
-
-
-def _end(family: Sequence[Contact]) -> int | None:
-    """A discharge closes spells that were left open, but an emergency visit's end does not."""
-    root = family[0]
-    if root.end is None or any(
-        contact.end is None
-        and (root.kind == "EMER" != contact.kind or (contact.start or 0) >= root.end)
-        for contact in family[1:]
-    ):
-        return None
-    return max(contact.end for contact in family if contact.end is not None)
-
-
 def _history(
     diagnoses: Iterable[Diagnosis], families: list[list[Contact]], directory: Directory
 ) -> tuple[list[tuple[int, str, str]], list[tuple[Diagnosis, str, int | None]]]:
@@ -116,10 +75,10 @@ def _history(
         known, coded_for = diagnosis.recorded, ""
         if flags_of(diagnosis):
             # A code without any time was most likely given at discharge, for billing.
-            times = (known, diagnosis.onset, _end(family) if family else None)
+            times = (known, diagnosis.onset, end_of(family) if family else None)
             flagged.append((diagnosis, encounter, next((t for t in times if t is not None), None)))
         if family and not (diagnosis.on_problem_list and known is not None):
-            end = _end(family)
+            end = end_of(family)
             known, coded_for = end and max(end, known or end), family[0].id
         if known is not None:
             history += [(known, group, coded_for) for group in comorbidity_groups(diagnosis.codes)]
@@ -136,7 +95,7 @@ def _stay(
     moves: tuple[Move, ...],
 ) -> Stay:
     root = family[0]
-    start, end = min(contact.start or 0 for contact in family), _end(family)
+    start, end = start_of(family), end_of(family)
     birth = next((person.birth for person in people if person.birth is not None), None)
     comorbidities: dict[str, int] = {}
     for known, group, coded_for in history:
@@ -154,6 +113,7 @@ def _stay(
         comorbidities=tuple(sorted(comorbidities.items())),
         dated=root.dated,
         moves=moves,
+        unread=root.stands_in,
         flags=flag_periods(flagged, {each.id for each in family}, start, end) if flagged else (),
     )
 
@@ -163,4 +123,6 @@ def _age(birth: int, start: int) -> float | None:
     if birth - start > _BORN_WITHIN:
         return None  # a wrong century must not make an adult a newborn, whom no adult score watches
     years = max(start - birth, 0) / YEAR
+    if years > OLDEST:
+        return None
     return float(round(years)) if 0 < round(years) - years < 1 / 365 else round(years, 4)

@@ -38,7 +38,7 @@ def first_change(old: Stay, new: Stay, records: Records) -> StayChange | None:
 
 
 def _fixed_part(stay: Stay) -> Stay:
-    return replace(stay, end=None, parts=(), comorbidities=(), moves=(), flags=())
+    return replace(stay, end=None, parts=(), comorbidities=(), moves=(), flags=(), held_until=None)
 
 
 def _first_context_change(old: Stay, new: Stay) -> int | None:

@@ -4,14 +4,16 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
-from msgspec.structs import replace
 
+from sepsi.clinical.arrays import Bools
 from sepsi.clinical.record.directory import Directory
 from sepsi.clinical.record.facts import Records
-from sepsi.clinical.record.measurements import Measurements, key_of
+from sepsi.clinical.record.measurements import DAY, Measurements, key_of
 from sepsi.clinical.site_rules import SiteRules
 from sepsi.clinical.stays.building import resolve_stays
+from sepsi.clinical.stays.dating import CLOCK_DRIFT, Dating, awaits_patient, lacks_end
 from sepsi.clinical.stays.stay import Stay, assign
+from sepsi.clinical.stays.unused import unused_facts
 
 
 @dataclass(frozen=True)
@@ -21,22 +23,49 @@ class Cohort:
     rejected: Counter[str]
     records: Records
 
+    @property
+    def counts(self) -> Counter[str]:
+        """What was not used, and the stays that are scored as adults' for want of an age."""
+        return self.rejected + Counter(unknown_age=sum(stay.age is None for stay in self.stays))
+
 
 def build_cohort(
-    records: Records, measurements: Measurements, rejected: Counter[str], site: SiteRules
+    records: Records, values: Measurements, rejected: Counter[str], site: SiteRules, now: float
 ) -> Cohort:
-    """An undated contact starts with its first value."""
-    directory, rejected = Directory(records), rejected.copy()
-    measurements = directory.resolve(measurements)
-    undated = [c for c in records.contacts.values() if c.start is None and c.state != "void"]
-    if undated:
-        order = np.argsort(-measurements.time)
-        encounters, times = measurements.encounter[order], measurements.time[order]
-        first = dict(zip(encounters.tolist(), times.tolist(), strict=True))
-        for contact in undated:
-            start = first.get(key_of(contact.id))
-            records.add([replace(contact, start=start)])
-            rejected["undated_encounter"] += start is None
+    """Every fact and value is part of a stay, or is counted in `rejected`."""
+    directory, rejected, ignored = Directory(records), rejected.copy(), site.encounters.ignored
+    values = directory.resolve(values)
+    if (future := _in_the_future(records, directory, values, now)).any():
+        values, rejected["future_dated"] = values[~future], int(future.sum())
+    doubtful = [
+        contact
+        for contact in records.contacts.values()
+        if awaits_patient(contact)
+        or (contact.state != "void" and (contact.start is None or lacks_end(contact, now)))
+    ]
+    if doubtful:
+        dating = Dating(records, directory, values, ignored)
+        records.add(dating.dated(contact, now) for contact in doubtful)
     stays = resolve_stays(records, directory, site)
-    rejected["no_stay"] = int(np.count_nonzero(assign(stays, measurements) < 0))
-    return Cohort(stays, measurements, +rejected, records)
+    rejected["no_stay"] = int(np.count_nonzero(assign(stays, values) < 0))
+    return Cohort(
+        stays, values, rejected + unused_facts(records, directory, stays, ignored), records
+    )
+
+
+def _in_the_future(
+    records: Records, directory: Directory, values: Measurements, now: float
+) -> Bools:
+    """Not of a patient whose contacts lie there too, as dates shifted for privacy do."""
+    future = values.time > now + CLOCK_DRIFT
+    if not future.any():
+        return future
+    shifted = [
+        key_of(name)
+        for contact in records.contacts.values()
+        if contact.state != "void"
+        and max(contact.start or 0, 0 if lacks_end(contact, now) else contact.end or 0) > now + DAY
+        for patient in [directory.survivor(contact.patient)]
+        for name in (patient, *directory.merged_into(patient))
+    ]
+    return future & ~np.isin(values.patient, shifted)

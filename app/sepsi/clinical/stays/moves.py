@@ -77,7 +77,7 @@ class MoveBuilder:
                 setting = self._place_of_ward(listed, ward) if setting == "unknown" else setting
         if setting == "unknown":
             setting = latest.setting
-        if setting == "unknown" and running[-1][3].kind == "EMER":
+        if setting == "unknown" and running[-1][3].care == "EMER":
             setting = "emergency"
         return Move(start, end, ward, latest.bed or bed, setting)
 
@@ -94,7 +94,7 @@ class MoveBuilder:
 
 def _spells(contact: Contact) -> Iterable[Spell]:
     moves = contact.moves or [Move(ward=display, place=name) for name, display in contact.places]
-    if not moves and contact.kind == "EMER":
+    if not moves and contact.care == "EMER":
         moves = [Move()]
     for move in moves:
         start = (contact.start or 0) if move.start is None else move.start

@@ -42,6 +42,8 @@ class Stay(msgspec.Struct, frozen=True, gc=False):
     dated: bool = True  # false when times count from the start, as in PhysioNet files
     moves: tuple[Move, ...] = ()  # in order, none overlapping, and each with a start
     flags: tuple[FlagPeriod, ...] = ()  # by name and then in order
+    unread: bool = False  # its Encounter could not be read
+    held_until: int | None = None  # its contact has ended, and the next is awaited until then
 
     @property
     def patients(self) -> tuple[str, ...]:

@@ -7,9 +7,8 @@ from msgspec.structs import replace
 from sepsi.clinical.hours import LOOK_BACK
 from sepsi.clinical.record.facts import Contact, Record, Records
 from sepsi.clinical.record.measurements import DAY, HOUR
+from sepsi.clinical.stays.dating import lacks_end
 from sepsi.clinical.stays.moves import with_earlier_moves
-
-_FAR_AHEAD = 2 * DAY  # an end this late, such as the year 9999, stands for none
 
 
 def updated(known: Records, new: Records, withdrawn: Iterable[Record], now: int) -> Records:
@@ -33,6 +32,10 @@ def _dated(contact: Contact, before: Contact | None, now: int) -> Contact:
     if contact.start is None and (before or contact.state == "open"):
         start = before and before.start
         contact = replace(contact, start=start or now - LOOK_BACK * HOUR)
-    if contact.state == "closed" and (contact.end is None or contact.end > now + _FAR_AHEAD):
-        contact = replace(contact, end=(before.end or now) if before else contact.start)
+    if lacks_end(contact, now):
+        if before and before.state != "void":
+            end = now if before.end is None or lacks_end(before, now) else before.end
+        else:  # first seen when it was over, perhaps long ago
+            end = min(now, (contact.start or 0) + DAY)
+        contact = replace(contact, end=max(end, contact.start or 0), end_guessed=True)
     return with_earlier_moves(contact, before, now)

@@ -106,7 +106,7 @@ class _Listing:
 
     def _is_current(self, contact: Contact) -> bool:
         recent = contact.state == "open" or (contact.end or 0) >= self.query.closed_since
-        return recent and contact.state != "void" and contact.kind not in self._ignored
+        return recent and contact.state != "void" and not contact.is_of(self._ignored)
 
     def _confirm_absent(self, due: set[str], sees_changes: bool) -> None:
         """Missing from a search is never a discharge: the Encounter itself must say so."""

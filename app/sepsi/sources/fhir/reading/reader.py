@@ -87,8 +87,8 @@ class Reader:
             for (number, reason), count in outcomes.items()
         ]
 
-    def cohort(self) -> Cohort:
-        return self.batch().cohort(self._site)
+    def cohort(self, now: float | None = None) -> Cohort:
+        return self.batch().cohort(self._site, now)
 
     def _add(self, entries: list[Entry]) -> int:
         observations = [e.resource for e in entries if type(e.resource) is wire.Observation]

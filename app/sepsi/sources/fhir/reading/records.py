@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Raw
 
 from sepsi.clinical.record.facts import Contact, Diagnosis, Move, Person, Place, Record
+from sepsi.clinical.stays.classes import standard_class
 from sepsi.sources.fhir.reading import times, wire
 from sepsi.sources.fhir.reading.decoding import decode_part
 from sepsi.sources.fhir.reading.references import identifier_name, target, url_name, usable
@@ -139,11 +140,13 @@ def _contact(
     # An end on an Encounter still in progress is a plan, so the patient stays watched.
     is_open = status in OPEN_STATUSES or (status != "finished" and end is None)
     origin, disposition = _origin_and_disposition(bytes(encounter.hospitalization))
+    kind, types = encounter.kind or wire.Coding(), _texts(bytes(encounter.type))
+    code, standard = _classes(kind, types)
     return Contact(
         name,
         patient,
         state="void" if status in _VOID_STATUSES else "open" if is_open else "closed",
-        kind=_label(encounter.kind and encounter.kind.code).upper(),
+        kind=code,
         start=min(known_starts, default=None) if start is None else start,
         end=None if is_open else end,
         part_of=target(encounter.part_of, "Encounter"),
@@ -153,10 +156,29 @@ def _contact(
         ),
         aliases=aliases + _identifiers(encounter.identifier),
         moves=tuple(_move(spell, began, known_starts, start, end, zone) for began, spell in spells),
-        service=_texts(bytes(encounter.service_type)) + _texts(bytes(encounter.type)),
+        service=_texts(bytes(encounter.service_type)) + types,
         origin=origin,
         disposition=disposition,
+        standard=standard,
+        accounts=_accounts(bytes(encounter.account)),
+        planned=status == "planned",
+        in_bed=status == "planned" and any(spell.status == "active" for spell in here),
     )
+
+
+@lru_cache(maxsize=4096)
+def _classes(kind: wire.Coding, types: tuple[str, ...]) -> tuple[str, str]:
+    code = _label(kind.code).upper()
+    return code, standard_class(code, kind.system or "", _label(kind.display), types)
+
+
+def _accounts(raw: bytes) -> tuple[str, ...]:
+    if raw == b"null":
+        return ()
+    accounts = decode_part(raw, tuple[wire.Reference, ...]) or ()
+    names = [identifier_name(each.identifier) for each in accounts]
+    names += [f"Account/{name}" for each in accounts if (name := target(each, "Account"))]
+    return tuple(filter(None, names))
 
 
 def _move(

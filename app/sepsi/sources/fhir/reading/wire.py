@@ -283,6 +283,7 @@ class Encounter(Resource):
     type: Raw = _NULL
     service_type: Raw = _NULL
     hospitalization: Raw = _NULL
+    account: Raw = _NULL
 
 
 class Condition(Resource):
