@@ -1,0 +1,165 @@
+"""What a stay's events mean: antimicrobials, cultures, lactate orders, fluids and ventilation."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from sepsi.clinical.infection.antimicrobials import Product, systemic_antimicrobial
+from sepsi.clinical.infection.cultures import Culture, cultures_among
+from sepsi.clinical.infection.fluids import Fluid, fluid_of
+from sepsi.clinical.infection.wording import says
+from sepsi.clinical.intake.events import Topics
+from sepsi.clinical.record.facts import Event, EventKind, Term
+from sepsi.clinical.record.measurements import Measurements, key_of
+from sepsi.clinical.signals import SIGNALS
+from sepsi.clinical.site_rules import SiteRules
+from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay, assign
+from sepsi.clinical.tables import load_table
+
+_RULES = load_table("sepsi.clinical", "care")
+_OF_DRUGS = ("medication_order", "dose", "infusion", "fluid")
+
+Meaning = Product | Literal["culture", "lactate", "fluid", "ventilation"] | None
+
+
+class Antimicrobial(NamedTuple):
+    """An order for a systemic antimicrobial, or a dose of one."""
+
+    time: int  # of a dose; of an order, when it is to start
+    known: int  # of an order, when it was written
+    end: int | None
+    product: Product
+    state: Literal["ordered", "given", "not_given"]
+
+
+@dataclass(frozen=True)
+class Care:
+    """Each list is in order of time. An empty one does not say that nothing was done."""
+
+    antimicrobials: Sequence[Antimicrobial] = ()
+    cultures: Sequence[Culture] = ()
+    lactate_orders: Sequence[int] = ()
+    fluids: Sequence[Fluid] = ()
+    ventilation: Sequence[tuple[int, int | None]] = ()  # procedures; charted settings are a signal
+
+    @property
+    def doses(self) -> list[Antimicrobial]:
+        return [each for each in self.antimicrobials if each.state == "given"]
+
+    @property
+    def orders(self) -> list[Antimicrobial]:
+        return [each for each in self.antimicrobials if each.state == "ordered"]
+
+    def boluses(self, weight: float | None = None) -> list[Fluid]:
+        return [each for each in self.fluids if each.is_bolus(weight)]
+
+
+class CareReader:
+    def __init__(self, site: SiteRules) -> None:
+        self._topics = Topics(site)
+        self._lactate = {*SIGNALS["lactate"].loinc} | {
+            code for (_, code), local in site.local_codes().items() if local.signal == "lactate"
+        }
+        self._meaning = lru_cache(maxsize=20_000)(self._meaning_of)
+
+    def meaning(self, event: Event) -> Meaning:
+        """Whatever its status."""
+        note = event.result if event.kind in _OF_DRUGS else None
+        return self._meaning(event.kind, event.what, event.route, note)
+
+    def read(self, events: Iterable[Event]) -> Care:
+        drugs, cultures, lactates, fluids, ventilation = [], [], [], [], []
+        for event in events:
+            if (time := event.time) is None or (meaning := self.meaning(event)) is None:
+                continue
+            if isinstance(meaning, Product):
+                drugs += _antimicrobial(event, time, meaning)
+            elif meaning == "culture":
+                cultures += [event] if _was_asked_for(event) else []
+            elif not event.happened:
+                continue
+            elif meaning == "lactate":
+                lactates.append(event.recorded or time)
+            elif meaning == "ventilation":
+                ventilation.append((time, event.end))
+            elif fluid := fluid_of(event, time):
+                fluids.append(fluid)
+        return Care(
+            sorted(drugs, key=_first),
+            cultures_among(cultures),
+            sorted(lactates),
+            sorted(fluids, key=_first),
+            sorted(ventilation, key=_first),
+        )
+
+    def by_stay(self, stays: Sequence[Stay], events: Iterable[Event]) -> list[Care]:
+        return list(map(self.read, events_by_stay(stays, filter(self.meaning, events))))
+
+    def _meaning_of(self, kind: EventKind, what: Term, route: Term, note: Term | None) -> Meaning:
+        topic = self._topics.of(what)
+        if kind in _OF_DRUGS:
+            product = systemic_antimicrobial(what, route, note or Term(), topic == "antimicrobial")
+            return product or ("fluid" if kind == "fluid" else None)
+        if topic == "screening" or self._topics.of(route) == "screening":
+            return None
+        if kind == "culture" or (topic == "culture" and kind in ("order", "procedure", "specimen")):
+            return "culture"
+        if kind == "order" and (
+            any(code in self._lactate for _, code in what.codes)
+            or _is("lactate", "not_lactate", _RULES["orders"], what)
+        ):
+            return "lactate"
+        if kind == "procedure" and (
+            topic == "ventilation" or _is("is", "is_not", _RULES["ventilation"], what)
+        ):
+            return "ventilation"
+        return None
+
+
+def events_by_stay(stays: Sequence[Stay], events: Iterable[Event]) -> list[list[Event]]:
+    """Placed as measurements are; one that fits no stay joins a stay that starts within a day.
+
+    Their references must be resolved (`Directory.resolve_event`).
+    """
+    dated = [event for event in events if event.time is not None]
+    patient = np.array([key_of(event.patient) for event in dated], np.int64)
+    encounter = np.array([key_of(event.encounter) for event in dated], np.int64)
+    time = np.array([event.time for event in dated], np.int64)
+    owner = assign(stays, Measurements.of(patient=patient, encounter=encounter, time=time))
+    left = np.flatnonzero(owner < 0)
+    owner[left] = assign(
+        stays, Measurements.of(patient=patient[left], time=time[left] + BEFORE_ADMISSION)
+    )
+    found: list[list[Event]] = [[] for _ in range(len(stays) + 1)]
+    for at, event in zip(owner.tolist(), dated, strict=True):
+        found[at].append(event)
+    return found[:-1]
+
+
+def _antimicrobial(event: Event, time: int, product: Product) -> list[Antimicrobial]:
+    if event.kind == "medication_order":
+        never_ran = event.end is not None and event.end < time
+        known = time if event.recorded is None else event.recorded
+        order = Antimicrobial(time, known, event.end, product, "ordered")
+        return [order] if event.happened and not never_ran else []
+    if event.status == "not_given" or (event.happened and event.amount == 0):
+        return [Antimicrobial(time, time, None, product, "not_given")]
+    return [Antimicrobial(time, time, event.end, product, "given")] if event.happened else []
+
+
+def _was_asked_for(event: Event) -> bool:
+    if event.kind == "order":
+        return event.happened and event.status != "stopped"
+    # A laboratory registers a culture on receiving it, days before there is a result.
+    return event.happened or (event.kind == "culture" and event.status == "planned")
+
+
+def _is(yes: str, no: str, rules: dict[str, str], what: Term) -> bool:
+    return says(rules[yes], what) and not says(rules[no], what)
+
+
+def _first(entry: tuple[int, *tuple[object, ...]]) -> int:
+    return entry[0]
