@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sepsi.clinical.arrays import Floats
-from sepsi.clinical.record.measurements import DAY, DECIMALS, HOUR
+from sepsi.clinical.record.measurements import ANY_AGE, DAY, DECIMALS, HOUR
 from sepsi.clinical.samples import Samples
 from sepsi.clinical.signals import SIGNALS
 
@@ -14,6 +14,7 @@ SamplesOf = Callable[[str], Samples]
 FIO2_LASTS = 4 * HOUR
 VENTILATION_LASTS = 8 * HOUR
 GCS_PART_LASTS = 4 * HOUR
+BEST_GCS, BEST_VERBAL_SCORE = 15, 5
 ROOM_AIR = 0.21
 PUPIL_LASTS = HOUR
 HIGHEST_TELLING_SPO2 = 97  # above it, saturation no longer follows the oxygen in the blood
@@ -39,6 +40,15 @@ def _gcs(samples: SamplesOf) -> Samples:
     times = eye + verbal + motor
     parts = [part.latest(times.position, GCS_PART_LASTS) for part in (eye, verbal, motor)]
     return times.derived(np.sum(parts, axis=0))
+
+
+def _gcs_ceiling(samples: SamplesOf) -> Samples:
+    """Eyes and movement can show that the total is not normal, where speech was not tested."""
+    eye, verbal, motor = samples("gcs_eye"), samples("gcs_verbal"), samples("gcs_motor")
+    times = eye + motor
+    parts = [part.latest(times.position, GCS_PART_LASTS) for part in (eye, verbal, motor)]
+    ceiling = parts[0] + BEST_VERBAL_SCORE + parts[2]
+    return times.derived(np.where(np.isnan(parts[1]) & (ceiling < BEST_GCS), ceiling, np.nan))
 
 
 def _bands(samples: SamplesOf) -> Samples:
@@ -72,7 +82,8 @@ def _setting_at(gases: Samples, setting: Samples, lasts: int) -> Floats:
 
 def _fio2_at(gases: Samples, samples: SamplesOf) -> Floats:
     fio2 = _setting_at(gases, samples("fio2"), FIO2_LASTS)
-    on_air = _setting_at(gases, samples("oxygen_flow"), FIO2_LASTS) == 0
+    oxygen = (samples("oxygen_flow") + samples("on_oxygen")).ordered(SIGNALS["oxygen_flow"])
+    on_air = _setting_at(gases, oxygen, FIO2_LASTS) == 0
     return np.where(np.isnan(fio2) & on_air, ROOM_AIR, fio2)
 
 
@@ -105,6 +116,16 @@ def _fixed_pupils(samples: SamplesOf) -> Samples:
     return times.derived(np.where((left == 0) | (right == 0), 0, left * right))
 
 
+def _urine_by_weight(samples: SamplesOf) -> Samples:
+    per_kg = samples("urine_per_kg")
+    return per_kg.derived(per_kg.value * _setting_at(per_kg, samples("weight"), ANY_AGE))
+
+
+def _urine_output(samples: SamplesOf) -> Samples:
+    entries = _urine_by_weight(samples)
+    return entries[entries.span < URINE_DAY[0]]
+
+
 def _urine_24h(samples: SamplesOf) -> Samples:
     """The day's output at each entry, when the entries account for about a whole day."""
     entries = samples("urine_output")
@@ -122,7 +143,9 @@ def _urine_24h(samples: SamplesOf) -> Samples:
     volume = (running[last + 1] - running[first]) / 10**DECIMALS
     charted = (last + 1 - first >= FEWEST_URINE_ENTRIES) | (entries.span > 0)
     whole_day = np.where(charted & (collected_for >= URINE_DAY[0]), collected_for, np.nan)
-    return entries.derived(volume * DAY / whole_day)
+    by_weight = _urine_by_weight(samples)
+    days = by_weight[by_weight.span >= URINE_DAY[0]]
+    return entries.derived(volume * DAY / whole_day) + days.derived(days.value * DAY / days.span)
 
 
 def _if_arterial(unspecified: str) -> Callable[[SamplesOf], Samples]:
@@ -136,6 +159,7 @@ def _if_arterial(unspecified: str) -> Callable[[SamplesOf], Samples]:
 DERIVATIONS: dict[str, Callable[[SamplesOf], Samples]] = {
     "mean_bp": _mean_bp,
     "gcs": _gcs,
+    "gcs_ceiling": _gcs_ceiling,
     "bands": _bands,
     "neutrophils": _neutrophils,
     "d_dimer": _d_dimer,
@@ -145,6 +169,7 @@ DERIVATIONS: dict[str, Callable[[SamplesOf], Samples]] = {
     "sf_ratio": _sf_ratio,
     "sf_ratio_ventilated": _if_ventilated("sf_ratio"),
     "fixed_pupils": _fixed_pupils,
+    "urine_output": _urine_output,
     "urine_24h": _urine_24h,
     **{
         signal.if_arterial: _if_arterial(name)

@@ -5,14 +5,20 @@ from dataclasses import replace
 import numpy as np
 
 from sepsi.clinical.arrays import Bools, Ints, ranges, run_starts
-from sepsi.clinical.record.measurements import DAY, DECIMALS, HOUR, STILL_RUNNING, Flag, hour_of
+from sepsi.clinical.record.measurements import (
+    ANY_AGE,
+    DECIMALS,
+    HOUR,
+    STILL_RUNNING,
+    Flag,
+    hour_of,
+)
 from sepsi.clinical.samples import Samples
 from sepsi.clinical.signals import Signal
 
 RATE_LASTS = 12 * HOUR  # many charts record only changes; Phoenix's authors carry a rate this long
 LOWEST_DOSE = 10.0**-DECIMALS
 _CHARTING_GAP = 15 * 60  # a pause this short, as for a new syringe, does not end a run
-_ANY_AGE = 3650 * DAY
 
 
 def is_stop(entries: Samples) -> Bools:
@@ -60,7 +66,7 @@ def hourly_doses(
     time = np.minimum(ranges(since, counts) * HOUR, end[source])
     doses = replace(infusions[source], time=time)[time - run_began[source] >= HOUR]
 
-    weight = weights.latest(doses.hour_position, _ANY_AGE)
+    weight = weights.latest(doses.hour_position, ANY_AGE)
     dose = np.where(doses.flags & Flag.PER_PATIENT, doses.value / weight, doses.value)
     known = (dose <= signal.plausible[1]) & (doses.flags & Flag.UNKNOWN_DOSE == 0)
     doses = replace(

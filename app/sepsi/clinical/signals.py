@@ -19,9 +19,14 @@ class Signal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     kind: Literal["level", "volume", "infusion"] = "level"
     part: bool = False
     if_arterial: str | None = None
+    instead: tuple[str, ...] = ()
     units: dict[str, float] = {}
     loinc: tuple[str, ...] = ()
+    snomed: tuple[str, ...] = ()
+    mdc: tuple[str, ...] = ()
+    on_ventilator: tuple[str, ...] = ()
     implied_by: tuple[str, ...] = ()
+    findings: dict[str, float] = {}
     answers: dict[str, float] = {}
 
     @property

@@ -17,6 +17,7 @@ class LocalCode(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     unit: str = ""  # assumed when a value comes without one
     value: float | None = None  # the code's presence means this value
     answers: dict[str, float] = {}
+    on_ventilator: bool = False  # a value also shows that the patient is ventilated
 
 
 class Encounters(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -28,7 +28,7 @@ TRIAGE_LASTS = 15 * MINUTE  # from that sign
 ADMITTED_WITHIN = 6 * HOUR  # a stay that starts this soon after the visit continues it
 HISTORY = 183 * DAY
 NEARBY = 10  # stays on each side, among which an admission is looked for
-_OXYGEN_ABOVE = {"oxygen_flow": 0, "fio2": 0.215, "ventilated": 0}
+_OXYGEN_ABOVE = {"oxygen_flow": 0, "fio2": 0.215, "ventilated": 0, "on_oxygen": 0}
 _NAMES = {SIGNALS[name].id: name for name in (*VITAL_SIGNS, *_OXYGEN_ABOVE)}
 
 Reading = tuple[int, str, float]  # time, signal, value

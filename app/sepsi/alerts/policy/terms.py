@@ -20,8 +20,8 @@ from sepsi.clinical.stays.flags import FLAGS
 from sepsi.risk.scorer import Result
 from sepsi.site import Site
 
-_CONSCIOUSNESS = ("gcs", "acvpu")
-_OXYGEN = ("oxygen_flow", "fio2", "ventilated")
+_CONSCIOUSNESS = ("gcs", "gcs_ceiling", "acvpu")
+_OXYGEN = ("oxygen_flow", "fio2", "ventilated", "on_oxygen")
 _NEWS2 = ("respiratory_rate", "spo2", "systolic_bp", "heart_rate", "temperature")
 # The signals behind the terms that are worked out at every moment, and not once an hour.
 SIGNALS_OF = {

@@ -1,33 +1,60 @@
 """Which signal a code stands for, and how a value under that code and unit converts."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from sepsi.clinical.arrays import Floats
 from sepsi.clinical.intake import units
+from sepsi.clinical.intake.origins import RULED_OUT_BY, origins_of
+from sepsi.clinical.intake.systems import LOINC, MDC, SNOMED, standard_codes
 from sepsi.clinical.record.facts import Term
-from sepsi.clinical.record.measurements import DECIMALS
+from sepsi.clinical.record.measurements import DAY, DECIMALS, HOUR
 from sepsi.clinical.signals import SIGNALS, Signal
 from sepsi.clinical.site_rules import BLOOD_PRESSURE, IGNORE, LocalCode, SiteRules
 
-LOINC = "http://loinc.org"
-_LOINC_SPELLINGS = {"https://loinc.org", "http://loinc.org/", "urn:oid:2.16.840.1.113883.6.1", ""}
-PRESSURE_PANELS = ("85354-9", "55284-4", "35094-2")
+__all__ = ["LOINC", "STANDARD_CODES", "Codes", "Reading"]
+
+ANOTHER_QUANTITY = "another_quantity"
+_PRESSURE_PANELS = {
+    LOINC: ("85354-9", "55284-4", "35094-2"),
+    SNOMED: (
+        *("75367002", "163020007", "386534000", "386536003", "364090009", "386532001"),
+        *("386533006", "723237002", "251076008", "163033001", "163034007", "163035008"),
+    ),
+}
+_REFUSALS = {
+    IGNORE: "ignored_code",
+    ANOTHER_QUANTITY: ANOTHER_QUANTITY,
+    BLOOD_PRESSURE: "unreadable_value",
+}
+# Urine by its unit's family: the signal, and the seconds for which a rate is stated.
+_URINE_RATES = {
+    "volume_per_hour": ("urine_output", HOUR),
+    "volume_per_kg_hour": ("urine_per_kg", HOUR),
+    "volume_per_kg_day": ("urine_per_kg", DAY),
+}
 # A D-dimer's unit may say which of two scales it is on, and then outranks the code.
 _D_DIMER_SCALES = {"feu": "d_dimer", "ddu": "d_dimer_ddu"}
 _D_DIMER_SCALE = re.compile(r"[{(]?(feu|ddu)[})]?", re.IGNORECASE)
 
-STANDARD_CODES = {
-    **{(LOINC, code): LocalCode(BLOOD_PRESSURE) for code in PRESSURE_PANELS},
-    **{(LOINC, code): LocalCode(name) for name, signal in SIGNALS.items() for code in signal.loinc},
-    **{
-        (LOINC, code): LocalCode(name, value=1)
-        for name, signal in SIGNALS.items()
-        for code in signal.implied_by
-    },
-}
+
+def _standard_codes() -> Iterator[tuple[tuple[str, str], LocalCode]]:
+    for system, codes in _PRESSURE_PANELS.items():
+        yield from (((system, code), LocalCode(BLOOD_PRESSURE)) for code in codes)
+    for name, signal in SIGNALS.items():
+        for system, codes in ((LOINC, signal.loinc), (SNOMED, signal.snomed), (MDC, signal.mdc)):
+            for code in codes:
+                yield (system, code), LocalCode(name, on_ventilator=code in signal.on_ventilator)
+        yield from (((LOINC, code), LocalCode(name, value=1)) for code in signal.implied_by)
+        for code, value in signal.findings.items():
+            answers = {"true": value, "yes": value, "false": 1 - value, "no": 1 - value}
+            yield (SNOMED, code), LocalCode(name, value=value, answers=answers)
+
+
+STANDARD_CODES = dict(_standard_codes())
 
 
 class Reading(NamedTuple):
@@ -36,7 +63,8 @@ class Reading(NamedTuple):
     signal: Signal | None = None
     conversions: tuple[units.Conversion, ...] = ()
     constant: float = 0.0
-    per_hour: bool = False
+    rate_per: int = 0  # seconds, if the number is a rate and the signal a volume
+    on_ventilator: bool = False
     refusal: str = ""
 
     def convert(self, numbers: Floats) -> Floats:
@@ -68,48 +96,64 @@ class Codes:
         }
 
     def match_bare(self, code: str) -> LocalCode | None:
-        """A code that comes without its system: the site's own, LOINC's, or a signal's name."""
+        """A code that comes without its system: the site's, a standard one or a signal's name."""
         code = code.strip()
         local = [entry for (_, own), entry in self._local.items() if own == code]
         if local:
             return local[0] if all(entry == local[0] for entry in local) else None
         named = LocalCode(code.lower()) if code.lower() in (*SIGNALS, BLOOD_PRESSURE) else None
-        return STANDARD_CODES.get((LOINC, code), named)
+        return self.match(Term((("", code),))) or named
+
+    def local(self, term: Term) -> LocalCode | None:
+        pairs = (*term.codes, *standard_codes(term))
+        return next((self._local[pair] for pair in pairs if pair in self._local), None)
 
     def match(self, term: Term) -> LocalCode | None:
-        """The site's own codes come first, whichever coding carries them."""
-        pairs = list(term.codes)
-        pairs += [(LOINC, code) for system, code in pairs if system in _LOINC_SPELLINGS]
-        for table in (self._local, STANDARD_CODES):
-            for pair in pairs:
-                if pair in table:
-                    return table[pair]
-        return None
+        """The site's own codes come first. A standard code must agree with what is beside it."""
+        if own := self.local(term):
+            return own
+        standard = standard_codes(term)
+        meanings = [STANDARD_CODES[pair] for pair in standard if pair in STANDARD_CODES]
+        if not meanings:
+            return None
+        origins = origins_of(term, "code")
+        # The more particular code counts: a pressure before its panel, one on a ventilator first.
+        meanings.sort(key=lambda each: (each.signal == BLOOD_PRESSURE, not each.on_ventilator))
+        for meaning in meanings:
+            signal = SIGNALS.get(meaning.signal, SIGNALS["systolic_bp"])
+            if not origins & RULED_OUT_BY[signal.id]:
+                return meaning
+        return LocalCode(ANOTHER_QUANTITY)
 
     def reading(self, meaning: LocalCode | None, *spellings: str | None) -> Reading:
         """Convert by the unit, never by the code: the UCUM code first, then the printed unit."""
         if meaning is None:
             return Reading(refusal="unmapped_code")
-        if meaning.signal == IGNORE:
-            return Reading(refusal="ignored_code")
-        if meaning.signal == BLOOD_PRESSURE:
-            return Reading(refusal="unreadable_value")
+        if meaning.signal in _REFUSALS:
+            return Reading(refusal=_REFUSALS[meaning.signal])
         signal = SIGNALS[meaning.signal]
-        if meaning.value is not None:
-            return Reading(signal, (units.Conversion(0),), constant=meaning.value)
         stated = [unit for unit in spellings if unit and unit.strip()] or [meaning.unit]
         if signal.name in _D_DIMER_SCALES.values():
             if scale := _D_DIMER_SCALE.search(" ".join(stated)):
                 signal = SIGNALS[_D_DIMER_SCALES[scale[1].lower()]]
             stated += [_D_DIMER_SCALE.sub("", unit) for unit in stated]
         for unit in stated:
-            if (factor := self._local_units.get((signal.name, units.normalise(unit)))) is not None:
-                return Reading(signal, (units.Conversion(factor),))
-            if found := units.conversions(signal, unit):
-                return Reading(signal, tuple(found))
-            if signal.name == "urine_output":
-                if factor := units.factor("volume_per_hour", unit):
-                    return Reading(signal, (units.Conversion(factor),), per_hour=True)
-                if found := units.conversions(SIGNALS["urine_24h"], unit):
-                    return Reading(SIGNALS["urine_24h"], tuple(found))
+            own = [signal] if meaning.value is None else []
+            others = [SIGNALS[name] for name in signal.instead if units.normalise(unit)]
+            for each in own + others:
+                if found := self._in_unit(each, unit):
+                    return found._replace(on_ventilator=meaning.on_ventilator)
+        if meaning.value is not None:
+            return Reading(signal, (units.Conversion(0),), constant=meaning.value)
         return Reading(signal, refusal="unknown_unit")
+
+    def _in_unit(self, signal: Signal, unit: str) -> Reading | None:
+        if (factor := self._local_units.get((signal.name, units.normalise(unit)))) is not None:
+            return Reading(signal, (units.Conversion(factor),))
+        if found := units.conversions(signal, unit):
+            return Reading(signal, tuple(found))
+        if signal.name == "urine_output":
+            for family, (name, seconds) in _URINE_RATES.items():
+                if factor := units.factor(family, unit):
+                    return Reading(SIGNALS[name], (units.Conversion(factor),), rate_per=seconds)
+        return None

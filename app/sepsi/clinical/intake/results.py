@@ -1,7 +1,7 @@
 """Results to checked measurements, column by column. What is not taken is counted, by reason."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
@@ -9,16 +9,19 @@ import numpy as np
 
 from sepsi.clinical.arrays import Bools, Floats, Ints
 from sepsi.clinical.derived import URINE_DAY
-from sepsi.clinical.intake.codes import Reading
-from sepsi.clinical.record.measurements import DAY, DECIMALS, HOUR, Measurements
+from sepsi.clinical.intake.codes import ANOTHER_QUANTITY, Reading
+from sepsi.clinical.intake.origins import ARTERIAL, RULED_OUT_BY
+from sepsi.clinical.record.measurements import DAY, DECIMALS, Flag, Measurements
 from sepsi.clinical.signals import SIGNALS, VITAL_SIGNS
 
 Label = TypeVar("Label", bound=Hashable)  # how a source knows a code and its unit
 Outcomes = Counter[tuple[int, str]]  # by a reading's number and the reason ("" when taken)
 
 NO_TIME = -(2**62)
-_ARTERIAL_SPECIMEN = ("122552005", "BLDA")  # SNOMED CT and HL7 version 2
 _VITAL = np.isin(np.arange(256), [SIGNALS[name].id for name in (*VITAL_SIGNS, "mean_bp")])
+_COLLECTED = np.isin(
+    np.arange(256), [SIGNALS[name].id for name in ("urine_output", "urine_per_kg")]
+)
 _URINE, _URINE_24H = SIGNALS["urine_output"].id, SIGNALS["urine_24h"].id
 _IF_ARTERIAL = np.arange(256, dtype=np.uint8)
 for _signal in SIGNALS.values():
@@ -33,7 +36,8 @@ class Context:
     withdrawn: Bools | bool = False
     date_only: Bools | bool = False
     about_someone_else: Bools | bool = False
-    arterial: Bools | bool = False
+    origins: Ints | int = 0  # `origins_of` its panel, specimen, body site and method, joined by |
+    no_time_zone: Bools | bool = False
 
 
 class Readings(Generic[Label]):
@@ -56,17 +60,19 @@ class Readings(Generic[Label]):
         """`stated` has the source's own numbers and no signals; `span` is any stated period."""
         signal, value, span = self._convert(reading, stated.value, stated.span)
         refusals = np.array([entry.refusal for _, entry in self.entries], dtype=object)
-        problems = {
-            "withdrawn": context.withdrawn,
-            **{reason: (refusals == reason)[reading] for reason in sorted(set(refusals) - {""})},
-            "implausible": np.isnan(value),
-            "no_time": stated.time == NO_TIME,
-            "date_only": context.date_only & _VITAL[signal],
-            "no_patient": (stated.patient == 0) & (stated.encounter == 0),
-            "about_someone_else": context.about_someone_else,
-        }
+        problems = [
+            ("withdrawn", context.withdrawn),
+            *((reason, (refusals == reason)[reading]) for reason in sorted(set(refusals) - {""})),
+            (ANOTHER_QUANTITY, RULED_OUT_BY[signal] & context.origins != 0),
+            ("implausible", np.isnan(value)),
+            ("no_time_zone", context.no_time_zone),
+            ("no_time", stated.time == NO_TIME),
+            ("date_only", context.date_only & _VITAL[signal]),
+            ("no_patient", (stated.patient == 0) & (stated.encounter == 0)),
+            ("about_someone_else", context.about_someone_else),
+        ]
         usable, outcomes = np.ones(len(reading), bool) & context.current, Outcomes()
-        for reason, applies in [*problems.items(), ("", usable)]:
+        for reason, applies in [*problems, ("", usable)]:
             for number, total in enumerate(np.bincount(reading[usable & applies]).tolist()):
                 if total:
                     outcomes[number, reason] = total
@@ -76,11 +82,15 @@ class Readings(Generic[Label]):
                 usable &= np.logical_not(applies)
         measurements = replace(
             stated,
-            span=span * (signal == _URINE),
-            signal=np.where(context.arterial, _IF_ARTERIAL[signal], signal),
+            span=span * _COLLECTED[signal],
+            signal=np.where(context.origins & ARTERIAL, _IF_ARTERIAL[signal], signal),
             value=value,
         )
-        return _daily_urine(measurements[usable]), outcomes
+        on_ventilator = np.array([entry.on_ventilator for _, entry in self.entries])
+        taken = [_daily_urine(measurements[usable])]
+        if on_ventilator.any():
+            taken.append(_ventilation(measurements[usable & on_ventilator[reading]]))
+        return Measurements.join(taken), outcomes
 
     def _convert(self, reading: Ints, stated: Floats, span: Ints) -> tuple[Ints, Floats, Ints]:
         signals = np.zeros(len(self.entries), np.uint8)
@@ -91,23 +101,25 @@ class Readings(Generic[Label]):
             if entry.signal and entry.conversions:
                 at = order[bounds[number] : bounds[number + 1]]
                 numbers = np.where(np.abs(stated[at]) < 1e12, stated[at], np.nan)
-                if entry.per_hour:  # a rate without a period speaks for one hour only
-                    span[at[span[at] == 0]] = HOUR
-                    numbers *= span[at] / HOUR
+                if entry.rate_per:  # a rate without a period speaks for its own unit of time only
+                    span[at[span[at] == 0]] = entry.rate_per
+                    numbers *= span[at] / entry.rate_per
                 signals[number], value[at] = entry.signal.id, entry.convert(numbers)
         return signals[reading], value, span
 
 
-def is_arterial(codes: Sequence[str], words: Sequence[str]) -> bool:
-    """Of a specimen."""
-    return any(code in _ARTERIAL_SPECIMEN for code in codes) or any(
-        "arteri" in text and "ven" not in text for text in map(str.lower, words)
+def _ventilation(shown_by: Measurements) -> Measurements:
+    return replace(
+        shown_by,
+        signal=np.full_like(shown_by.signal, SIGNALS["ventilated"].id),
+        flags=shown_by.flags & np.uint8(Flag.APPROXIMATE_TIME),
+        value=np.ones(len(shown_by)),
     )
 
 
 def _daily_urine(measurements: Measurements) -> Measurements:
     """A collection over a day or more is a daily total, not one hour's output."""
-    daily = measurements.span >= URINE_DAY[0]
+    daily = (measurements.span >= URINE_DAY[0]) & (measurements.signal == _URINE)
     if not daily.any():
         return measurements
     per_day = np.round(measurements.value * DAY / np.maximum(measurements.span, 1), DECIMALS)

@@ -10,10 +10,10 @@ import numpy as np
 from sepsi.clinical.arrays import Floats, Ints
 from sepsi.clinical.intake.codes import Codes
 from sepsi.clinical.intake.results import Context, Readings
-from sepsi.clinical.intake.values import from_words, refused
+from sepsi.clinical.intake.values import from_nothing, from_words
 from sepsi.clinical.record.facts import Term
 from sepsi.clinical.record.measurements import Measurements
-from sepsi.clinical.site_rules import IGNORE, LocalCode
+from sepsi.clinical.site_rules import LocalCode
 
 Code = str | Term  # a bare code, or codes with their systems
 
@@ -48,10 +48,8 @@ def read_rows(rows: Rows, codes: Codes, rejected: Counter[str]) -> Measurements:
     @cache
     def of_text(code: Code, unit: str, text: str) -> list[tuple[int, float, int]]:
         meaning = meaning_of(code)
-        if meaning is None or meaning.signal == IGNORE:
-            return [(of_number(code, unit), 0, 0)]
         found = (
-            from_words(meaning, [text], text, codes, unit) if text else refused(meaning, "no_value")
+            from_words(meaning, [text], text, codes, unit) if text else from_nothing(meaning, codes)
         )
         return [(readings.number(None, reading), value, flags) for reading, value, flags in found]
 

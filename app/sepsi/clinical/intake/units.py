@@ -1,6 +1,7 @@
 """Conversion to each signal's own unit, by the spellings in data/units.toml."""
 
 import re
+import unicodedata
 from typing import Any, NamedTuple
 
 from sepsi.clinical.signals import Signal
@@ -11,7 +12,9 @@ _LOOK_ALIKES = str.maketrans(
     "\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}\N{MULTIPLICATION SIGN}\N{MASCULINE ORDINAL INDICATOR}",
     "uux°",
 )
+_POWER = re.compile("(?<=10)[²³⁴⁶⁹]")
 _FAMILIES = load_table("sepsi.clinical", "units")
+_SYNONYMS = [(re.compile(pattern), usual) for pattern, usual in _FAMILIES["synonyms"].items()]
 
 
 class Conversion(NamedTuple):
@@ -22,7 +25,11 @@ class Conversion(NamedTuple):
 
 
 def normalise(unit: str) -> str:
-    return _ANNOTATION_OR_SPACE.sub("", unit).lower().translate(_LOOK_ALIKES)
+    unit = unicodedata.normalize("NFKC", _POWER.sub(r"^\g<0>", unit.translate(_LOOK_ALIKES)))
+    unit = _ANNOTATION_OR_SPACE.sub("", unit).lower().translate(_LOOK_ALIKES)
+    for pattern, usual in _SYNONYMS:
+        unit = pattern.sub(usual, unit)
+    return unit
 
 
 def conversions(signal: Signal, unit: str) -> list[Conversion]:

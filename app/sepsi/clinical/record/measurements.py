@@ -15,6 +15,7 @@ from sepsi.clinical.signals import INFUSIONS, SIGNALS
 
 HOUR = 3600
 DAY = 24 * HOUR
+ANY_AGE = 3650 * DAY  # of a value that does not go stale, such as a weight
 STILL_RUNNING = 2**31 - 1  # the span of an infusion that has no end yet
 DECIMALS = 4  # values are rounded, so that a converted 1.2 is not 1.19999 at a cut-off
 

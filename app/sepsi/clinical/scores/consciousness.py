@@ -10,8 +10,12 @@ CONFUSED, VOICE, PAIN, UNRESPONSIVE = 1, 2, 3, 4
 def altered_mentation(hours: Readings) -> Floats:
     """1 for a GCS below 15 or anything but alert."""
     gcs, acvpu = hours.last("gcs"), hours.last("acvpu")
+    ceiling = hours.last("gcs_ceiling")
     return latest(
-        hours, gcs=points(gcs, (1, gcs < 15)), acvpu=points(acvpu, (1, acvpu >= CONFUSED))
+        hours,
+        gcs=points(gcs, (1, gcs < 15)),
+        gcs_ceiling=points(ceiling, (1, ceiling < 15)),
+        acvpu=points(acvpu, (1, acvpu >= CONFUSED)),
     )
 
 

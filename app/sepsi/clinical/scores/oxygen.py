@@ -21,4 +21,5 @@ def on_oxygen(hours: Readings) -> Floats:
         oxygen_flow=points(flow, (1, flow > 0)),
         fio2=points(fio2, (1, fio2 > ROOM_AIR)),
         ventilated=ventilated,
+        on_oxygen=hours.last("on_oxygen"),
     )

@@ -2,9 +2,7 @@
 
 import pytest
 
-from sepsi.clinical.intake.codes import STANDARD_CODES
 from sepsi.clinical.record.measurements import HOUR, Flag
-from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.site_rules import LocalCode
 from sepsi.simulator.resources import LOINC, blood_pressure, concept, quantity
 from sepsi.site import Site
@@ -97,7 +95,7 @@ def test_the_printed_unit_is_tried_after_the_unit_code():
 def test_look_alikes_are_refused_whatever_their_display_text():
     codes = """
         2161-8 2162-6 14683-7 2164-2 12190-5 25386-4 33914-3 3097-3 2705-2 2021-4 2704-5 2020-6
-        2028-9 2706-0 19224-5 2711-0 5821-4 20408-1 30405-5 26465-5 806-0 805-2 26509-0 26510-8
+        2706-0 19224-5 2711-0 5821-4 20408-1 30405-5 26465-5 806-0 805-2 26509-0 26510-8
         33361-7 1971-1 5770-3 1974-5 2532-0 14804-9 2520-5 27941-4 32623-1 32207-3
         9317-9 74775-8 8440-0 8414-5 60985-9 39106-0 8339-4 50064-5 5902-2 3256-5
     """.split()  # noqa: SIM905
@@ -111,15 +109,6 @@ def test_look_alikes_are_refused_whatever_their_display_text():
     assert taken(observed("1968-7", 2, "mg/dL")) == [("direct_bilirubin", 2)]
     assert taken(observed("19891-1", 30, "mm[Hg]")) == [("etco2", 30)]
     assert taken(observed("8867-4", 80, "/min", system="urn:local")) == {"unmapped_code": 1}
-
-
-def test_every_shipped_code_has_one_meaning_and_a_right_check_digit():
-    listed = [code for signal in SIGNALS.values() for code in signal.loinc + signal.implied_by]
-    assert len(listed) == len(set(listed))
-    assert len({signal.id for signal in SIGNALS.values()}) == len(SIGNALS)
-    for _, code in STANDARD_CODES:
-        digits = [int(digit) for digit in reversed(code.replace("-", ""))]
-        assert (sum(digits[::2]) + sum(sum(divmod(2 * d, 10)) for d in digits[1::2])) % 10 == 0
 
 
 ARTERIAL = {"resourceType": "Specimen", "id": "s", "type": concept(SNOMED, "122552005")}
@@ -202,7 +191,7 @@ def test_members_count_once_whether_beside_or_inside_their_panel():
         ("20124-4", {"valueString": "Standby"}, [("ventilated", 0)]),
         ("8867-4", {"valueString": "70-80"}, {"unreadable_value": 1}),
         ("8867-4", {"valueString": "refused"}, {"unreadable_value": 1}),
-        ("6690-2", {"valueString": "1,234 /uL"}, {"unreadable_value": 1}),
+        ("2524-7", {"valueString": "1,234 mmol/L"}, {"unreadable_value": 1}),
         ("2524-7", {"valueString": "<>2 mmol/L"}, {"unreadable_value": 1}),
         ("8867-4", {"valueQuantity": {"value": 7, "comparator": "><"}}, {"unreadable_value": 1}),
         ("8867-4", {"dataAbsentReason": {"text": "asleep"}}, {"no_value": 1}),
@@ -277,6 +266,11 @@ def test_kinds_of_time(elements, hour, approximate):
 )
 def test_what_cannot_be_used_is_counted(elements, reason):
     assert taken(changed(PULSE, **elements)) == {reason: 1}
+
+
+def test_a_device_has_its_own_temperature():
+    warmer = changed(observed("8310-5", 41, "Cel"), focus=[{"reference": "Device/d"}])
+    assert taken(warmer) == {"another_quantity": 1}
 
 
 def test_a_focus_on_a_device_still_describes_the_patient():

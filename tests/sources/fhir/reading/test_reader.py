@@ -69,8 +69,11 @@ RECORD = [
 def assert_same(ours, theirs):
     """Every field that we decode, present or absent, is as fhir.resources has it."""
     if isinstance(ours, msgspec.Raw):
-        text = json.loads(bytes(ours))
-        assert text == (theirs and theirs.model_dump(mode="json"))
+        text = json.loads(bytes(ours) or "null")
+        if isinstance(theirs, list):
+            assert text == [each.model_dump(mode="json") for each in theirs]
+        else:
+            assert text == (theirs and theirs.model_dump(mode="json"))
     elif isinstance(ours, msgspec.Struct):
         names = {field.alias or name: name for name, field in type(theirs).model_fields.items()}
         for field in msgspec.structs.fields(ours):

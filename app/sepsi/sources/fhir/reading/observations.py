@@ -1,6 +1,6 @@
 """Observations to checked measurements. This is the hot path, so it works column by column."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from datetime import tzinfo
 from functools import partial
@@ -12,17 +12,25 @@ import numpy as np
 from sepsi.clinical.arrays import Bools, Ints
 from sepsi.clinical.intake.codes import Codes
 from sepsi.clinical.intake.events import Topics
-from sepsi.clinical.intake.results import NO_TIME, Context, Outcomes, Readings, is_arterial
+from sepsi.clinical.intake.origins import LABORATORY_SAMPLE, origins_of
+from sepsi.clinical.intake.results import NO_TIME, Context, Outcomes, Readings
+from sepsi.clinical.record.facts import Term
 from sepsi.clinical.record.measurements import DAY, Flag, Measurements, key_of, keys_of
-from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.site_rules import LocalCode
 from sepsi.sources.batch import WITHDRAWN, Versions
 from sepsi.sources.fhir.reading import times
-from sepsi.sources.fhir.reading.decoding import Memo, as_bytes, contained, decode_part
+from sepsi.sources.fhir.reading.decoding import Memo, as_bytes, decode_part
+from sepsi.sources.fhir.reading.members import members_of
 from sepsi.sources.fhir.reading.references import target
+from sepsi.sources.fhir.reading.specimens import (
+    URINE_VOLUME,
+    Sample,
+    SpecimenLinks,
+    is_laboratory_sample,
+)
 from sepsi.sources.fhir.reading.values import has_value, raw_term, unusual_values
 from sepsi.sources.fhir.reading.versions import current_versions, state_of_status, states
-from sepsi.sources.fhir.reading.wire import Meta, Observation, Reference, Specimen, Valued
+from sepsi.sources.fhir.reading.wire import Meta, Observation, Reference, Valued
 
 Label = tuple[bytes, str | None, str | None]  # a code as sent, with its unit's two spellings
 
@@ -30,12 +38,17 @@ Label = tuple[bytes, str | None, str | None]  # a code as sent, with its unit's 
 class ObservationReader:
     def __init__(self, codes: Codes, topics: Topics, zone: tzinfo) -> None:
         self._codes, self._zone = codes, zone
-        self.meanings = Memo[bytes, LocalCode | None](lambda raw: codes.match(raw_term(raw)))
+        self.meanings = Memo[bytes, LocalCode | None](self._meaning)
         self.topics = Memo[bytes, str](lambda raw: topics.of(raw_term(raw)))
         self._patients = Memo[bytes, int](lambda raw: _reference_key(raw, "Patient"))
         self._encounters = Memo[bytes, int](lambda raw: _reference_key(raw, "Encounter"))
         self._times = Memo[str | None, int | None](partial(times.moment, zone=self._zone))
         self._statuses = Memo(state_of_status)
+        self._of_panel = Memo[bytes, int](lambda raw: origins_of(raw_term(raw), "panel"))
+        self._of_site = Memo[bytes, int](lambda raw: origins_of(raw_term(raw), "site"))
+        self._of_method = Memo[bytes, int](lambda raw: origins_of(raw_term(raw), "method"))
+        self._urine_volumes: set[bytes] = set()  # codes that may be a sample's volume
+        self.specimens = SpecimenLinks(zone)
         self._plain: dict[Label, int] = {}
         self.readings = Readings[Label]((b"", None, None))
         # One entry per Observation
@@ -50,8 +63,8 @@ class ObservationReader:
         self._approximate: list[int] = []
         self._date_only: list[int] = []
         self._about_another: list[int] = []
-        self._arterial: list[int] = []
-        self._specimens: dict[int, str] = {}
+        self._origins = defaultdict[int, int](int)
+        self._holder: dict[int, int] = {}  # of each contained Observation
         # One entry per value
         self._source: list[int] = []
         self._reading: list[int] = []
@@ -60,7 +73,7 @@ class ObservationReader:
 
     def add(self, observations: list[Observation]) -> list[Observation]:
         """Returns those that have a topic, and so are events."""
-        first = len(self)
+        first = len(self._time)
         self._record.append(keys_of([each.id or _content(each) for each in observations]))
         subjects = as_bytes([each.subject for each in observations])
         encounters = as_bytes([each.encounter for each in observations])
@@ -75,12 +88,19 @@ class ObservationReader:
         parts: list[Valued] = []
         sources: list[int] = []
         worded: list[Observation] = []
+        members: list[tuple[int, Observation]] = []
         for index, each, time in zip(count(first), observations, when, strict=False):
-            if time is None or each.focus or each.specimen:
+            if time is None or each.focus or each.specimen or each.body_site or each.method:
                 self._note_context(index, each)
             if each.component or each.has_member:
-                own = _parts(each)
-                worded += () if has_value(each) and not each.value_quantity else (each,)
+                own = each.component or ()
+                valued = has_value(each)
+                own = (each, *own) if valued else own
+                worded += () if valued and not each.value_quantity else (each,)
+                if origins := self._of_panel[bytes(each.code)]:
+                    self._origins[index] |= origins
+                if each.contained and each.has_member:
+                    members += ((index, member) for member in members_of(each))
                 parts += own
                 sources += [index] * len(own)
             else:
@@ -100,22 +120,35 @@ class ObservationReader:
                 source.append(index)
                 reading.append(plain.get(label) or self._add_label(label))
                 value.append(quantity.value)
-        return [each for each in worded if self.topics[bytes(each.code)]]
+        if self._urine_volumes and not self._urine_volumes.isdisjoint(codes):
+            for index, code in zip(sources, codes, strict=True):
+                if code in self._urine_volumes and is_laboratory_sample(
+                    observations[index - first]
+                ):
+                    self._origins[index] |= LABORATORY_SAMPLE
+        events = [each for each in worded if self.topics[bytes(each.code)]]
+        if members:
+            for index, (holder, _) in enumerate(members, start=len(self._time)):
+                self._holder[index] = holder
+                self._origins[index] |= self._of_panel[bytes(observations[holder - first].code)]
+            events += self.add([member for _, member in members])
+        return events
 
     def __len__(self) -> int:
-        return len(self._time)
-
-    def wanted_specimens(self) -> set[str]:
-        """Specimens that decide whether a blood gas is arterial."""
-        return set(self._specimens.values())
+        """Contained Observations are part of the resource that holds them."""
+        return len(self._time) - len(self._holder)
 
     def finish(
-        self, specimens: Mapping[str, Specimen], rejected: Counter[str]
+        self, specimens: Mapping[str, Sample], rejected: Counter[str]
     ) -> tuple[Measurements, Versions, Outcomes]:
         record, patient = np.concatenate(self._record), np.array(self._patient, np.int64)
         encounter = np.array(self._encounter, np.int64)
         state = states(self._status, self._meta)
         current = current_versions(record, self._meta)
+        members, holders = list(self._holder), list(self._holder.values())
+        record[members], current[members] = record[holders], current[holders]
+        withdrawn = state == WITHDRAWN
+        withdrawn[members] |= withdrawn[holders]
         source, reading = np.array(self._source, np.intp), np.array(self._reading, np.intp)
 
         def marked(observations: list[int]) -> Bools:
@@ -123,28 +156,42 @@ class ObservationReader:
             mask[observations] = True
             return mask[source]
 
-        arterial = self._arterial + [
-            index for index, name in self._specimens.items() if _is_arterial(specimens.get(name))
-        ]
+        time, origins = np.array(self._time, np.int64), _sparse(self._origins, len(record))
+        approximate, date_only = set(self._approximate), set(self._date_only)
+        for index, sample in self.specimens.found(specimens):
+            origins[index] |= sample.origins
+            if index in approximate and sample.collected is not None:
+                time[index] = sample.collected
+                approximate.remove(index)
+                date_only.discard(index)
+            elif time[index] == NO_TIME and sample.received is not None:
+                time[index] = sample.received
         stated = Measurements.of(
             record=record[source],
             patient=patient[source],
             encounter=encounter[source],
-            time=np.array(self._time, np.int64)[source],
+            time=time[source],
             span=_sparse(self._spans, len(record))[source],
             flags=_sparse(self._flags, len(source))
-            | marked(self._approximate) * Flag.APPROXIMATE_TIME,
+            | marked(list(approximate)) * Flag.APPROXIMATE_TIME,
             value=self._value,
         )
         context = Context(
             current=current[source],
-            withdrawn=state[source] == WITHDRAWN,
-            date_only=marked(self._date_only),
+            withdrawn=withdrawn[source],
+            date_only=marked(list(date_only)),
             about_someone_else=marked(self._about_another),
-            arterial=marked(arterial),
+            origins=origins[source],
         )
         measurements, outcomes = self.readings.check(stated, reading, context, rejected)
+        current[members] = False
         return measurements, Versions(record[current], patient[current], state[current]), outcomes
+
+    def _meaning(self, code: bytes) -> LocalCode | None:
+        term = raw_term(code)
+        if self._codes.local(term) is None and URINE_VOLUME in (each for _, each in term.codes):
+            self._urine_volumes.add(code)
+        return self._codes.match(term)
 
     def _add_label(self, label: Label) -> int:
         reading = self._codes.reading(self.meanings[label[0]], *label[1:])
@@ -166,18 +213,21 @@ class ObservationReader:
             time = self._other_time(index, observation)
             self._time[index] = NO_TIME if time is None else time
         for focus in observation.focus or ():
-            # A focus on a device or a tube still describes the patient.
+            # A focus on a device or a tube still describes the patient, but for its temperature.
             person = target(focus, "Patient") or target(focus, "RelatedPerson")
             if key_of(person) != self._patient[index] and (person or not focus.reference):
                 self._about_another.append(index)
-        meaning = self.meanings[bytes(observation.code)]
-        signal = meaning and SIGNALS.get(meaning.signal)
-        if (specimen := observation.specimen) and signal and signal.if_arterial:
-            own = contained(observation.contained, specimen.reference or "", Specimen)
-            if _is_arterial(own) or is_arterial((), [specimen.display or ""]):
-                self._arterial.append(index)
-            elif own is None and (name := target(specimen, "Specimen")):
-                self._specimens[index] = name
+            elif not person:
+                words = ("device" if target(focus, "Device") else "", focus.display or "")
+                self._origins[index] |= origins_of(Term(words=words), "site")
+        if observation.body_site and (origins := self._of_site[bytes(observation.body_site)]):
+            self._origins[index] |= origins
+        if observation.method and (origins := self._of_method[bytes(observation.method)]):
+            self._origins[index] |= origins
+        if observation.specimen and (
+            observation.component or self.meanings[bytes(observation.code)]
+        ):
+            self.specimens.add(index, observation.specimen, observation.contained)
 
     def _other_time(self, index: int, observation: Observation) -> int | None:
         moments, period = self._times, observation.effective_period
@@ -199,27 +249,8 @@ class ObservationReader:
         return day_end
 
 
-def _contained_members(panel: Observation) -> tuple[Valued, ...]:
-    """Members held inside a panel arrive no other way, so they are read as its components."""
-    members = (
-        contained(panel.contained, member.reference or "", Observation)
-        for member in panel.has_member or ()
-    )
-    return tuple(
-        part
-        for member in members
-        if member and state_of_status(member.status) != WITHDRAWN
-        for part in ((member,) if has_value(member) else ()) + (member.component or ())
-    )
-
-
 def _reference_key(raw: bytes, resource_type: str) -> int:
     return key_of(target(decode_part(raw, Reference), resource_type))
-
-
-def _parts(panel: Observation) -> tuple[Valued, ...]:
-    own = (panel,) if has_value(panel) else ()
-    return (*own, *(panel.component or ()), *(_contained_members(panel) if panel.contained else ()))
 
 
 def _content(observation: Observation) -> str:
@@ -231,8 +262,3 @@ def _sparse(entries: dict[int, int], size: int) -> Ints:
     column = np.zeros(size, np.int64)
     column[list(entries)] = list(entries.values())
     return column
-
-
-def _is_arterial(specimen: Specimen | None) -> bool:
-    kind = specimen and specimen.type
-    return kind is not None and is_arterial(kind.codes(), kind.words())

@@ -12,15 +12,17 @@ from sepsi.clinical.record.facts import Event, Records
 from sepsi.clinical.record.measurements import Measurements
 from sepsi.clinical.stays.cohort import Cohort
 from sepsi.site import Site
-from sepsi.sources.batch import Batch, Versions
+from sepsi.sources.batch import NEW, Batch, Versions
 from sepsi.sources.fhir.reading import wire
 from sepsi.sources.fhir.reading.decoding import Entry, decode_json, decode_lines
 from sepsi.sources.fhir.reading.events import event_id, observed_event, to_event
 from sepsi.sources.fhir.reading.medications import MedicationReader
+from sepsi.sources.fhir.reading.members import as_panel
 from sepsi.sources.fhir.reading.observations import Label, ObservationReader
 from sepsi.sources.fhir.reading.records import has_unreadable_date, to_record
 from sepsi.sources.fhir.reading.references import url_name
-from sepsi.sources.fhir.reading.versions import recency
+from sepsi.sources.fhir.reading.specimens import Sample, sample_of
+from sepsi.sources.fhir.reading.versions import recency, state_of_status
 
 _BLOCK = 500  # Observations at a time, so that each pass finds them in the processor's cache
 
@@ -36,7 +38,7 @@ class Reader:
         self._rejected: Counter[str] = Counter()
         self._observations = ObservationReader(codes, self._topics, self._zone)
         self._medications = MedicationReader(codes, self._zone)
-        self._specimens: dict[str, wire.Specimen] = {}
+        self._specimens: dict[str, Sample] = {}
         self._versions: dict[tuple[type, str], wire.Meta | None] = {}
 
     def add_json(self, data: bytes) -> int:
@@ -61,7 +63,7 @@ class Reader:
         """Ids, by type, of resources that were referred to and are needed to read a value."""
         return {
             "Medication": self._medications.wanted(),
-            "Specimen": self._observations.wanted_specimens() - self._specimens.keys(),
+            "Specimen": self._observations.specimens.wanted() - self._specimens.keys(),
         }
 
     def batch(self) -> Batch:
@@ -93,15 +95,24 @@ class Reader:
     def _add(self, entries: list[Entry]) -> int:
         observations = [e.resource for e in entries if type(e.resource) is wire.Observation]
         for start in range(0, len(observations), _BLOCK):
-            for each in self._observations.add(observations[start : start + _BLOCK]):
-                is_culture = self._observations.topics[bytes(each.code)] == "culture"
-                event = observed_event(each, "culture" if is_culture else "finding", self._zone)
-                self._add_event(event, each.meta)
+            self._add_findings(self._observations.add(observations[start : start + _BLOCK]))
         if len(observations) < len(entries):
             for entry in entries:
                 if isinstance(entry.resource, wire.Resource):
                     self._add_other(entry.resource, entry.full_url)
         return len(entries)
+
+    def _add_report(self, report: wire.DiagnosticReport, name: str) -> None:
+        """A revision counts even if it holds nothing, since an earlier version may have."""
+        panel = as_panel(report, name)
+        if report.contained or state_of_status(panel.status) != NEW:
+            self._add_findings([e for e in self._observations.add([panel]) if e is not panel])
+
+    def _add_findings(self, observations: list[wire.Observation]) -> None:
+        for each in observations:
+            is_culture = self._observations.topics[bytes(each.code)] == "culture"
+            event = observed_event(each, "culture" if is_culture else "finding", self._zone)
+            self._add_event(event, each.meta)
 
     def _add_other(self, resource: wire.Resource, url: str | None) -> None:
         match resource:
@@ -116,8 +127,10 @@ class Reader:
                 wire.ServiceRequest() | wire.Procedure() | wire.DiagnosticReport() | wire.Specimen()
             ):
                 if isinstance(resource, wire.Specimen):
-                    self._specimens[resource.id or ""] = kind = wire.Specimen(type=resource.type)
-                    self._specimens[url_name(url, "Specimen")] = kind
+                    self._specimens[resource.id or ""] = sample = sample_of(resource, self._zone)
+                    self._specimens[url_name(url, "Specimen")] = sample
+                elif isinstance(resource, wire.DiagnosticReport):
+                    self._add_report(resource, event_id(resource, url))
                 event = to_event(resource, event_id(resource, url), self._zone)
                 if event.kind != "culture" or self._topics.of(event.what) == "culture":
                     self._add_event(event, resource.meta)

@@ -3,15 +3,21 @@
 from functools import lru_cache
 from operator import attrgetter
 
+from msgspec.json import encode
+
 from sepsi.clinical.intake.codes import Codes
-from sepsi.clinical.intake.values import Value, from_number, from_words, refused
+from sepsi.clinical.intake.values import Value, from_nothing, from_number, from_words, refused
 from sepsi.clinical.record.facts import Term
-from sepsi.clinical.site_rules import IGNORE, LocalCode
+from sepsi.clinical.site_rules import LocalCode
 from sepsi.sources.fhir.reading.decoding import decode_part
-from sepsi.sources.fhir.reading.wire import Concept, Valued
+from sepsi.sources.fhir.reading.wire import Concept, Quantity, Valued
 
 _other_values = attrgetter(
-    *(name for name in Valued.__struct_fields__ if name not in ("code", "value_quantity"))
+    *(
+        name
+        for name in Valued.__struct_fields__
+        if name.startswith("value_") and name != "value_quantity"
+    )
 )
 _NO_VALUES = _other_values(Valued())
 
@@ -47,10 +53,11 @@ def has_value(part: Valued) -> bool:
 
 def unusual_values(part: Valued, meaning: LocalCode | None, codes: Codes) -> list[Value]:
     """Of anything but a plain Quantity."""
-    if meaning is None or meaning.signal == IGNORE:
+    if meaning is None:
         return [(codes.reading(meaning), 0, 0)]
     if not has_value(part):
-        return refused(meaning, "no_value")
+        absent = part.data_absent_reason
+        return refused(meaning, "no_value", codes) if absent else from_nothing(meaning, codes)
     if (quantity := part.value_quantity) is not None and quantity.value is not None:
         comparator, spellings = (quantity.comparator or "").strip(), (quantity.code, quantity.unit)
         return from_number(meaning, quantity.value, comparator, spellings, codes)
@@ -62,6 +69,15 @@ def unusual_values(part: Valued, meaning: LocalCode | None, codes: Codes) -> lis
     if concept := part.value_codeable_concept:
         answers += term_of(concept).texts
     if not answers:
-        return refused(meaning, "unsupported_value_type")
-    text = part.value_string or (concept and concept.text) or ""
-    return from_words(meaning, answers, text, codes)
+        return _one_sided(part, meaning, codes) or refused(meaning, "unsupported_value_type", codes)
+    text = part.value_string or (concept and (concept.words() or [""])[-1]) or ""
+    return from_words(meaning, answers, text, codes, (quantity and quantity.unit) or "")
+
+
+def _one_sided(part: Valued, meaning: LocalCode, codes: Codes) -> list[Value]:
+    """A Range with one end is how some laboratories send a result beyond what they can measure."""
+    ends = [end for name, end in (part.value_range or {}).items() if name in ("low", "high")]
+    only = decode_part(encode(ends[0]), Quantity) if len(ends) == 1 else None
+    if only is None or only.value is None or not (only.code or only.unit):
+        return []
+    return from_number(meaning, only.value, ">=", (only.code, only.unit), codes)

@@ -8,8 +8,14 @@ field that scoring can do without is `Raw` too, so that a fault in it does not c
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Raw, Struct, field
+from msgspec.structs import force_setattr
 
 _NULL = Raw(b"null")
+_ABSENT = Raw()  # false, for fields that are seldom there
+if TYPE_CHECKING:
+    Code = str
+else:
+    Code = str | int | float  # a number that lost its quotes is made text again on arrival
 
 
 class Element(Struct, gc=False, rename="camel"):
@@ -28,8 +34,12 @@ class Hashable(Struct, frozen=True, gc=False, rename="camel"):
 
 class Coding(Hashable, frozen=True):
     system: str | None = None
-    code: str | None = None
+    code: Code | None = None
     display: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.code is not None and type(self.code) is not str:
+            force_setattr(self, "code", str(self.code))
 
 
 class Concept(Hashable, frozen=True):
@@ -90,6 +100,7 @@ class Valued(Element):
     value_range: dict[str, Any] | None = None
     value_ratio: dict[str, Any] | None = None
     value_sampled_data: dict[str, Any] | None = None
+    data_absent_reason: Raw = _ABSENT
 
 
 class Resource(Element, tag_field="resourceType", tag=True):
@@ -115,6 +126,9 @@ class Observation(Valued, tag_field="resourceType", tag=True):
     component: tuple[Valued, ...] | None = None
     has_member: tuple[Reference, ...] | None = None
     focus: tuple[Reference, ...] | None = None
+    category: Raw = _ABSENT
+    body_site: Raw = _ABSENT
+    method: Raw = _ABSENT
     specimen: Reference | None = None
     contained: tuple[dict[str, Any], ...] | None = None
 
@@ -122,6 +136,8 @@ class Observation(Valued, tag_field="resourceType", tag=True):
 class Collection(Element):
     collected_date_time: str | None = None
     collected_period: Period | None = None
+    body_site: Raw = _ABSENT
+    method: Raw = _ABSENT
 
 
 class Specimen(Resource):
@@ -164,6 +180,7 @@ class DiagnosticReport(Act):
     specimen: tuple[Reference, ...] | None = None
     conclusion: str | None = None
     conclusion_code: tuple[Concept, ...] | None = None
+    contained: tuple[dict[str, Any], ...] | None = None
 
 
 class Dosage(Element):
