@@ -58,7 +58,11 @@ services:
     profiles: [hospital]
     image: postgres:18
     # By default a failed statement is logged with its values, which are patient data.
-    command: [postgres, -c, log_error_verbosity=terse, -c, log_min_error_statement=panic]
+    command:
+      - postgres
+      - --log_min_messages=log
+      - --log_error_verbosity=terse
+      - --log_min_error_statement=panic
     environment:
       POSTGRES_USER: sepsi
       POSTGRES_DB: sepsi

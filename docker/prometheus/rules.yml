@@ -27,6 +27,13 @@ groups:
         annotations:
           summary: No replica of Sepsi can read PostgreSQL.
 
+      - alert: SepsiDatabaseUnwritable
+        expr: min(sepsi_database_writable) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: PostgreSQL is full or read-only, so nothing is stored and no alert is raised.
+
       - alert: SepsiApiErrors
         expr: >-
           sum(rate(sepsi_http_request_duration_seconds_count{route=~"/v1/.*", status=~"5.."}[15m]))

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -199,3 +201,18 @@ def test_wards_without_a_care_setting_are_listed_with_starter_lines(check, expor
     assert "their care setting: Seahorse. " in result.text
     starter.write_text(starter.read_text().replace('\n# "', '\n"'))
     assert load_site(starter).wards == {"Seahorse": "ward"}
+
+
+def test_the_starter_reaches_a_user_whose_container_is_read_only(check, export, tmp_path):
+    visit = stay("a", locations=[("s", START, None)])
+    data = export([resources.location("s", "Seahorse"), *visit, *pulse()])
+    check(data)
+    starter = (tmp_path / "site.starter.toml").read_text()
+
+    unwritable = check(data, "--output", data / "site.toml")
+    command = [sys.executable, "-m", "sepsi", "check", data, "--output", "-"]
+    piped = subprocess.run(command, capture_output=True, text=True, check=False)
+
+    assert starter in unwritable.text
+    assert (piped.stdout, piped.returncode) == (starter, unwritable.code)
+    assert "Seahorse" in piped.stderr

@@ -3,7 +3,8 @@
 import gzip
 import itertools
 import json
-import subprocess
+import os
+import signal
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,7 +22,7 @@ from sepsi.simulator.replay import Replay
 from sepsi.simulator.server import FhirServer
 from sepsi.simulator.store import ResourceStore
 from sepsi.site import Site
-from sepsi.store.database import connect, one
+from sepsi.store.database import connect
 from sepsi.store.embedded import embedded_database
 from tests.support.checks import metric
 from tests.support.deployment import HOUR, START, all_pages
@@ -123,16 +124,17 @@ def own_postgres():
     """Its address, and a function that crashes and restarts it."""
     with (
         tempfile.TemporaryDirectory(prefix="sepsi-test-") as folder,
-        embedded_database(Path(folder)) as address,
+        embedded_database(Path(folder), restart=True) as address,
     ):
-        data = Path(folder, "postgres")
-        with connect(address) as connection:
-            programs = one(connection, "SELECT setting FROM pg_config WHERE name = 'BINDIR'")
+
+        def server():
+            with suppress(FileNotFoundError):
+                return Path(folder, "postgres", "postmaster.pid").read_text().partition("\n")[0]
 
         def crash():
-            command = [f"{programs}/pg_ctl", "restart", "-m", "immediate", "-l", data / "log"]
-            owner = {"user": data.stat().st_uid, "group": data.stat().st_gid}
-            subprocess.run([*command, "-D", data], check=True, capture_output=True, **owner)
+            dead = server()
+            os.kill(int(dead), signal.SIGQUIT)
+            wait_until(lambda: server() not in (None, "", dead))
 
         yield address, crash
 

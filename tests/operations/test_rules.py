@@ -106,6 +106,9 @@ CASES = {
         ),
         ("all down is another rule's", replicas("up", "0x24"), {"1h": []}),
     ],
+    "SepsiDatabaseUnwritable": [
+        ("for all", replicas("sepsi_database_writable", "1x11 0x12"), {"55m": [], "65m": [{}]}),
+    ],
     "SepsiDatabaseDown": [
         ("for all", replicas("sepsi_database_up", "1x11 0x12"), {"55m": [], "70m": [{}]}),
         (

@@ -12,6 +12,7 @@ from sepsi.api.cds import routes as cds
 from sepsi.api.cds.callers import Callers
 from sepsi.api.cds.cross_origin import CrossOrigin
 from sepsi.api.middleware import Guard
+from sepsi.api.parameters import KNOWN_PARAMETERS
 from sepsi.api.problems import handle_errors
 from sepsi.api.responses import show_examples
 from sepsi.api.rest import (
@@ -51,12 +52,12 @@ def create_app(settings: Settings, address: str) -> FastAPI:
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    for module in (alerts, scores, bundles, triage, models, administration, operations):
-        app.include_router(module.router)
-    for module in (cds, resources, notifications):
+    for module in (alerts, scores, bundles, triage, models, administration, resources, reviews):
+        app.include_router(module.router, dependencies=KNOWN_PARAMETERS)
+    # These list no patients, and are called by programs that may add parameters of their own.
+    for module in (operations, cds, notifications):
         app.include_router(module.router)
     app.state.cds_callers = Callers(settings)
-    app.include_router(reviews.router)
     add_board(app)
     handle_errors(app)
     show_examples(app)

@@ -21,6 +21,7 @@ Found = tuple[str, dict[str, str], float]
 
 FAMILIES = {
     "sepsi_database_up": ("gauge", "1 when this process can read PostgreSQL."),
+    "sepsi_database_writable": ("gauge", "1 when PostgreSQL also takes writes and has room."),
     "sepsi_feed_ok": ("gauge", "1 when the source's pulls are complete and bring recent data."),
     "sepsi_cycles": ("counter", "Cycles, by outcome: ok, incomplete or failed."),
     "sepsi_cycle_duration_seconds": ("histogram", "Time from the first request to stored alerts."),
@@ -107,7 +108,10 @@ def _present(service: Service, db: Connection) -> Iterator[Found]:
     yield "sepsi_cycle_interval_seconds", {}, 60 * settings.interval_minutes
     states = source_states(db, service.configured)
     counts = {row[:2]: row[2] for row in stored.stay_counts(db, service.stale_before())}
-    for state, health in zip(states, feed_health(settings, states)["sources"], strict=True):
+    unwritable = service.writes.problem
+    yield "sepsi_database_writable", {}, not unwritable
+    feed = feed_health(settings, states, unwritable)
+    for state, health in zip(states, feed["sources"], strict=True):
         source = {"source": state.name}
         yield "sepsi_feed_ok", source, health["state"] == "ok"
         # Prometheus compares this with its own clock, which the demo's does not follow.

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 
 from sepsi import errors
 from sepsi.api.responses import json_response
-from sepsi.store.database import Unreachable
+from sepsi.store.database import Unreachable, failure_in_words
 
 MEDIA_TYPE = "application/problem+json"
 _STATUS_OF = {
@@ -53,10 +53,12 @@ def _document(status: int, detail: str) -> dict[str, Any]:
     return {"type": "about:blank", "title": title, "status": status, "detail": detail}
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+def problem(
+    status: int, detail: str, headers: Mapping[str, str] | None = None, **members: Any
+) -> Response:
     extra = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}.get(status, {})
     return json_response(
-        _document(status, detail), status, {**extra, **(headers or {})}, MEDIA_TYPE
+        _document(status, detail) | members, status, {**extra, **(headers or {})}, MEDIA_TYPE
     )
 
 
@@ -98,7 +100,7 @@ def handle_errors(app: FastAPI) -> None:
         )
 
     async def no_database(request: Request, error: Exception) -> Response:
-        return problem(503, _EXAMPLES[503])
+        return problem(503, failure_in_words(error))
 
     for kind in Unreachable:
         app.add_exception_handler(kind, no_database)

@@ -16,9 +16,10 @@ from sepsi.monitor.model_registry import ModelRegistry
 from sepsi.settings import Settings
 from sepsi.site import load_site
 from sepsi.sources.source import configured_sources
-from sepsi.store.database import Connection, Unreachable, open_pool
+from sepsi.store.database import Connection, Unreachable, Unwritable, open_pool
 from sepsi.store.sessions import Identity
 from sepsi.store.sources import SourceState
+from sepsi.store.write_probe import WriteProbe
 from sepsi.views.health import Feed
 
 _STATES_LAST = 0.25  # seconds; spares a query on every poll
@@ -36,11 +37,12 @@ class Service:
         if settings.oidc:
             secret = settings.secret("oidc.client_secret")
             self.provider = Provider(settings.oidc, secret, str(settings.public_url))
-        self._pool = open_pool(address)
+        self._pool, self.writes = open_pool(address), WriteProbe(address)
         self.recent_keys: dict[str, tuple[float, Identity]] = {}  # with when each was looked up
         self._states: tuple[float, list[SourceState]] = (0, [])
 
     def close(self) -> None:
+        self.writes.close()
         self._pool.close()
 
     @contextmanager
@@ -48,6 +50,9 @@ class Service:
         connection = self._pool.getconn()
         try:
             yield connection
+        except Unwritable:
+            self._pool.drain()  # these sessions may stay read-only when new ones are not
+            raise
         except Unreachable:
             self._pool.check()  # after a restart, the idle connections are dead too
             raise
@@ -68,4 +73,4 @@ class Service:
         return str(self.settings.public_url or request.base_url).rstrip("/")
 
     def feed(self, connection: Connection) -> Feed:
-        return feed_health(self.settings, self.sources(connection))
+        return feed_health(self.settings, self.sources(connection), self.writes.problem)

@@ -1,10 +1,12 @@
 """`sepsi check`."""
 
 import os
+import sys
 import textwrap
 from collections.abc import Iterable, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 
 Checked = tuple[list["Summary"], bool]  # and whether nothing failed
 
+_RULE = "# " + "-" * 78
+
 
 def check(
     paths: Annotated[
@@ -30,7 +34,7 @@ def check(
     ] = None,
     site: SiteOption = None,
     output: Annotated[
-        Path, typer.Option("--output", "-o", help="The starter site file; never overwritten.")
+        Path, typer.Option("--output", "-o", help="The starter site file, or -; never overwritten.")
     ] = Path("site.starter.toml"),
     sample: Annotated[int, typer.Option(min=1, max=500, help="Patients read per server.")] = 20,
     patient: Annotated[
@@ -46,12 +50,14 @@ def check(
         raise InputError("--url and --patient are for servers. Give them or paths, not both.")
     hospital = load_site(site)
     Policy(hospital)  # a mistake in its policy would stop the service from starting
-    if paths:
-        summaries, passed = _check_files(paths, hospital, top)
-    else:
-        summaries, passed = _check_servers(url, site, hospital, sample, patient or [], top)
-    _write_starter(output, summaries, hospital)
-    typer.echo("\nNo check failed." if passed else "\nA check failed; its line names the fix.")
+    stdout = sys.stdout
+    with redirect_stdout(sys.stderr if str(output) == "-" else stdout):
+        if paths:
+            summaries, passed = _check_files(paths, hospital, top)
+        else:
+            summaries, passed = _check_servers(url, site, hospital, sample, patient or [], top)
+        _write_starter(output, summaries, hospital, stdout)
+        typer.echo("\nNo check failed." if passed else "\nA check failed; its line names the fix.")
     raise typer.Exit(0 if passed else 1)
 
 
@@ -172,19 +178,27 @@ def _print_summary(summary: "Summary", top: int) -> bool:
     return _print_findings(summary.findings())
 
 
-def _write_starter(path: Path, summaries: list["Summary"], site: "Site") -> None:
+def _write_starter(path: Path, summaries: list["Summary"], site: "Site", stdout: TextIO) -> None:
     from sepsi.check.starter import has_suggestions, starter_site
 
     if not has_suggestions(summaries):
         return
+    text = starter_site(summaries, site)
+    if str(path) == "-":
+        stdout.write(text)
+        return
     if os.path.lexists(path):
         typer.echo(f"{path} exists and was left alone. For new suggestions, give --output FILE.")
         return
-    text = starter_site(summaries, site)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as stream:
             stream.write(text)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+        # As in a read-only container, where a file would be out of the user's reach anyway.
+        typer.echo(
+            f"Cannot write {path}: {error.strerror}. Save what is between the lines as a site "
+            f"file, or run again with `--output - > site.toml`.\n{_RULE}\n{text}{_RULE}"
+        )
+        return
     typer.echo(f"Wrote {path}. Confirm its suggestions, then check again with --site.")

@@ -60,7 +60,7 @@ def demo(
     with listener, demo_hospital(replay or [], beds, speed) as hospital, ExitStack() as stack:
         processes.defer_termination()
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="sepsi-demo-"))
-        address = stack.enter_context(embedded_database(Path(folder)))
+        address = stack.enter_context(embedded_database(Path(folder), restart=True))
         migrate(address)
         with connect(address) as connection:
             key = create_key(connection, "demo", "admin")

@@ -39,13 +39,14 @@ def list_() -> None:
     with connected() as connection:
         keys = list_keys(connection)
     print_table(
-        ["name", "role", "created", "revoked"],
+        ["name", "role", "created", "revoked", "suspended"],
         [
             (
                 key.name,
                 key.role,
                 f"{key.created_at:%F}",
                 f"{key.revoked_at:%F}" if key.revoked_at else "",
+                "yes" if key.suspended else "",
             )
             for key in keys
         ],
@@ -60,3 +61,24 @@ def revoke(name: str) -> None:
     with connected() as connection:
         revoke_key(connection, name)
     note(f"Revoked {name}.")
+
+
+@app.command()
+def reinstate(names: Annotated[list[str], typer.Argument(metavar="NAME...")]) -> None:
+    """Let suspended keys work again, as after a restore."""
+    from sepsi.store.keys import reinstate_key
+
+    with connected() as connection, connection.transaction():
+        for name in names:
+            reinstate_key(connection, name)
+    note(f"Reinstated {', '.join(names)}.")
+
+
+@app.command()
+def suspend() -> None:
+    """Suspend every key and end every session."""
+    from sepsi.store.keys import suspend_keys
+
+    with connected() as connection:
+        suspend_keys(connection)
+    note("Suspended every key. `sepsi keys reinstate NAME` lets one work again.")

@@ -59,12 +59,12 @@ def read_dataset(paths: list[Path], site: "Site", labels: Path | None = None) ->
 
 
 def run_export(source: str, group: str | None, site: str | None, folder: Path) -> None:
-    from sepsi.settings import load_settings
+    from sepsi.cli.environment import read_settings
     from sepsi.sources.fhir.http.bulk import export
     from sepsi.sources.fhir.http.client import FhirClient
     from sepsi.sources.fhir.live import connections
 
-    servers = connections(load_settings().model_copy(update={"site": site}))
+    servers = connections(read_settings().model_copy(update={"site": site}))
     if source not in servers:
         raise ConfigurationError(
             "--export takes the name of a FHIR source: `default` for SEPSI_FHIR_URL, or one in "

@@ -7,6 +7,7 @@ import typer
 from sepsi.cli import (
     calibrate,
     check,
+    database,
     demo,
     discover,
     evaluate,
@@ -56,6 +57,7 @@ app.command()(calibrate.calibrate)
 app.command()(discover.discover)
 app.add_typer(models.app, name="models")
 app.add_typer(keys.app, name="keys")
+app.add_typer(database.app, name="database")
 
 
 def main() -> None:

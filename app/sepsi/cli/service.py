@@ -1,11 +1,13 @@
 """`sepsi serve` and `sepsi cycle`."""
 
 import os
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sepsi.cli.console import SiteOption, note
+from sepsi.cli.environment import read_settings
 from sepsi.errors import ConfigurationError, DatabaseError
 
 if TYPE_CHECKING:
@@ -19,11 +21,10 @@ def checked_settings(**options: object) -> "Settings":
     """
     from sepsi.alerts.delivery.webhooks import WebhookSender
     from sepsi.runtime.logs import configure_logs
-    from sepsi.settings import load_settings
     from sepsi.sources.source import configured_sources
 
     os.environ.update({f"SEPSI_{k.upper()}": str(v) for k, v in options.items() if v is not None})
-    settings = load_settings()
+    settings = read_settings()
     configure_logs(settings.log_level)
     if settings.oidc:
         settings.secret("oidc.client_secret")
@@ -61,7 +62,9 @@ def serve(
     from sepsi.monitor.model_registry import ModelRegistry
     from sepsi.service import processes
     from sepsi.site import load_site
-    from sepsi.store.database import connect, open_database
+    from sepsi.store.database import Unwritable, connect, open_database
+    from sepsi.store.keys import suspended_keys
+    from sepsi.store.metrics import zero_counters_if_restored
 
     settings = checked_settings(host=host, port=port, site=site)
     if pull:
@@ -71,7 +74,12 @@ def serve(
         address = open_database(settings)
         with connect(address) as connection:
             ModelRegistry(load_site(settings.site)).scorer(connection)
+            suspended = suspended_keys(connection)
+            with suppress(*Unwritable):  # the probes are to report that
+                zero_counters_if_restored(connection)
         log = structlog.get_logger(__name__)
+        if suspended:
+            log.error("keys_suspended", keys=suspended, fix="sepsi keys reinstate NAME")
         log.info(
             "listening", host=settings.host, port=listener.getsockname()[1], auth=settings.auth
         )
@@ -80,29 +88,29 @@ def serve(
 
 def cycle(site: SiteOption = None) -> None:
     """Pull and score once. Exits with 0 only if the cycle was complete."""
-    from contextlib import closing
-
     from sepsi.alerts.delivery.targets import enrol_targets
     from sepsi.alerts.workflow import run_timers
     from sepsi.monitor.cycle import Cycle
     from sepsi.monitor.model_registry import ModelRegistry
     from sepsi.site import load_site
     from sepsi.sources.source import configured_sources
-    from sepsi.store.database import Unreachable, connect, open_database
+    from sepsi.store.database import Unreachable, connect, failure_in_words, open_database
+    from sepsi.store.watchdog import watched
 
     settings = checked_settings(site=site)
     _require_sources(settings)
     hospital = load_site(settings.site)
     registry, complete = ModelRegistry(hospital), True
-    with connect(open_database(settings)) as connection:
-        enrol_targets(connection, settings)  # so that `sepsi serve` sends what is raised here
+    with watched(open_database(settings)) as address, connect(address) as connection:
         for name, source in configured_sources(settings).items():
             try:
+                enrol_targets(connection, settings)  # so that `serve` sends what is raised here
                 with closing(Cycle(settings, name, source, registry)) as runner:
                     report = runner.run(connection)
                 run_timers(connection, hospital, settings.clock.now())
-            except Unreachable:
-                raise DatabaseError("Lost PostgreSQL. The next cycle finishes this one.") from None
+            except Unreachable as error:
+                problem = f"{failure_in_words(error)} The next cycle finishes this one."
+                raise DatabaseError(problem) from None
             typer.echo(
                 f"{name}: {report.outcome}. {report.active_stays:,} active stays, "
                 f"{report.values_taken:,} new values, {report.hours_scored:,} hours scored, "

@@ -19,6 +19,7 @@ from sepsi.monitor.model_registry import ModelRegistry
 from sepsi.monitor.pull import Pull
 from sepsi.monitor.roster import Roster
 from sepsi.monitor.scoring import Scoring
+from sepsi.monitor.site_change import adopt_site
 from sepsi.settings import Settings
 from sepsi.site import load_site
 from sepsi.sources.source import CensusQuery, Source, configured_sources
@@ -120,6 +121,7 @@ class Cycle:
         # After an outage, the stays that ended during it are still caught up on.
         closed_since = min(now, state.listed_at or now) - AFTER_DISCHARGE
         roster = Roster.load(connection, source, closed_since, state.listed_at)
+        self._state = state = adopt_site(connection, roster, state, self._site)
         # A refusal that has lasted this long is taken as the hospital's decision.
         offered = () if now - (state.succeeded_at or now) > DAY else state.offered
         pull, scoring = self._begin(connection, roster, offered, now)

@@ -25,17 +25,20 @@ def source_states(connection: Connection, configured: Iterable[str]) -> list[Sou
     return [stored.get(name, SourceState(name)) for name in sorted(configured) or sorted(stored)]
 
 
-def feed_health(settings: Settings, states: list[SourceState]) -> Feed:
-    found = [_health(settings, state) for state in states]
+def feed_health(settings: Settings, states: list[SourceState], unwritable: str | None) -> Feed:
+    """`unwritable` says why the database takes no writes, in which case its states are old."""
+    found = [_health(settings, state, unwritable) for state in states]
     worst = min((_WORST_FIRST.index(each["state"]) for each in found), default=0)
     return {"state": _WORST_FIRST[worst], "sources": found}
 
 
-def _health(settings: Settings, source: SourceState) -> SourceHealth:
+def _health(settings: Settings, source: SourceState, unwritable: str | None) -> SourceHealth:
     state: FeedState = "ok"
     problem = source.problem
     silent_before = settings.clock.now() - 60 * settings.interval_minutes - SILENT_AFTER
-    if source.attempted_at is None:
+    if unwritable:
+        state, problem = "down", unwritable
+    elif source.attempted_at is None:
         state, problem = "starting", "The first cycle has not finished."
     elif source.attempted_at < overdue_before(settings):
         state, problem = "down", "Cycles have stopped running."

@@ -16,13 +16,15 @@ from sepsi.settings import Settings
 from sepsi.site import load_site
 from sepsi.sources.source import configured_sources
 from sepsi.store import sources
-from sepsi.store.database import Connection, Unreachable, connect
-from sepsi.store.periodic import PeriodicJob
+from sepsi.store.database import Connection, Unreachable, Unwritable, connect, failure_in_words
+from sepsi.store.periodic import PeriodicJob, log_unreachable
+from sepsi.store.write_probe import try_writing
 
 log = structlog.get_logger(__name__)
 
 _ELECTION_SECONDS = 2
 _RETRY_SECONDS = 120  # after a failed cycle, rather than a whole interval
+_UNWRITABLE_SECONDS = 10
 _POLL_SECONDS = 0.1
 _JUST_PAST_THE_HOUR = datetime(2000, 1, 1, 0, 1, tzinfo=UTC)
 
@@ -39,15 +41,27 @@ class Puller:
         while not self._stop.is_set():
             try:
                 with connect(self._address) as connection:
+                    try_writing(connection)  # or each attempt would query the source for nothing
                     while not sources.try_to_lead(connection, self._cycle.name):
                         if self._stop.wait(_ELECTION_SECONDS):
                             return
-                    self._lead(connection)
-            except (DatabaseError, *Unreachable):
-                log.error("database_unreachable", source=self._cycle.name)
+                    try:
+                        self._lead(connection)
+                    except Unwritable as error:
+                        self._record_failure(connection, failure_in_words(error))
+                        raise
+            except (DatabaseError, *Unreachable) as error:
+                log_unreachable(error, source=self._cycle.name)
+                if isinstance(error, Unwritable):
+                    self._stop.wait(_UNWRITABLE_SECONDS)
             except Exception:
                 log.exception("puller_crashed", source=self._cycle.name)
             self._stop.wait(_ELECTION_SECONDS)
+
+    def _record_failure(self, connection: Connection, problem: str) -> None:
+        """A disk that is too full for a cycle may have room for this, and for the probes."""
+        if state := sources.load_sources(connection).get(self._cycle.name):
+            sources.save_source(connection, state._replace(outcome="failed", problem=problem))
 
     def _lead(self, connection: Connection) -> None:
         log.info("leading", source=self._cycle.name)

@@ -10,8 +10,10 @@ import signal
 import socket
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from ctypes import c_int
 from multiprocessing import resource_tracker
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +25,7 @@ from sepsi.errors import ConfigurationError
 from sepsi.runtime.logs import configure_logs
 from sepsi.settings import Settings, load_settings
 from sepsi.store.database import database_address
+from sepsi.store.watchdog import FROZEN_AFTER, watched
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -31,7 +34,9 @@ log = structlog.get_logger(__name__)
 
 _RESTART_SECONDS = 2
 _MONITOR_NICENESS = 10
+_TICK = 0.2  # seconds
 _stop_asked = threading.Event()
+_until_exit = ExitStack()
 
 
 def defer_termination() -> None:
@@ -95,18 +100,26 @@ def worker_app() -> "FastAPI":
     from sepsi.api.app import create_app
 
     settings = _join_as_child()
-    return create_app(settings, database_address(settings))
+    return create_app(settings, _until_exit.enter_context(watched(database_address(settings))))
 
 
-def _monitor_main() -> None:
+def _monitor_main(silence: c_int) -> None:
+    def beat() -> None:
+        while True:
+            silence.value = 0
+            time.sleep(1)
+
+    threading.Thread(target=beat, daemon=True).start()
+
     from sepsi.alerts.delivery.targets import start_delivery
     from sepsi.monitor.schedule import run_monitor
 
     os.nice(_MONITOR_NICENESS)
     settings = _join_as_child()
-    address, never = database_address(settings), threading.Event()
-    start_delivery(settings, address, never)
-    run_monitor(settings, address, never)
+    with watched(database_address(settings)) as address:
+        never = threading.Event()
+        start_delivery(settings, address, never)
+        run_monitor(settings, address, never)
 
 
 def _join_as_child() -> Settings:
@@ -132,10 +145,15 @@ def _supervised_monitor(wanted: bool) -> Iterator[None]:
         resource_tracker.ensure_running()  # first, since starting it clears the mask
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         while wanted and not stopping.is_set():
-            process = multiprocessing.get_context("spawn").Process(target=_monitor_main)
+            context = multiprocessing.get_context("spawn")
+            # In our own ticks and not by the clock, so that a pause of both of us does not count.
+            silence = context.RawValue(c_int, 0)
+            process = context.Process(target=_monitor_main, args=[silence])
             process.start()
-            while process.is_alive() and not stopping.wait(0.2):
-                pass
+            while process.is_alive() and not stopping.wait(_TICK):
+                silence.value += 1
+                if silence.value * _TICK > 1.5 * FROZEN_AFTER:
+                    break
             process.kill()  # a cycle may be cut short at any point
             process.join()
             if not stopping.wait(_RESTART_SECONDS):

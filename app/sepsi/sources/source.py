@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from pydantic import BaseModel
+
 from sepsi.clinical.record.facts import Records
 from sepsi.settings import Settings
 from sepsi.sources.batch import Batch
@@ -73,7 +75,8 @@ class Session(Protocol):
 
 
 class Source(Protocol):
-    """A folder under `sources` has some if its `live.py` defines `configured(settings)`."""
+    """A folder under `sources` has some if its `live.py` defines `configured(settings)`, and
+    `VARIABLES`: the model of each group of `SEPSI_GROUP_*` variables that it reads."""
 
     format: str  # names the metrics of its requests
     address: str
@@ -99,4 +102,12 @@ def configured_sources(settings: Settings) -> dict[str, Source]:
         name: source
         for module in source_modules("live")
         for name, source in module.configured(settings).items()
+    }
+
+
+def source_variables() -> dict[str, type[BaseModel]]:
+    return {
+        group: kind
+        for module in source_modules("live")
+        for group, kind in getattr(module, "VARIABLES", {}).items()
     }

@@ -10,6 +10,7 @@ from sqlalchemy.dialects.postgresql import insert
 from sepsi.alerts.priority import shown
 from sepsi.store.database import Connection
 from sepsi.store.query import Query, array
+from sepsi.store.stay_hours import of_patient
 from sepsi.store.tables import alert_events, alerts, cds_cards, cds_tokens, stays
 from sepsi.views.alerts import AlertState
 
@@ -113,3 +114,24 @@ def find_card(connection: Connection, id: UUID, caller: str) -> Card | None:
 def take_once(connection: Connection, id: UUID, action: str) -> bool:
     """False if this action was already taken on the card."""
     return bool(_TAKE.run(connection, card=id, action=action).rowcount)
+
+
+class OpenStay(NamedTuple):
+    state: str
+    failed: bool
+    status: str
+    synced_at: int | None
+    last_vital: int | None
+
+
+_OPEN_STAYS = Query(
+    select(*stays.c[OpenStay._fields])
+    .where(stays.c.source == bindparam("source"), of_patient("patient"))
+    .where(stays.c.state.in_(["active", "dormant"]))
+    .order_by(stays.c.started_at.desc())
+)
+
+
+def open_stays(connection: Connection, source: str, patient: str) -> list[OpenStay]:
+    """The newest first."""
+    return list(map(OpenStay._make, _OPEN_STAYS.rows(connection, source=source, patient=patient)))

@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import bindparam, case, delete, func, select
+from sqlalchemy import bindparam, case, delete, exists, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from sepsi.store.database import Connection
 from sepsi.store.query import Query, replacing
-from sepsi.store.tables import alerts, metrics, stays
+from sepsi.store.tables import alerts, metrics, restore_mark, stays
 
 # A sample's name and its labels, as (label, value) pairs.
 Sample = tuple[str, tuple[tuple[str, str], ...]]
 
+_RESTORE = "/restore"  # owns the row that notes the mark; no source can have this name
 _new = insert(metrics).values(
     {name: bindparam(name) for name in ("name", "labels", "owner", "value")}
 )
@@ -22,6 +23,14 @@ _ADD = Query(
 )
 _SET = Query(replacing(_new, metrics.primary_key, ["value"]))
 _DELETE = Query(delete(metrics).where(metrics.c.owner == bindparam("owner")))
+_MARK = Query(select(restore_mark.c.id))
+_noted = metrics.alias("noted").c
+_ZERO_IF_RESTORED = Query(
+    update(metrics)
+    .values(value=0)
+    .where(metrics.c.owner == "")
+    .where(exists().where(_noted.owner == _RESTORE, _noted.name != bindparam("mark")))
+)
 _SAMPLES = Query(
     select(metrics.c.name, metrics.c.labels, metrics.c.value).order_by(*metrics.primary_key)
 )
@@ -63,6 +72,14 @@ def replace_gauges(connection: Connection, owner: str, values: Mapping[Sample, f
     """These become all the gauges of their owner, such as a source."""
     _DELETE.run(connection, owner=owner)
     _write(connection, values, owner, _SET)
+
+
+def zero_counters_if_restored(connection: Connection) -> None:
+    """Prometheus takes a counter that steps back to have gained all that it then holds."""
+    with connection.transaction():
+        mark = str(_MARK.value(connection))
+        _ZERO_IF_RESTORED.run(connection, mark=mark)
+        replace_gauges(connection, _RESTORE, {(mark, ()): 1})
 
 
 def stored_samples(connection: Connection) -> list[tuple[str, dict[str, str], float]]:

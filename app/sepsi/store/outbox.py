@@ -80,6 +80,7 @@ _NEXT = Query(
         cast(_due.id, Text),
         *_due["event", "alert", "attempts", "queued_at"],
         _same_alert.where(_other.event > _due.event),
+        exists().where(alerts.c.id == _due.alert, alerts.c.closed_at.is_not(None)),
     )
     .join_from(deliveries, targets)
     .where(_due.target == _target, _due.due_at <= _now, targets.c.paused_until <= _now)
@@ -116,6 +117,7 @@ class Delivery(NamedTuple):
     attempts: int
     queued_at: float
     followed: bool  # a later change to the same alert is waiting
+    over: bool  # the alert's episode has ended
 
 
 def enrol(

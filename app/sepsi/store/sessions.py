@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Interval, bindparam, delete, func, insert, select
 
 from sepsi.store.database import Connection
-from sepsi.store.keys import Role, digest
+from sepsi.store.keys import PRESENT_MARK, Role, digest
 from sepsi.store.query import Query
 from sepsi.store.tables import api_keys, sessions
 
@@ -32,6 +32,7 @@ _OPEN = Query(
         .where(api_keys.c.name == bindparam("key"))
         .scalar_subquery(),
         expires_at=func.now() + bindparam("length", type_=Interval),
+        restore_mark=PRESENT_MARK,
     )
 )
 _FIND = Query(
@@ -41,6 +42,7 @@ _FIND = Query(
         _OF_TOKEN,
         sessions.c.link == bindparam("link"),
         sessions.c.expires_at > func.now(),
+        sessions.c.restore_mark == PRESENT_MARK,
         api_keys.c.revoked_at.is_(None),
     )
 )

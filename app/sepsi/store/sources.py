@@ -26,6 +26,7 @@ class SourceState(NamedTuple):
     unavailable: Sequence[str] = ()
     active_stays: int = 0
     offered: Sequence[str] = ()  # kinds of request that the server has answered
+    site_digest: int | None = None  # of the rules by which its stays were read
 
 
 _LOAD = Query(select(*sources.c[SourceState._fields]))

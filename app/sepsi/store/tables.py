@@ -25,8 +25,10 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
     Uuid,
+    column,
     false,
     func,
+    table,
     text,
 )
 from sqlalchemy.dialects.postgresql import ARRAY
@@ -104,6 +106,7 @@ sources = Table(
     _required("unavailable", ARRAY(Text)),
     _required("offered", ARRAY(Text), default="{}"),
     _required("active_stays", Integer),
+    Column("site_digest", BigInteger),  # of the site file's rules by which its stays were read
 )
 
 census = Table("census", metadata, _key("source", Text), _key("reference", Text))
@@ -381,6 +384,10 @@ cds_tokens = Table(
     _required("expires_at", BigInteger, index=True),
 )
 
+# A materialised view of one random id. A dump holds only its query, so each restore draws another.
+# Keys and sessions count only while they bear it: a backup cannot know what was revoked since.
+restore_mark = table("restore_mark", column("id", Uuid))
+
 api_keys = Table(
     "api_keys",
     metadata,
@@ -390,6 +397,7 @@ api_keys = Table(
     _required("digest", LargeBinary, unique=True),
     _required("created_at", DateTime(timezone=True), default=func.now()),
     Column("revoked_at", DateTime(timezone=True)),
+    Column("restore_mark", Uuid),
     Index(None, "name", unique=True, postgresql_where=text("revoked_at IS NULL")),
 )
 
@@ -402,6 +410,7 @@ sessions = Table(
     _required("subject", Text),
     Column("key", BigInteger, ForeignKey("api_keys.id")),
     _required("link", Boolean),
+    Column("restore_mark", Uuid),
     _required("expires_at", DateTime(timezone=True)),
 )
 

@@ -1,10 +1,11 @@
 import base64
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
-from sepsi.alerts.delivery.targets import alert_targets
+from sepsi.alerts.delivery.targets import alert_targets, start_delivery
 from sepsi.alerts.delivery.webhooks import signature
 from sepsi.errors import ConfigurationError
 from sepsi.runtime.clock import Clock
@@ -92,10 +93,47 @@ def test_a_refused_message_holds_up_no_other_for_long(hospital, receiver):
     assert receiver.story == [("u", "raised")]
     post.run(20)
     assert receiver.story == [("u", "raised"), ("s", "confirmed")]
-    assert metric(sepsi, "sepsi_delivery_backlog") == 1  # the last word on t is kept for a day
-    post.run(seconds=24 * HOUR)
+    assert metric(sepsi, "sepsi_delivery_backlog") == 1
+    post.run(2, seconds=24 * HOUR)
+    assert metric(sepsi, "sepsi_delivery_backlog") == 1  # the alert of t is still open
+    receiver.answer = lambda message: 400
+    sepsi.discharge("t", 1.5)
+    sepsi.cycle(2)
+    post.run(20, seconds=24 * HOUR)
     assert metric(sepsi, "sepsi_delivery_backlog") == 0
-    assert metric(sepsi, 'sepsi_deliveries_total{outcome="abandoned"') == 2
+    assert metric(sepsi, 'sepsi_deliveries_total{outcome="abandoned"') == 3
+
+
+def test_an_outage_of_days_costs_no_open_alert_and_no_last_word(hospital, receiver):
+    sepsi = hospital(webhook=receiver.settings)
+    post, receiver.answer = Post(sepsi), lambda message: 503
+    fall_ill(sepsi, "open", "over")
+    act(sepsi, "open", "acknowledge")
+    sepsi.discharge("over", 1.5)
+    sepsi.cycle(2)
+    post.run(40, seconds=6 * HOUR)
+    receiver.answer = lambda message: 200
+    post.run(2)
+
+    assert [each for each in receiver.story if each[0] == "open"] == [
+        ("open", "raised"),
+        ("open", "acknowledged"),
+    ]
+    assert [each for each in receiver.story if each[0] == "over"] == [("over", "resolved")]
+
+
+def test_a_target_outlasts_days_in_which_sepsi_was_off(hospital, receiver):
+    sepsi, stop = hospital(webhook=receiver.settings), threading.Event()
+    outbox.enrol(sepsi.db, alert_targets(sepsi.settings), time.time() - 72 * HOUR)
+    fall_ill(sepsi, "s")
+    site = Path(sepsi.settings.site)
+    site.write_text(f'[webhooks.other]\nurl = "{receiver.url}"\nsecret = "{SECRET}"')
+
+    start_delivery(sepsi.settings.model_copy(update={"webhook": None}), sepsi.address, stop)
+    stop.set()
+    Post(sepsi).run()
+
+    assert receiver.story == [("s", "raised")]
 
 
 def test_a_redirect_is_not_followed_and_a_failing_target_holds_up_no_other(hospital, receiver):

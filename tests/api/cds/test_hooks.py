@@ -111,9 +111,12 @@ def test_the_same_id_at_another_hospital_is_another_patient(hospital, jwks_file)
         sepsi = hospital(f'[sources.north]\nurl = "{north.url}"', cds=client, public_url=PUBLIC)
         fall_ill(sepsi, "s")
         assert len(cards(sepsi, "p-s", fhirServer=sepsi.server.url + "/")) == 1
-        assert cards(sepsi, "p-s", fhirServer=north.url) == []
+        (notice,) = cards(sepsi, "p-s", fhirServer=north.url)
+        assert notice["summary"].endswith("its data feed is starting")
         assert view(sepsi.api, "p-s").status_code == 412
-        assert view(sepsi.api, "p-s", token(), fhirServer=sepsi.server.url).json() == {"cards": []}
+        assert view(sepsi.api, "p-s", token(), fhirServer=sepsi.server.url).json() == {
+            "cards": [notice]
+        }
         sepsi.api.params = {"source": "default"}
         assert view(sepsi.api, "p-s", token()).status_code == 403
 

@@ -103,7 +103,11 @@ class Dispatcher:
 
 
 def _hopeless(delivery: Delivery, failure: Failure, now: float) -> bool:
-    """Attempts count as well as age, since Sepsi may itself have been down for a day."""
-    in_the_way = failure.kind == "rejected" and delivery.followed
-    expired = now - delivery.queued_at >= GIVE_UP_AFTER
-    return delivery.attempts + 1 >= MOST_REFUSALS and (in_the_way or expired)
+    """An outage never costs a change to an open alert, nor the last word on one that is over.
+
+    Attempts count as well as age, since Sepsi may itself have been down for a day.
+    """
+    refused = failure.kind == "rejected"
+    expired = delivery.over and now - delivery.queued_at >= GIVE_UP_AFTER
+    needless = (refused and delivery.followed) or (expired and (refused or delivery.followed))
+    return needless and delivery.attempts + 1 >= MOST_REFUSALS

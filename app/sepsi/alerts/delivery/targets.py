@@ -1,5 +1,6 @@
 """Everything that the service sends out. Each target has a thread, so none waits for another."""
 
+import itertools
 import threading
 import time
 from contextlib import closing
@@ -55,10 +56,13 @@ def risk_writers(settings: Settings) -> list[RiskWriter]:
 def start_delivery(settings: Settings, address: str, stop: threading.Event) -> None:
     """Returns once the targets are enrolled, so that a new one hears of the first cycle."""
     targets, enrolled = alert_targets(settings), threading.Event()
+    rounds = itertools.count()
 
     def enrol(connection: Connection) -> None:
         enrol_targets(connection, settings)
-        outbox.forget_targets(connection, time.time() - GIVE_UP_AFTER)
+        # Only a day in which Sepsi ran shows that no other replica has the target.
+        if next(rounds) * _ENROLMENT >= GIVE_UP_AFTER:
+            outbox.forget_targets(connection, time.time() - GIVE_UP_AFTER)
         enrolled.set()
 
     def serve(writer: Dispatcher | RiskWriter) -> None:

@@ -9,12 +9,14 @@ from sepsi.api.auth.access import Caller, Gate
 from sepsi.api.cds.callers import PREFIX, Callers
 from sepsi.api.cds.cards import card
 from sepsi.api.cds.feedback import Feedback, apply
+from sepsi.api.cds.notices import feed_notice, notice, patient_notice
 from sepsi.api.problems import GUARDED, problems
 from sepsi.api.responses import PRINTABLE, Review, Source, example, json_response
 from sepsi.api.service import Service
 from sepsi.errors import ForbiddenError, NotFoundError
 from sepsi.sources.fhir.reading.references import LONGEST_ID, url_name, usable
 from sepsi.store.cards import issue_cards
+from sepsi.store.database import Unreachable
 
 router = APIRouter(tags=["EHR"])
 
@@ -22,7 +24,8 @@ _SERVICE = {
     "hook": "patient-view",
     "id": "sepsis-alert",
     "title": "Sepsis early warning",
-    "description": "Shows a card while the patient has a sepsis alert that nobody has answered.",
+    "description": "Shows a card while the patient has a sepsis alert that nobody has answered, "
+    "or cannot be screened.",
 }
 _PATH = f"{PREFIX}/{_SERVICE['id']}"
 
@@ -56,7 +59,18 @@ async def cds_services() -> dict[str, list[dict[str, str]]]:
 def patient_view(
     request: Request, gate: Gate, call: Call, source: Source = None, review: Review = False
 ) -> Response:
-    """A card for each of the patient's open `high` alerts. Takes the EHR's JWT, or a key."""
+    """A card for each of the patient's open `high` alerts, and one if Sepsi cannot screen them.
+    Takes the EHR's JWT, or a key."""
+    try:
+        cards = _cards(request, gate, call, source, review)
+    except Unreachable:  # an EHR shows nothing for an error
+        cards = [notice("its database is not working, so no alert can be shown")]
+    return json_response({"cards": cards})
+
+
+def _cards(
+    request: Request, gate: Gate, call: Call, source: str | None, review: bool
+) -> list[dict[str, Any]]:
     callers: Callers = request.app.state.cds_callers
     service, patient = gate.service, url_name(call.context.patient, "Patient")
     base, viewer = service.public_url(request), usable(call.context.user)
@@ -70,7 +84,12 @@ def patient_view(
         cards = [card(caller.db, id, alert, base, service.site.zone) for id, alert in issued]
         for _, alert in issued:
             caller.audit("cds_card", [(name, patient)], f"alert {alert} {viewer}".strip())
-    return json_response({"cards": cards})
+        if found := feed_notice(service, caller.db, name):
+            cards.append(found)
+        elif found := patient_notice(service, caller.db, name, patient):
+            cards.append(found)
+            caller.audit("cds_card", [(name, patient)], f"not screened {viewer}".strip())
+    return cards
 
 
 @router.post(

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from sepsi.api.auth.access import OpenService
 from sepsi.api.metrics import exposition
-from sepsi.api.problems import problems
+from sepsi.api.problems import problem, problems
 from sepsi.api.responses import example, json_response
 from sepsi.api.rest import examples
 from sepsi.monitor.health import feed_health, source_states
@@ -44,11 +44,14 @@ async def alive() -> Alive:
     | example({"status": "ok", "feed": examples.FEED, "refused_models": []}),
 )
 def ready(service: OpenService) -> Response:
-    """The database answers. A failing feed or a refused model is reported but does not fail the
-    probe, since clients must still be able to learn of it."""
+    """The database answers and takes writes. A failing feed or a refused model is reported but
+    does not fail the probe, since clients must still be able to learn of it."""
+    unwritable = service.writes.problem
     with service.database() as db:
-        feed = feed_health(service.settings, source_states(db, service.configured))
+        feed = feed_health(service.settings, source_states(db, service.configured), unwritable)
         refused = service.registry.refused(db)
+    if unwritable:
+        return problem(503, unwritable, feed=feed)
     return json_response(Ready(status="ok", feed=feed, refused_models=refused))
 
 

@@ -15,6 +15,8 @@ from sepsi.sources.fhir.pull.fetcher import Fetcher
 from sepsi.sources.fhir.pull.results import pull_changes, pull_history
 from sepsi.sources.source import Apply, Census, CensusQuery, Request, Session, Source
 
+VARIABLES = {"fhir": Connection}
+
 _REREAD_WINDOW = 72 * HOUR
 _LONG_REREAD_WINDOW = 14 * DAY  # without _lastUpdated, nothing else finds a result days late
 
