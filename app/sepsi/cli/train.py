@@ -36,6 +36,14 @@ def train(
     test: Annotated[
         list[Path] | None, typer.Option(help="Other stays, only to put results on the card.")
     ] = None,
+    arrivals: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Emergency visits with their first vital signs. They carry a sepsi_plus from "
+            "intensive care to other settings, with thresholds for each.",
+        ),
+    ] = None,
     export: Annotated[
         str | None,
         typer.Option(
@@ -56,6 +64,8 @@ def train(
     """Train a model on your stays or triage visits. Prints how many each criterion excludes."""
     from sepsi.cli import triage
     from sepsi.site import load_site
+    from sepsi.training.arrivals.settings import check_stays, with_arrivals
+    from sepsi.training.arrivals.visits import read_visits
     from sepsi.training.cohorts.criteria import labelled_stays, paper_cohort
     from sepsi.training.fitting import fit
     from sepsi.training.fitting.folder import check_destination
@@ -68,7 +78,10 @@ def train(
         raise InputError("Triage keeps its own test part. For other visits, use `sepsi evaluate`.")
     if recipe != TRIAGE and (columns or outcome or search):
         raise InputError("--columns, --outcome and --search need --recipe triage.")
+    if arrivals and (recipe, population) != ("sepsi_plus", Ages.ADULTS):
+        raise InputError("--arrivals needs the recipe sepsi_plus, for adults.")
     check_destination(output, replace)
+    visits = read_visits(arrivals) if arrivals else None
     hospital = load_site(site)
     if export:
         if len(paths) > 1 or paths[0].resolve().is_relative_to(output.resolve()):
@@ -92,10 +105,14 @@ def train(
         note(f"{reason:42}" + "".join(f"{count:>10,}" for count in counts))
     note("")
     data = data.select(eligible)
+    if visits:
+        check_stays(data)
     chosen, report = (
         STUDIES[recipe](data, progress) if recipe in STUDIES else (RECIPES[recipe], None)
     )
     trained = fit.train(data, chosen, flow, progress)
+    if visits:
+        trained = with_arrivals(trained, data, fit.split(data, chosen.held_out), visits, test_data)
     if test_data:
         trained = fit.with_test_results(trained, test_data)
     trained = changed(trained, report=report)

@@ -10,6 +10,7 @@ import numpy as np
 from sepsi.clinical.arrays import Floats, Ints
 from sepsi.clinical.scores.rule import Population
 from sepsi.errors import ModelError
+from sepsi.risk.arrivals import Arrivals
 
 CARD_FILE, WEIGHTS_FILE, CLASSIFIER_FILE = "card.json", "model.ubj", "classifier.json"
 FORMAT = 1  # rises only when an earlier release would misread a card
@@ -64,6 +65,7 @@ class SettingThresholds(msgspec.Struct, frozen=True):
     review: float
     basis: str = ""  # how they were chosen
     validated: bool = True  # false when no patients of that setting were there to try them on
+    results: dict[str, Any] = {}
 
 
 class Card(msgspec.Struct, frozen=True, kw_only=True):
@@ -84,6 +86,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     # "off": only with a threshold from the site file. "unvalidated": never, since it has not been
     # tried on enough labelled stays of its population.
     alerting: Literal["on", "off", "unvalidated"] = "on"
+    arrivals: Arrivals | None = None
     calibration: Calibration = Calibration()
     reliable: bool = True  # false when it was fitted or calibrated on too few cases
     method: str = ""

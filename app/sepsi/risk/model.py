@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from sepsi.clinical.arrays import Bools, Floats
 from sepsi.clinical.hours import Hours
@@ -15,6 +16,7 @@ from sepsi.risk.features.can_sofa import can_sofa_features
 from sepsi.risk.features.feature import FeatureSet, names_of, tabulate
 from sepsi.risk.features.paper import paper_features
 from sepsi.risk.features.plus import plus_features
+from sepsi.risk.features.plus_2 import plus_2_features
 from sepsi.risk.features.variability import VARIABILITY_SETS
 from sepsi.risk.gapless import Gapless
 from sepsi.runtime.bundled import bundled
@@ -22,6 +24,7 @@ from sepsi.runtime.bundled import bundled
 FEATURE_SETS: dict[str, FeatureSet] = {
     "paper": paper_features,
     "plus": plus_features,
+    "plus_2": plus_2_features,
     "can_sofa": can_sofa_features,
     **VARIABILITY_SETS,
 }
@@ -47,6 +50,8 @@ class Model:
         self._features = FEATURE_SETS[card.feature_set]
         if unknown := sorted({*card.features} - {*names_of(self._features)}):
             raise _from_a_later_release(card, f"the features {', '.join(unknown)}")
+        if card.arrivals and not card.arrivals.curves.keys() <= {*card.features}:
+            raise ModelError(f"Model {card.name} has a curve for a feature that it does not take.")
         import xgboost  # slow to import, and most commands never need it
 
         try:
@@ -71,8 +76,12 @@ class Model:
         return self.card.calibration.probability(self.margin(hours))
 
     def margin(self, hours: Hours) -> Floats:
-        """The trees' raw output, before calibration."""
-        matrix = tabulate(self._features, hours, self.card.features).matrix
+        """The raw output, before calibration."""
+        table, arrivals = tabulate(self._features, hours, self.card.features), self.card.arrivals
+        margin = self._of_weights(table.matrix)
+        return margin + arrivals.margin(table, hours.setting) if arrivals else margin
+
+    def _of_weights(self, matrix: NDArray[np.float32]) -> Floats:
         if len(matrix) >= _MANY_ROWS and self._gapless:
             return self._gapless.margin(matrix).astype(np.float64)
         return np.asarray(self._booster.inplace_predict(matrix, predict_type="margin"), np.float64)
@@ -91,6 +100,11 @@ class Model:
         raw = self._booster.predict(
             xgboost.DMatrix(table.matrix, nthread=1), pred_contribs=True
         ).astype(float)
+        if arrivals := self.card.arrivals:
+            parts = arrivals.parts(table, hours.setting)
+            raw[:, -1] += arrivals.margin(table, hours.setting) - sum(parts.values())
+            for column, part in parts.items():
+                raw[:, column] += part
         shap = (
             raw[:, :-1] * self.card.calibration.slope_between(raw[:, -1], raw.sum(axis=1))[:, None]
         )

@@ -1,7 +1,7 @@
-"""The features of `sepsi_plus`: levels, trends and recent testing over the last 72 hours.
+"""The features of the `sepsi_plus` models that sites trained or calibrated with release 0.1.0.
 
-None tells how long the patient has been in. Routine charting is counted over a day at most, so a
-well patient looks the same on every day after the first.
+They are levels, trends and recent testing over the last 72 hours. None tells how long the
+patient has been in.
 """
 
 from collections.abc import Iterator
@@ -68,7 +68,7 @@ VASOACTIVE = (
     *("norepinephrine", "epinephrine", "dopamine", "dobutamine", "phenylephrine", "milrinone"),
     "vasopressin",
 )
-_STATISTIC = {"mean": "average", "min": "lowest", "max": "highest"}
+STATISTIC = {"mean": "average", "min": "lowest", "max": "highest"}
 
 
 def plus_features(hours: Hours) -> Iterator[Feature]:
@@ -88,7 +88,7 @@ def _levels(hours: Recent) -> Iterator[Feature]:
         for statistic, spans in statistics.items():
             for span in spans:
                 values = partial(over, signal, span, statistic)
-                says = f"{_STATISTIC[statistic]} {{value}} in {span} h"
+                says = f"{STATISTIC[statistic]} {{value}} in {span} h"
                 yield Feature(f"{signal}_{statistic}_{span}h", signal, values, direction, says)
     for signal in LEVELS:
         yield Feature(signal, signal, partial(hours.last, signal))
@@ -157,7 +157,7 @@ def _combinations(hours: Recent) -> Iterator[Feature]:
     says = "{number} abnormal among temperature, pulse, breathing, pressure and white cells"
     yield Feature("abnormal_signs", about, lambda: 1.0 * (excess() > 0).sum(axis=0), UP, says)
     says = "{number} points from normal"
-    yield Feature("derangement", about, lambda: _points(*excess(), most=3), UP, says)
+    yield Feature("derangement", about, lambda: points(*excess(), most=3), UP, says)
     says = "{number} points from normal over the last 6 h"
     yield Feature("severity", about, lambda: _severity(hours), UP, says)
     says = "{number} points from platelets, bilirubin, creatinine and mean pressure"
@@ -175,7 +175,7 @@ def _combinations(hours: Recent) -> Iterator[Feature]:
 
 
 def _organs(hours: Recent) -> Floats:
-    return _points(
+    return points(
         (150 - hours.last("platelets")) / 40,
         np.log2(np.maximum(hours.last("bilirubin"), 1)),
         hours.last("creatinine") - 1,
@@ -185,7 +185,7 @@ def _organs(hours: Recent) -> Floats:
 
 def _severity(hours: Recent) -> Floats:
     """An early-warning score without steps, on averages, so that one odd reading counts little."""
-    return _points(
+    return points(
         (hours.window("heart_rate", 6).mean - 80) / 15,
         (hours.window("respiratory_rate", 6).mean - 17) / 4,
         (hours.window("temperature", 12).max - 37.2) / 0.5,
@@ -196,7 +196,7 @@ def _severity(hours: Recent) -> Floats:
     )
 
 
-def _points(*parts: Floats, most: float = 4) -> Floats:
+def points(*parts: Floats, most: float = 4) -> Floats:
     """A part that is missing or below 0 adds nothing."""
     total: Floats = np.minimum(np.fmax(parts, 0), most).sum(axis=0)
     return total

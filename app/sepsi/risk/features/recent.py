@@ -1,4 +1,4 @@
-"""Stay-hours as `sepsi_plus` sees them: with a memory of 72 hours, and no idea of the day."""
+"""Stay-hours as the feature set `plus` sees them: with a memory of 72 hours."""
 
 import weakref
 from functools import cached_property
@@ -76,10 +76,13 @@ class Recent(Hours):
 
     @cached_property
     def ventilation(self) -> Events:
+        return Events(self, self.ventilated())
+
+    def ventilated(self) -> Bools:
         """Charted as such or, where the chart does not say, implied by capnography or FiO2.
 
         The public data have nothing but those two. An oxygen flow means a cannula or a mask.
         """
         implied = self.charted("fio2", low=VENTILATOR_FIO2) | self.charted("etco2")
         denied = self.charted("oxygen_flow") | self.charted("ventilated", high=0)
-        return Events(self, self.charted("ventilated", low=1) | (implied & ~denied))
+        return self.charted("ventilated", low=1) | (implied & ~denied)

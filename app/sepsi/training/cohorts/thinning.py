@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
 from sepsi.clinical.arrays import Bools, Ints
 from sepsi.clinical.hours import Hours
@@ -49,6 +50,10 @@ def at_rounds(data: Dataset, period: int) -> Dataset:
     """For evaluation: the vital signs of each stay's first hour, and of every `period` after."""
     note = f"Vital signs were thinned to one hour in {period}."
     return replace(thinned(data, period), sources=(*data.sources, note))
+
+
+def on_a_ward(data: Dataset) -> Dataset:
+    return replace(data, stays=[structs.replace(stay, moves=()) for stay in data.stays])
 
 
 def without(data: Dataset, losses: Sequence[tuple[Sequence[str], Bools]]) -> Dataset:

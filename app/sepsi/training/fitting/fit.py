@@ -63,7 +63,8 @@ def train(
         booster = recipe.fit(examples.of_stays(fold != number))
         weights.append(bytes(booster.save_raw("ubj")))
         if (rows := fold[data.hours.stay] == number).any():
-            margin[rows] = in_chunks(partial(_margin, booster, features), data.hours[rows])
+            compute = partial(_margin, booster, features, examples.names)
+            margin[rows] = in_chunks(compute, data.hours[rows])
 
     rows = fitted[data.hours.stay] & data.scored & ~np.isnan(margin)
     warning = too_few_cases(data.septic, "trained")
@@ -83,7 +84,8 @@ def train(
     if not warning:
         points = operating_points(data.select(fitted), risk[fitted[data.hours.stay]])
         results["cross_validation"]["operating_points"] = points
-    layout = tabulate(features, data.hours[np.arange(1)])
+    layout = tabulate(features, Hours.none(), examples.names)
+    offered = dict.fromkeys(feature.about for feature in features(Hours.none()))
     seen = set(compress(layout.about, ~np.isnan(np.fmax.reduce(examples.matrix))))
     validated = covers(recipe.population, data.hours).all() and not (
         warning and recipe.population == "children"
@@ -107,7 +109,7 @@ def train(
         reliable=not warning,
         method=recipe.method,
         trained_on=_description(data, flow or []),
-        never_saw=[about for about in dict.fromkeys(layout.about) if about not in seen],
+        never_saw=[about for about in offered if about not in seen],
         results=results,
         limits=[*warning, *recipe.limits],
         inputs=_input_ranges(data.hours[rows], [name for name in SIGNALS if name in seen]),
@@ -122,8 +124,13 @@ def with_test_results(trained: Trained, test: Dataset) -> Trained:
     return Trained(Model(card, model.weights), trained.fold_weights)
 
 
-def _margin(booster: xgboost.Booster | Classifier, features: FeatureSet, hours: Hours) -> Floats:
-    matrix = tabulate(features, hours).matrix
+def _margin(
+    booster: xgboost.Booster | Classifier,
+    features: FeatureSet,
+    names: list[str] | None,
+    hours: Hours,
+) -> Floats:
+    matrix = tabulate(features, hours, names).matrix
     return np.asarray(booster.inplace_predict(matrix, predict_type="margin"), np.float64)
 
 

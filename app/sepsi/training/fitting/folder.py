@@ -33,7 +33,10 @@ class Trained:
 
 def versioned(card: Card) -> Card:
     """The version follows from all that decides a score or an alert, so a rebuild keeps it."""
-    decisive = msgspec.json.encode([card.checksum, card.calibration, card.threshold])
+    parts: list[object] = [card.checksum, card.calibration, card.threshold]
+    if card.arrivals or card.settings:
+        parts += [card.arrivals, {name: (s.high, s.review) for name, s in card.settings.items()}]
+    decisive = msgspec.json.encode(parts)
     return replace(card, version=hashlib.sha256(decisive).hexdigest()[:12])
 
 

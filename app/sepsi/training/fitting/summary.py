@@ -31,8 +31,8 @@ def summarise(data: Dataset, risk: Floats, threshold: float) -> dict[str, Any]:
     score, rows = served(data, risk, threshold), evaluation_rows(data)
     return {
         **data.counts(),
-        "paper_protocol": _rounded(Ranking(data.septic, score.value[rows]).areas()),
-        "hourly": _rounded(Hourly(data, score).measures()),
+        "paper_protocol": rounded(Ranking(data.septic, score.value[rows]).areas()),
+        "hourly": rounded(Hourly(data, score).measures()),
     }
 
 
@@ -44,10 +44,10 @@ def operating_points(data: Dataset, risk: Floats) -> list[dict[str, Any]]:
     goals["Best utility"] = for_utility(data.to_onset, risk)
     return [
         {"goal": goal, "threshold": threshold}
-        | _rounded(Hourly(data, served(data, risk, threshold)).measures())
+        | rounded(Hourly(data, served(data, risk, threshold)).measures())
         for goal, threshold in sorted(goals.items(), key=lambda pair: -pair[1])
     ]
 
 
-def _rounded(measures: dict[str, float]) -> dict[str, float | None]:
+def rounded(measures: dict[str, float]) -> dict[str, float | None]:
     return {name: None if np.isnan(value) else round(value, 4) for name, value in measures.items()}

@@ -9,6 +9,7 @@ from sepsi.clinical.arrays import Bools, Floats, Ints
 from sepsi.risk.scorer import DECIMALS
 from sepsi.training.cohorts.dataset import Dataset
 from sepsi.training.measures.metrics import Ranking, ratio
+from sepsi.training.measures.same_hour import SameHour
 from sepsi.training.measures.utility import gain_from_alerting
 
 WARNING_HOURS = 12  # a flag this long before onset, or less, counts as a timely warning
@@ -50,6 +51,7 @@ class Hourly:
         first, last = score_alerts(stay, *score)
         alerts = per_stay(flagged, first)
         self._stay, self._ranking = stay, Ranking(label, score.value)
+        self._same_hour = SameHour(data.hours.hours_in_stay, label, score.value)
         self._fractions: dict[str, tuple[Floats | Bools, Floats | Bools]] = {
             "utility": (per_stay(gain * flagged), per_stay(most)),
             "sensitivity": (per_stay(flagged & label), per_stay(label)),
@@ -66,7 +68,9 @@ class Hourly:
     def measures(self, weight: Floats | None = None) -> dict[str, float]:
         """`weight` says how many times each stay counts."""
         times = 1.0 if weight is None else weight
-        return self._ranking.areas(None if weight is None else weight[self._stay]) | {
+        by_hour = None if weight is None else weight[self._stay]
+        areas = {"same_hour_auroc": self._same_hour.auroc(by_hour)} | self._ranking.areas(by_hour)
+        return areas | {
             name: ratio(float((part * times).sum()), float((whole * times).sum()))
             for name, (part, whole) in self._fractions.items()
         }

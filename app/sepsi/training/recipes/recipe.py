@@ -20,10 +20,13 @@ class Examples(NamedTuple):
     target: Floats
     weight: Floats
     stay: Ints  # index into the dataset's stays, so that copies of a stay share its fold
+    names: list[str] | None = None  # of the matrix's columns, if they are not the whole feature set
+    offset: Floats | None = None  # the log-odds from which fitting starts
 
     def of_stays(self, chosen: Bools) -> "Examples":
         rows = chosen[self.stay]
-        return Examples(self.matrix[rows], self.target[rows], self.weight[rows], self.stay[rows])
+        arrays = {k: v[rows] for k, v in self._asdict().items() if isinstance(v, np.ndarray)}
+        return self._replace(**arrays)
 
 
 def uncalibrated(margin: Floats, label: Bools) -> Calibration:

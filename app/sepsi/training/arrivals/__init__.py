@@ -1,0 +1,1 @@
+"""Carries a model from intensive care to emergency departments and wards."""
