@@ -38,7 +38,7 @@ def folder(tmp_path_factory):
     def write(**changes):
         path = tmp_path_factory.mktemp("model")
         shutil.copy(bundled("models") / NAME / "model.ubj", path)
-        card = msgspec.structs.replace(SHIPPED, **{"version": "ours"} | changes)
+        card = msgspec.structs.replace(SHIPPED, **{"version": "ours", "settings": {}} | changes)
         (path / "card.json").write_bytes(msgspec.json.encode(card))
         return path
 

@@ -59,8 +59,9 @@ class LastSeen(Hours):
 
     def times_measured(self, name: str, span: int) -> Ints:
         upto = self.timeline.series(name).upto
-        count: Ints = upto.take(self._row) - upto.take(self._before_seen(span))
-        return count
+        count = upto.take(self._row) - upto.take(self._before_seen(span))
+        with_the_latest: Ints = np.maximum(count, self.charted_since(name) < span)
+        return with_the_latest
 
     @cached_property
     def since_ventilation(self) -> Floats:

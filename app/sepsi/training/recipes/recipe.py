@@ -25,8 +25,7 @@ class Examples(NamedTuple):
 
     def of_stays(self, chosen: Bools) -> "Examples":
         rows = chosen[self.stay]
-        arrays = {k: v[rows] for k, v in self._asdict().items() if isinstance(v, np.ndarray)}
-        return self._replace(**arrays)
+        return self._make(each[rows] if isinstance(each, np.ndarray) else each for each in self)
 
 
 def uncalibrated(margin: Floats, label: Bools) -> Calibration:
