@@ -128,7 +128,8 @@ def test_a_mistake_in_the_policy_is_reported(check, export, tmp_path):
 
 def test_times_without_an_offset_ask_for_a_zone(check, export):
     local = next(pulse()) | {"effectiveDateTime": "2027-01-01T03:00:00"}
-    assert "1 times have no offset" in check(export([*stay("a"), local])).text
+    result = check(export([*stay("a"), local]))
+    assert result.code and "times have no offset" in result.text
 
 
 def test_text_from_the_data_stays_text(check, export, confirmed, tmp_path):

@@ -23,7 +23,7 @@ def has_suggestions(summaries: Sequence[Summary]) -> bool:
         each.suggestions
         or each.overnight_classes
         or each.unknown_units
-        or each.times_without_zone
+        or each.lacks_zone
         or each.unplaced_wards
         for each in summaries
     )
@@ -34,7 +34,7 @@ def starter_site(summaries: Sequence[Summary], site: Site) -> str:
 
 
 def _settings(summaries: Sequence[Summary], site: Site) -> Iterator[str]:
-    if any(each.times_without_zone for each in summaries):
+    if any(each.lacks_zone for each in summaries):
         yield '\n## Some times have no offset. Name their zone, as in: timezone = "Europe/Paris"'
     if overnight := {kind for each in summaries for kind in each.overnight_classes}:
         kept = [kind for kind in site.encounters.ignored_classes if kind.upper() not in overnight]

@@ -10,6 +10,7 @@ from sepsi.check.findings import Finding
 from sepsi.check.suggestions import Suggestion, suggest
 from sepsi.check.survey import Code, Survey, Unmapped
 from sepsi.check.text import plain
+from sepsi.clinical.intake.zones import SET_THE_ZONE
 from sepsi.clinical.record.measurements import DAY
 from sepsi.clinical.signals import SIGNALS, VITAL_SIGNS
 from sepsi.clinical.stays.stay import assign
@@ -29,7 +30,7 @@ class Summary:
     rejected: Counter[str]
     unmapped: list[tuple[Code, Unmapped]]  # the most frequent first
     suggestions: dict[Code, Suggestion]
-    times_without_zone: int
+    lacks_zone: bool
     unplaced_wards: Counter[str]  # stays in each ward whose care setting is unknown
 
     def findings(self) -> Iterator[Finding]:
@@ -67,12 +68,11 @@ class Summary:
                 f"{self.unknown_units.total():,} values have an unknown unit. Give its factor "
                 "under [units] in the site file.",
             )
-        if self.times_without_zone:
+        if self.lacks_zone:
             yield Finding(
-                "warning",
+                "failed",
                 "time zone",
-                f"{self.times_without_zone:,} times have no offset and are read as UTC. Set "
-                "timezone in the site file.",
+                f"Some times have no offset, so the service cannot use them. {SET_THE_ZONE}",
             )
 
 
@@ -114,7 +114,7 @@ def summarise(survey: Survey, sample: Collection[str] | None = None) -> Summary:
         rejected=cohort.rejected,
         unmapped=sorted(survey.unmapped.items(), key=lambda item: (-item[1].count, item[0])),
         suggestions=suggest(survey),
-        times_without_zone=survey.times_without_zone if survey.site.timezone == "UTC" else 0,
+        lacks_zone=survey.lacks_zone,
         unplaced_wards=Counter(
             ward
             for stay in cohort.stays

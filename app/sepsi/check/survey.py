@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from sepsi.clinical.intake.zones import UnknownZone
 from sepsi.site import Site
 from sepsi.sources.fhir.reading import wire
 from sepsi.sources.fhir.reading.decoding import Entry, Memo, decode_json, decode_lines, decode_part
@@ -53,7 +54,6 @@ class Survey(Reader):
         self.site = site
         self.unmapped: dict[Code, Unmapped] = defaultdict(Unmapped)
         self.statuses: dict[str, str] = {}  # by Encounter
-        self.times_without_zone = 0
         self._concepts = Memo[bytes, wire.Concept](
             lambda raw: decode_part(raw, wire.Concept) or wire.Concept()
         )
@@ -66,13 +66,18 @@ class Survey(Reader):
         self._tally(decode_lines(lines, Counter()))
         return super().add_lines(lines)
 
+    @property
+    def lacks_zone(self) -> bool:
+        return isinstance(self._zone, UnknownZone) and self._zone.has_local
+
+    def _check_times(self) -> None:
+        """They are a finding, which must not stop the others."""
+
     def _tally(self, entries: list[Entry]) -> None:
         for resource in (entry.resource for entry in entries):
             if isinstance(resource, wire.Encounter):
                 self.statuses[resource.id or ""] = (resource.status or "").strip().lower()
             elif isinstance(resource, wire.Observation):
-                clock = (resource.effective_date_time or "")[11:]
-                self.times_without_zone += bool(clock) and not any(c in clock for c in "Zz+-")
                 parts = resource.component or ()
                 for part in (*parts, resource) if has_value(resource) or not parts else parts:
                     if self._observations.meanings[bytes(part.code)] is None:

@@ -1,6 +1,8 @@
 """What is particular to one hospital, from its TOML site file."""
 
 import tomllib
+from collections.abc import Callable
+from datetime import tzinfo
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,6 +11,7 @@ from zoneinfo import ZoneInfo, available_timezones
 import msgspec
 
 from sepsi.clinical.intake.events import TOPICS
+from sepsi.clinical.intake.zones import UnknownZone
 from sepsi.clinical.record.facts import Setting
 from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.site_rules import BLOOD_PRESSURE, IGNORE, Positive, SiteRules
@@ -33,7 +36,7 @@ class Triage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Site(SiteRules, msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    timezone: str = "UTC"
+    timezone: str | None = None
     alerts: Alerts = Alerts()
     triage: Triage = Triage()
     thresholds: dict[str, Positive] = {}
@@ -43,7 +46,7 @@ class Site(SiteRules, msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     cds_clients: dict[str, dict[str, Any]] = {}  # further EHRs that call CDS Hooks, by name
 
     def __post_init__(self) -> None:
-        if self.timezone != "UTC" and self.timezone not in available_timezones():
+        if self.timezone not in (None, "UTC") and self.timezone not in available_timezones():
             raise ValueError(f"timezone {self.timezone!r} is not a name such as Europe/Paris")
         named = {code.signal for code in self.local_codes().values()} - {IGNORE, BLOOD_PRESSURE}
         if unknown := (named | self.units.keys()) - SIGNALS.keys():
@@ -57,7 +60,12 @@ class Site(SiteRules, msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def zone(self) -> ZoneInfo:
-        return ZoneInfo(self.timezone)
+        """For what people read and type."""
+        return ZoneInfo(self.timezone or "UTC")
+
+    def source_zone(self, on_local: Callable[[], None] | None = None) -> tzinfo:
+        """For a source's times. A live one passes `on_local`, to hear that a zone is needed."""
+        return ZoneInfo(self.timezone) if self.timezone else UnknownZone(on_local)
 
     def ward_settings(self) -> dict[str, Setting]:
         named = (ward.strip().casefold() for ward in self.triage.intensive_care_wards)

@@ -45,8 +45,9 @@ def bounds(
     moment: str | None, period: wire.Period | None, zone: tzinfo
 ) -> tuple[int | None, int | None]:
     if period is None:
-        return times.latest(moment, zone), None
-    return times.latest(moment or period.start, zone), times.latest(period.end, zone)
+        return times.happened(moment, zone), None
+    start = times.happened(moment or period.start, zone)
+    return start, times.happened(period.end, zone, after=start)
 
 
 def to_event(resource: Happening, name: str, zone: tzinfo) -> Event:

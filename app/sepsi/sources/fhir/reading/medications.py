@@ -194,7 +194,7 @@ class MedicationReader:
         period, dosage = given.effective_period, given.dosage or _NO_DOSAGE
         ratio = dosage.rate_ratio
         start = moment(period.start if period else given.effective_date_time, self._zone)
-        end = moment(period.end, self._zone) if period else None
+        end = moment(period.end, self._zone, after=start) if period else None
         if start is not None and end in (None, start) and (lasts := _infused_over(given)):
             end = start + lasts
         method = dosage.method

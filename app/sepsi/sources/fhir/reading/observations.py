@@ -42,7 +42,7 @@ class ObservationReader:
         self.topics = Memo[bytes, str](lambda raw: topics.of(raw_term(raw)))
         self._patients = Memo[bytes, int](lambda raw: _reference_key(raw, "Patient"))
         self._encounters = Memo[bytes, int](lambda raw: _reference_key(raw, "Encounter"))
-        self._times = Memo[str | None, int | None](partial(times.moment, zone=self._zone))
+        self._times = Memo[str | None, int | None](partial(times.certain_moment, zone=self._zone))
         self._statuses = Memo(state_of_status)
         self._of_panel = Memo[bytes, int](lambda raw: origins_of(raw_term(raw), "panel"))
         self._of_site = Memo[bytes, int](lambda raw: origins_of(raw_term(raw), "site"))
@@ -62,6 +62,7 @@ class ObservationReader:
         self._spans: dict[int, int] = {}
         self._approximate: list[int] = []
         self._date_only: list[int] = []
+        self._no_zone: list[int] = []
         self._about_another: list[int] = []
         self._origins = defaultdict[int, int](int)
         self._holder: dict[int, int] = {}  # of each contained Observation
@@ -82,7 +83,9 @@ class ObservationReader:
         self._status += map(self._statuses.__getitem__, [each.status for each in observations])
         self._meta += [each.meta for each in observations]
         stated = [each.effective_date_time for each in observations]
-        when = times.rfc_3339_moments(stated) or list(map(self._times.__getitem__, stated))
+        when = times.rfc_3339_moments(stated, self._zone) or list(
+            map(self._times.__getitem__, stated)
+        )
         self._time += when
 
         parts: list[Valued] = []
@@ -182,6 +185,7 @@ class ObservationReader:
             date_only=marked(list(date_only)),
             about_someone_else=marked(self._about_another),
             origins=origins[source],
+            no_time_zone=marked(self._no_zone) & (stated.time == NO_TIME),
         )
         measurements, outcomes = self.readings.check(stated, reading, context, rejected)
         current[members] = False
@@ -230,23 +234,39 @@ class ObservationReader:
             self.specimens.add(index, observation.specimen, observation.contained)
 
     def _other_time(self, index: int, observation: Observation) -> int | None:
-        moments, period = self._times, observation.effective_period
+        zone, period, start = self._zone, observation.effective_period, None
         stated = observation.effective_instant or observation.effective_date_time
         if period is not None:
             stated = period.end or period.start
-            start, end = moments[period.start], moments[period.end]
-            if start is not None and end is not None and 0 < end - start < 7 * DAY:
-                self._spans[index] = end - start
+            start = self._times[period.start] or times.moment(period.start, zone)
         elif (timing := observation.effective_timing) and timing.event:
             stated = timing.event[-1]
-        if (time := moments[stated]) is not None:
-            return time
-        self._approximate.append(index)
-        issued, day_end = moments[observation.issued], times.latest(stated, self._zone)
-        if day_end is None or (issued is not None and day_end - DAY < issued <= day_end):
-            return issued
+        if (time := self._times[stated]) is None:
+            recorded = observation.issued or (observation.meta and observation.meta.last_updated)
+            time, in_doubt = times.measured_at(stated, zone, recorded)
+            if time is not None and start is not None and time < start:
+                time = times.moment(stated, zone, after=start)
+            if in_doubt or time is None:
+                self._approximate.append(index)
+        if time is None:
+            return self._without_time_of_day(index, stated, observation.issued)
+        if start is not None and 0 < time - start < 7 * DAY:
+            self._spans[index] = time - start
+        return time
+
+    def _without_time_of_day(
+        self, index: int, stated: str | None, issued: str | None
+    ) -> int | None:
+        zone = self._zone
+        known = times.moment(issued, zone)
+        if times.lacks_zone(stated or issued, zone):
+            self._no_zone.append(index)
+            return known
+        first, last = times.earliest(stated, zone), times.latest(stated, zone)
+        if first is None or last is None or (known is not None and first <= known <= last):
+            return known
         self._date_only.append(index)
-        return day_end
+        return last
 
 
 def _reference_key(raw: bytes, resource_type: str) -> int:

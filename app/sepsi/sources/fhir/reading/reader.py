@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Container
+from datetime import tzinfo
 
 import numpy as np
 from msgspec.structs import replace
 
 from sepsi.clinical.intake.codes import Codes, Reading
 from sepsi.clinical.intake.events import Topics
+from sepsi.clinical.intake.zones import refuse_mixed_times
 from sepsi.clinical.record.facts import Event, Records
 from sepsi.clinical.record.measurements import Measurements
 from sepsi.clinical.stays.cohort import Cohort
@@ -30,10 +32,11 @@ _BLOCK = 500  # Observations at a time, so that each pass finds them in the proc
 class Reader:
     """Takes resources in any order; a later version of one replaces an earlier."""
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, zone: tzinfo | None = None) -> None:
+        """A live source passes its own `zone`: see `Site.source_zone`."""
         self.records = Records()
         self.server_warnings = 0
-        self._site, self._zone = site, site.zone
+        self._site, self._zone = site, zone or site.source_zone()
         codes, self._topics = Codes(site), Topics(site)
         self._rejected: Counter[str] = Counter()
         self._observations = ObservationReader(codes, self._topics, self._zone)
@@ -70,6 +73,7 @@ class Reader:
         rejected = self._rejected.copy()
         observed, observations, _ = self._observations.finish(self._specimens, rejected)
         events, infused, administrations = self._medications.finish(rejected)
+        self._check_times()
         self.records.add(self._with_specimens())
         self.records.events.update((event.id, event) for event in events)
         versions = Versions(
@@ -91,6 +95,9 @@ class Reader:
 
     def cohort(self, now: float | None = None) -> Cohort:
         return self.batch().cohort(self._site, now)
+
+    def _check_times(self) -> None:
+        refuse_mixed_times(self._zone)
 
     def _add(self, entries: list[Entry]) -> int:
         observations = [e.resource for e in entries if type(e.resource) is wire.Observation]
