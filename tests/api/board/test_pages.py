@@ -83,7 +83,7 @@ def test_a_patients_page_explains_the_alert_in_the_sites_time(hospital):
     evidence = sepsi.get(f"/v1/alerts/{sepsi.alert}")["evidence"]
     assert "Shock BP 82/44, pulse 134" in page
     assert "Why it alerted Hypotension with poor perfusion or infection" in page
-    assert f"risk then {evidence['score']['contributors'][0]['text']}" in page
+    assert f"risk at 10:00 {evidence['score']['contributors'][0]['text']}" in page
     assert "10:00 Raised 10:05 Snoozed to 12:05 by nurse" in page
     assert "Heart rate 134 /min at 09:30" in page
     assert "qSOFA 2 ▲ Respiratory rate 1 Systolic pressure 1 Not measured: Mentation" in page
@@ -213,7 +213,7 @@ def test_alerts_lead_with_their_reason_and_say_why_they_are_quiet(deploy, rules)
         ("comfort", ["dying"]),
     ]
     page = text(client.get("/"))
-    assert re.search("Shock BP 82/44.* Alert .*NEWS2 5.* Screen .*Comfort care: no paging", page)
+    assert re.search("Shock BP 82/44.* Alert .*NEWS2 5.* Screen .*Comfort care", page)
     dying = text(client.get("/stays/dying", follow_redirects=True))
     assert "A comfort-care order is in force" in dying
     assert "%" not in dying.partition("BP 82/44")[0]

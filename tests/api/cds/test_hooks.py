@@ -64,6 +64,17 @@ def jwks_file(tmp_path):
     return path
 
 
+def test_a_card_gives_the_models_contributors_when_the_model_raised_it(hospital):
+    sepsi = hospital()
+    sepsi.admit("s")
+    sepsi.chart("s", 0.5, pulse=104)
+    sepsi.cycle(1)
+
+    (card,) = cards(sepsi, "p-s")
+    why = alerts.evidence_of(alert_of(sepsi, "s"))["score"]["contributors"][0]["text"]
+    assert f"- {why}" in card["detail"]
+
+
 def test_a_card_is_given_only_for_an_open_high_alert(hospital):
     sepsi = hospital('timezone = "Europe/Paris"\n[alerts]\nsilent_wards = ["Ward B"]')
     (service,) = sepsi.client().get("/cds-services").json()["services"]
@@ -75,10 +86,10 @@ def test_a_card_is_given_only_for_an_open_high_alert(hospital):
         assert cards(sepsi, patient) == []
 
     (card,) = cards(sepsi, "p-s")
-    why = alerts.evidence_of(alert_of(sepsi, "s"))["score"]["contributors"][0]["text"]
-    assert card["summary"].startswith("Possible sepsis")
+    assert card["summary"].startswith("Possible sepsis with shock: BP 82/44")
     assert len(card["summary"]) < 140
-    assert f"- {why}" in card["detail"]
+    assert "Triggers: Hypotension with poor perfusion or infection; " in card["detail"]
+    assert "\n- " not in card["detail"]
     assert "01 Jan at 02:00 CET" in card["detail"]
     assert (card["indicator"], card["source"]) == ("warning", {"label": "Sepsi"})
     assert all(reason["display"] for reason in card["overrideReasons"])

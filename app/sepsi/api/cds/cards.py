@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from sepsi.alerts.priority import REVIEW
 from sepsi.runtime.clock import to_datetime
-from sepsi.sources.fhir.outgoing import caveats, headline, in_words, reasons, triggers
+from sepsi.sources.fhir.outgoing import caveats, headline, in_words, reasons
 from sepsi.store import alerts, answers
 from sepsi.store.database import Connection
 from sepsi.store.scores import latest_hour
@@ -36,7 +36,10 @@ def suggestion_id(card: UUID, action: Action) -> UUID:
     return uuid5(card, action)
 
 
-def card(db: Connection, id: UUID, alert_id: int, base: str, zone: ZoneInfo) -> dict[str, Any]:
+def card(
+    db: Connection, id: UUID, alert_id: int, base: str, zone: ZoneInfo, labels: dict[str, str]
+) -> dict[str, Any]:
+    """`labels` are the triggers'."""
     alert, alert_status = alerts.find_alert(db, alert_id), answers.alert_status(db, alert_id)
     assert alert and alert_status  # the card's row keeps them until its transaction ends
     lead = alert["score"]
@@ -48,9 +51,9 @@ def card(db: Connection, id: UUID, alert_id: int, base: str, zone: ZoneInfo) -> 
             scores = [f"Latest score: {in_words(hour.legend.labels[lead], score)}."]
     raised = to_datetime(alert_status.raised_at).astimezone(zone)
     paragraphs = [
-        _plain(f"{alert['reason']}. Raised {raised:%d %b at %H:%M %Z}."),
-        _plain(f"{triggers(alert)}."),
-        "\n".join(f"- {_plain(reason)}" for reason in reasons(alerts.evidence_of(alert))),
+        _plain(f"{alert['reason']}. First raised {raised:%d %b at %H:%M %Z}."),
+        _plain(f"Triggers: {'; '.join(labels.get(name, name) for name in alert['triggers'])}."),
+        "\n".join(f"- {_plain(reason)}" for reason in reasons(alert, alerts.evidence_of(alert))),
         *map(_plain, scores),
         *caveats(status),
         "Nobody has answered this alert, and it has been escalated." if alert["escalated"] else "",

@@ -81,7 +81,8 @@ def _cards(
             raise ForbiddenError("This CDS client is limited to another source.")
         name = _source(service, caller, bound or source, call.server)
         issued = issue_cards(caller.db, name, patient, caller.name, viewer, review)
-        cards = [card(caller.db, id, alert, base, service.site.zone) for id, alert in issued]
+        zone, labels = service.site.zone, service.policy.labels
+        cards = [card(caller.db, id, alert, base, zone, labels) for id, alert in issued]
         for _, alert in issued:
             caller.audit("cds_card", [(name, patient)], f"alert {alert} {viewer}".strip())
         if found := feed_notice(service, caller.db, name):

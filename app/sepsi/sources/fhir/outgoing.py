@@ -1,6 +1,7 @@
 """Scores as RiskAssessments, alerts as Flags, and the Bundle that answers a search for them."""
 
 from collections.abc import Mapping, Sequence
+from math import isclose
 from typing import Any
 from uuid import uuid4
 
@@ -64,13 +65,15 @@ def headline(alert: Alert) -> str:
     return f"{title}: {alert['reason']}"
 
 
-def triggers(alert: Alert) -> str:
-    return f"Triggers: {', '.join(alert['triggers'])}"
+def reasons(alert: Alert, evidence: Evidence) -> list[str]:
+    """A model's main contributors, or a rule's parts that scored, if the lead score is the cause.
 
-
-def reasons(evidence: Evidence) -> list[str]:
-    """A lead score's main contributors, or its parts that scored, when an alert was raised."""
+    Beside another trigger's reason, or a later one, they would only mislead.
+    """
     score = evidence["score"]
+    is_cause = score["value"] is not None and isclose(score["value"], alert["value"], abs_tol=1e-6)
+    if not is_cause or alert["triggers"][0] != alert["trigger"]:
+        return []
     found = [each["text"] for each in score.get("contributors", ()) if each["weight"] > 0]
     return found + [
         f"{name.replace('_', ' ').capitalize()}: {points:g} point{'' if points == 1 else 's'}"
@@ -89,7 +92,11 @@ def flag(id: str, alert: Alert, evidence: Evidence, ended_at: int | None) -> Res
     period = {"start": alert["raised_at"]}
     if status != "active" and ended_at is not None:
         period["end"] = max(to_iso(ended_at), period["start"])
-    sentences = [headline(alert), triggers(alert), *reasons(evidence)]
+    sentences = [
+        headline(alert),
+        f"Triggers: {', '.join(alert['triggers'])}",
+        *reasons(alert, evidence),
+    ]
     code = "review" if alert["priority"] == REVIEW else "alert"
     return _build(
         Flag,
