@@ -56,6 +56,22 @@ def monitoring(sepsi, **settings):
         thread.join()
 
 
+def test_after_a_stop_only_those_still_here_escalate(sepsi):
+    for name in ("here", "left"):
+        sepsi.admit(name)
+        sepsi.chart(name, 0.5, SEPTIC)
+    sepsi.cycle(1)
+    sepsi.discharge("left", 2)
+    sepsi.set_time(START + 3 * HOUR)
+    sepsi.server.faults.add("slow", seconds=0.5, times=1)
+
+    def escalated():
+        return [name for name, change in sepsi.changes(None) if change == "escalated"]
+
+    with monitoring(sepsi):
+        assert wait_until(escalated, 30) == ["here"]
+
+
 def test_changes_are_pulled_between_cycles(deploy):
     sepsi = deploy(store=ResourceStore(Clock(START + HOUR, speed=0)))
     assert sepsi.settings.changes_minutes == 5

@@ -25,6 +25,7 @@ log = structlog.get_logger(__name__)
 _ELECTION_SECONDS = 2
 _RETRY_SECONDS = 120  # after a failed cycle, rather than a whole interval
 _UNWRITABLE_SECONDS = 10
+_FIRST_CYCLE_SECONDS = 30  # for which escalation waits at the start
 _POLL_SECONDS = 0.1
 _JUST_PAST_THE_HOUR = datetime(2000, 1, 1, 0, 1, tzinfo=UTC)
 
@@ -36,6 +37,7 @@ class Puller:
         self._cycle, self._address, self._stop = cycle, address, stop
         # A tick that comes during a cycle is remembered, so an overrun loses no run.
         self.due, self.changes_due = threading.Event(), threading.Event()
+        self.has_pulled = threading.Event()
 
     def run(self) -> None:
         while not self._stop.is_set():
@@ -81,6 +83,7 @@ class Puller:
                     retry_at = float("inf")
                 if self._cycle.run(connection, full).outcome == "failed":
                     retry_at = time.monotonic() + _RETRY_SECONDS
+                self.has_pulled.set()
                 queue.pulled_everyone(started, time.monotonic())
             elif patients := queue.patients_due(started):
                 synced = self._cycle.run_for(connection, patients)
@@ -103,13 +106,21 @@ def run_monitor(settings: Settings, address: str, stop: threading.Event) -> None
             misfire_grace_time=None,  # however late a tick is, it still counts
         )
 
+    pullers, patience = [], time.monotonic() + _FIRST_CYCLE_SECONDS
     for name, source in configured_sources(settings).items():
         puller = Puller(Cycle(settings, name, source, registry), address, stop)
         threading.Thread(target=puller.run, name=f"pull-{name}", daemon=True).start()
+        pullers.append(puller)
         every(settings.interval_minutes, puller.due)
         if settings.changes_minutes and not source.pulls_by_patient:
             every(settings.changes_minutes, puller.changes_due)
-    timers = PeriodicJob(address, lambda db: run_timers(db, site, settings.clock.now()), stop)
+
+    def timers_once_caught_up(connection: Connection) -> None:
+        """After a stop, an alert must not escalate for someone who has left meanwhile."""
+        if time.monotonic() >= patience or all(each.has_pulled.is_set() for each in pullers):
+            run_timers(connection, site, settings.clock.now())
+
+    timers = PeriodicJob(address, timers_once_caught_up, stop)
     threading.Thread(target=timers.run, name="alerts", daemon=True).start()
     scheduler.start()
     stop.wait()

@@ -164,4 +164,4 @@ def test_the_lead_model_has_thresholds_for_each_setting(setting, of_site, expect
 
     assert assessment.severity.tolist() == expected
     assert assessment.finding(4)[:2] == ("model", 0.4)
-    assert assessment.finding(4).reason == "sepsis risk 40.0%"
+    assert assessment.finding(4).reason == "raised sepsis risk (40.0%)"

@@ -16,7 +16,7 @@ from sepsi.simulator.wire import Listener, json_response
 from sepsi.site import Site
 from sepsi.store import alerts
 from tests.support.deployment import HOUR, START
-from tests.support.ward import act, alert_of, fall_ill
+from tests.support.ward import UNWELL, act, alert_of, fall_ill
 
 SERVICE, PUBLIC = "/cds-services/sepsis-alert", "https://sepsi.example.org"
 ISSUER = "https://ehr.example.org"
@@ -130,6 +130,17 @@ def test_the_same_id_at_another_hospital_is_another_patient(hospital, jwks_file)
         }
         sepsi.api.params = {"source": "default"}
         assert view(sepsi.api, "p-s", token()).status_code == 403
+
+
+@pytest.mark.parametrize(("review", "indicators"), [(False, []), (True, ["info"])])
+def test_an_ehr_sees_review_only_if_set_to(deploy, rules, jwks_file, review, indicators):
+    client = {"issuer": ISSUER, "jwks_file": jwks_file, "review": review}
+    sepsi = deploy(site=rules(), cds=client, public_url=PUBLIC)
+    sepsi.admit("s")
+    sepsi.chart("s", 0.5, UNWELL)
+    sepsi.cycle(1)
+    found = view(sepsi.client(), "p-s", token()).json()["cards"]
+    assert [card["indicator"] for card in found] == indicators
 
 
 def test_feedback_answers_the_alert_once(hospital):

@@ -24,7 +24,7 @@ _WORDS = {
     "neutrophils": "neutrophils {:.2g} \u00d710⁹/L",
     "bands": "bands {:.0f}%",
     "crp": "CRP {:.0f} mg/L",
-    "risk": "sepsis risk {:.1%}",
+    "risk": "raised sepsis risk ({:.1%})",  # a bare hourly risk reads as reassuringly low
     "on_oxygen": "on oxygen",
     "postpartum": "recently pregnant",
     "neutropenia": "known neutropenia",

@@ -51,7 +51,7 @@ def card(
             scores = [f"Latest score: {in_words(hour.legend.labels[lead], score)}."]
     raised = to_datetime(alert_status.raised_at).astimezone(zone)
     paragraphs = [
-        _plain(f"{alert['reason']}. First raised {raised:%d %b at %H:%M %Z}."),
+        _plain(f"Why: {alert['reason']}. First raised {raised:%d %b at %H:%M %Z}."),
         _plain(f"Triggers: {'; '.join(labels.get(name, name) for name in alert['triggers'])}."),
         "\n".join(f"- {_plain(reason)}" for reason in reasons(alert, alerts.evidence_of(alert))),
         *map(_plain, scores),
