@@ -126,6 +126,14 @@ def test_a_bad_model_is_refused(models, folder):
     assert roles(models) == [(SHIPPED.version, "active")]
 
 
+def test_the_list_gives_the_thresholds_in_force_by_care_setting(models, tmp_path):
+    (site := tmp_path / "site.toml").write_text(f"[thresholds]\n{NAME} = 0.5")
+    ward = SHIPPED.settings["ward"]
+    for options, high in (((), ward.high), (("--site", site), 0.5)):
+        rows = [line.split() for line in models("list", *options).splitlines()]
+        assert [NAME, "ward", f"{high:.4g}", f"{ward.review:.4g}"] in rows
+
+
 def test_an_unreliable_model_needs_force(models, folder):
     unreliable = folder(reliable=False)
     with pytest.raises(ModelError, match="--force"):

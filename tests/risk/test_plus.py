@@ -238,6 +238,14 @@ def test_the_curves_for_arrivals_add_to_the_trees_and_to_the_explanation(model, 
     )
 
 
+def test_on_a_ward_the_timing_of_tests_is_never_given_as_a_reason(model):
+    hours = septic_after_four_days(4)
+    reasons = [each for row in in_words(model.explain(hours), hours) for each in row]
+
+    assert "laboratory_tests" not in {each["about"] for each in reasons}
+    assert [each["text"] for each in reasons if "no recent value" in each["text"]] == []
+
+
 def test_an_explanation_names_what_is_wrong(model):
     hours = septic_after_four_days(4)[np.array([108])]
     (reasons,) = in_words(model.explain(hours), hours)

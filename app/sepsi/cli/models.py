@@ -46,12 +46,18 @@ def list_(site: SiteOption = None) -> None:
         for model in shipped_models()
     ]
     rows = [(f"{each.name}@{each.version}", "refused", "", "installed") for each, _ in refused]
+    by_setting = []
     for card, role, origin in shipped + cards:
         of_site = thresholds.get(card.name) if role == "active" else None
         in_force, whose = card.threshold_in_force(of_site), " (site file)" if of_site else ""
         threshold = "no alerts" if in_force is None else f"{in_force:.4g}{whose}"
         rows.append((f"{card.name}@{card.version}", role, threshold, origin))
+        for setting in card.settings if role == "active" and in_force else ():
+            high, review = card.thresholds_for(setting, of_site)
+            by_setting.append((card.name, setting, f"{high:.4g}", f"{review:.4g}"))
     print_table(["model", "role", "threshold", "origin"], sorted(rows))
+    if by_setting:
+        print_table(["in force", "care setting", "high", "review"], by_setting)
     for each, error in refused:
         effect = ""
         if each.role == "active":

@@ -108,6 +108,7 @@ class Model:
         shap = (
             raw[:, :-1] * self.card.calibration.slope_between(raw[:, -1], raw.sum(axis=1))[:, None]
         )
+        shap[np.isnan(table.matrix) & table.charting] = 0  # a timing that is unknown is no reason
         groups = list(dict.fromkeys(table.about))
         member = np.equal.outer(groups, table.about)
         weights = (shap @ member.T).round(4)

@@ -32,6 +32,7 @@ class FeatureTable(NamedTuple):
     about: list[str]
     matrix: NDArray[np.float32]  # one row per stay-hour
     says: list[str]
+    charting: list[bool]
 
 
 def names_of(features: FeatureSet) -> list[str]:
@@ -52,4 +53,5 @@ def tabulate(
         [feature.about for feature in chosen],
         columns.T,
         [feature.says for feature in chosen],
+        [feature.charting for feature in chosen],
     )

@@ -138,8 +138,7 @@ def _breathing(hours: LastSeen) -> Iterator[Feature]:
 
     lasted, says = partial(hours.ventilated_for, 12, 4), "for about {number} of 12 h"
     yield Feature("latest_12h_ventilation", "ventilation", lasted, UP, says, charting=True)
-    says = "charted within {number} h of the latest observations"
-    yield Feature("since_ventilation", "ventilation", since, DOWN, says, charting=True)
+    yield Feature("since_ventilation", "ventilation", since, DOWN, charting=True)
     yield Feature("latest_fio2", "fio2", fio2, UP)
     yield Feature("latest_fio2_from_max", "fio2", weaned, says="{change} within 24 h")
     yield Feature("latest_spo2_to_fio2", "fio2", ratio, DOWN, "SpO2/FiO2 {number}")

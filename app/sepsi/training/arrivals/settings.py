@@ -55,14 +55,13 @@ def with_arrivals(
 ) -> Trained:
     """`fold` is each stay's. The held-out visits and `test` only give results."""
     model, card = trained.model, trained.model.card
-    hours = visits.fitting.hours[visits.fitting.scored]
+    hours = visits.fitting.hours
     if lacking := {*POINTS} - {*card.features}:
         raise InputError(f"--arrivals needs stays that give {', '.join(sorted(lacking))}.")
     table = tabulate(FEATURE_SETS[card.feature_set], hours, list(POINTS))
-    septic = visits.fitting.septic[hours.stay]
     card = replace(
         card,
-        arrivals=fit_curves(table, model.margin(hours), septic, card.calibration),
+        arrivals=fit_curves(table, model.margin(hours), visits.fitting.septic, card.calibration),
         method=card.method + METHOD,
         limits=[*card.limits, *LIMITS],
         trained_on=card.trained_on | {"sources": [*data.sources, *visits.fitting.sources]},

@@ -27,7 +27,7 @@ _ARRIVED = (Move(start=0, setting="emergency"),)
 
 
 class Visits(NamedTuple):
-    """Adults, as stays of one hour."""
+    """Adults with a vital sign, as stays of one hour."""
 
     fitting: Dataset
     held_out: Dataset | None  # the latest year, if there are several
@@ -37,8 +37,9 @@ def read_visits(path: Path) -> Visits:
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
             table = read_table(stream, ("age", "sex", *VITAL_SIGNS, "sepsis"))
-        adults = np.array(table.floats("age")) >= ADULT_AGE
-        data = _as_stays(table).select(adults)
+        everyone = _as_stays(table)
+        adults = (np.array(table.floats("age")) >= ADULT_AGE) & everyone.scored
+        data = everyone.select(adults)
         year = np.array(table.floats("year") if "year" in table.columns else [np.nan] * len(adults))
     except (OSError, EOFError, InputError) as error:
         raise InputError(f"Cannot read the arrivals in {path}: {error}") from None
