@@ -6,11 +6,11 @@ from sepsi.alerts.replay import replay, score_alerts
 from sepsi.risk.model import shipped_models
 from sepsi.risk.scorer import Scorer
 from sepsi.runtime.clock import to_iso
-from sepsi.site import Site
+from sepsi.site import Site, load_site
 from tests.support.charts import hours_of, read
 from tests.support.deployment import HOUR, SEPTIC, WELL
 from tests.support.parity import KINDS
-from tests.support.ward import paged
+from tests.support.ward import ILL, UNWELL, paged
 
 
 def test_an_alert_survives_a_short_dip_but_not_the_quiet_hours_or_a_new_stay():
@@ -63,3 +63,29 @@ def test_the_service_and_the_replay_raise_the_same_alerts(sepsi):
     pages = np.flatnonzero(replay(hours, Policy(Site()).assess(scores)).page)
     assert sorted(paged(sepsi)) == sorted(map(place, pages))
     assert len(pages) > len(names)
+
+
+def test_pulls_within_the_hour_page_in_the_hours_that_a_file_does(deploy, rules):
+    sepsi, random = deploy(site=rules()), np.random.default_rng(5)
+    names, states = (
+        "abcdefgh",
+        [WELL, UNWELL, ILL, SEPTIC, WELL | {"systolic": 70, "diastolic": 40}],
+    )
+    for name in names:
+        sepsi.admit(name)
+    for minute in range(0, 30 * 60 + 1, 20):
+        for name in names:
+            if minute in (0, 30 * 60) or random.random() < 0.35:
+                vitals = states[random.choice(5, p=[0.88, 0.03, 0.03, 0.03, 0.03])]
+                sepsi.chart(name, minute / 60, vitals)
+        sepsi.cycle(minute / 60)
+    hours = hours_of(read(*(each for kind in KINDS for each in sepsi.store.all(kind))))
+
+    site = load_site(sepsi.settings.site)
+    page = replay(hours, Policy(site).assess(Scorer([], site).score(hours))).page
+    due = [
+        (hours.timeline.stays[stay].id, to_iso(hour * HOUR))
+        for stay, hour in zip(hours.stay[page].tolist(), hours.hour[page].tolist(), strict=True)
+    ]
+    assert set(paged(sepsi)) == set(due)
+    assert len(due) > len(names)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from contextlib import closing
 from datetime import UTC, datetime
 
 import structlog
@@ -106,10 +107,17 @@ def run_monitor(settings: Settings, address: str, stop: threading.Event) -> None
             misfire_grace_time=None,  # however late a tick is, it still counts
         )
 
+    def pull(puller: Puller, cycle: Cycle) -> None:
+        with closing(cycle):
+            puller.run()
+
     pullers, patience = [], time.monotonic() + _FIRST_CYCLE_SECONDS
     for name, source in configured_sources(settings).items():
-        puller = Puller(Cycle(settings, name, source, registry), address, stop)
-        threading.Thread(target=puller.run, name=f"pull-{name}", daemon=True).start()
+        cycle = Cycle(settings, name, source, registry)
+        puller = Puller(cycle, address, stop)
+        threading.Thread(
+            target=pull, args=[puller, cycle], name=f"pull-{name}", daemon=True
+        ).start()
         pullers.append(puller)
         every(settings.interval_minutes, puller.due)
         if settings.changes_minutes and not source.pulls_by_patient:
