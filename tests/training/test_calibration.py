@@ -17,6 +17,6 @@ def test_a_sensitivity_out_of_reach_gives_no_model_that_flags_everyone(tmp_path)
     data, _ = load_dataset([tmp_path], Site())
     model = open_model("sepsi_plus")
 
-    assert calibrate(model, data, Goal("sensitivity", 0.5)).model.card.threshold > 0.01
+    assert calibrate(model, data, Goal("sensitivity", 0.5), Site()).model.card.threshold > 0.01
     with pytest.raises(InputError, match=r"Only 50\.0% of the septic hours"):
-        calibrate(model, data, Goal("sensitivity", 0.9))
+        calibrate(model, data, Goal("sensitivity", 0.9), Site())

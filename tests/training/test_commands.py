@@ -92,12 +92,13 @@ def test_evaluation_with_sparser_vital_signs_and_another_threshold(sepsi, stays,
         sepsi(*command, "--threshold", 5)
 
 
-def test_data_without_cases_are_refused(sepsi, tmp_path):
+def test_data_without_cases_give_no_model_and_no_accuracy(sepsi, tmp_path):
     path = write_ndjson(tmp_path / "all.ndjson", fhir_stay("a", hours=5))
     with pytest.raises(InputError, match="Too few cases to train: 0"):
         sepsi("train", path, "--output", tmp_path / "model")
-    with pytest.raises(InputError, match="with and without sepsis"):
-        sepsi("evaluate", path, "--model", "sepsi", "--output", tmp_path / "report.html")
+    printed = sepsi("evaluate", path, "--model", "sepsi", "--output", tmp_path / "report.html")
+    assert "Not reliable: evaluated on 0 stays with sepsis and 1 without" in printed
+    assert "AUROC" not in printed
     with pytest.raises(InputError, match="needs no labels"):
         sepsi("calibrate", path, "--model", "sepsi", "--output", tmp_path / "model")
 

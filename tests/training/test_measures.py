@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from sklearn import metrics as oracle
@@ -10,6 +12,7 @@ from sepsi.training.cohorts.windows import window_rows
 from sepsi.training.fitting import thresholds
 from sepsi.training.measures.hourly import Hourly, Score
 from sepsi.training.measures.metrics import Ranking, rates
+from sepsi.training.measures.same_hour import SameHour
 from sepsi.training.measures.utility import best_utility
 from tests.training.cohorts import dataset
 
@@ -28,6 +31,24 @@ def test_areas_match_scikit_learn_with_ties_and_weights(random):
             "aupr": oracle.average_precision_score(truth, score, sample_weight=weight),
         }
     )
+
+
+def test_same_hour_auroc_is_the_weighted_mean_of_its_bands(random):
+    stay, hour = np.divmod(np.arange(40 * 200), 200)
+    truth = random.random(len(hour)) < hour / 400
+    score, weight = (random.normal(size=len(hour)) + truth).round(1), random.integers(0, 3, 40)
+    edges = [0, 2, 4, 6, 9, 12, 18, 24, 30, 36, 42, 48, 54, 60, 72, 96, 144, 200]
+    areas, positives = [], []
+    for low, high in pairwise(edges):
+        rows = (hour >= low) & (hour < high) & (weight[stay] > 0)
+        if truth[rows].any():
+            times = weight[stay[rows]]
+            areas.append(oracle.roc_auc_score(truth[rows], score[rows], sample_weight=times))
+            positives.append(times[truth[rows]].sum())
+    found = SameHour(hour, truth, score, stay).auroc(weight * 1.0)
+    assert found == pytest.approx(np.average(areas, weights=positives))
+    assert oracle.roc_auc_score(truth, hour) > 0.7
+    assert SameHour(hour, truth, hour * 1.0).auroc() == pytest.approx(0.5, abs=0.06)
 
 
 def test_rates_reproduce_the_papers_column_for_sirs():
@@ -76,7 +97,7 @@ def test_hourly_measures_of_a_worked_example():
     data = dataset((48, NEVER), (48, NEVER), (100, 44), (24, 20))  # the third ends at hour 47
     flagged = np.isin(np.arange(168), [5, 6, 96 + 2, 96 + 40, 144 + 22])
     measures = Hourly(data, Score(flagged * 1.0, flagged)).measures()
-    assert measures["alerts_per_100_days"] == pytest.approx(4 / 7 * 100)
+    assert measures["alerts_per_100_days"] == 200  # each stay is monitored for 12 hours
     assert measures["alert_precision"] == 2 / 4
     assert measures["septic_stays_warned"] == 1 / 2  # the other's flag came after onset
     assert measures["other_stays_alerted"] == 1 / 2

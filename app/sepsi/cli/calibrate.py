@@ -1,10 +1,10 @@
 """`sepsi calibrate`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from sepsi.cli.console import SiteOption, note, progress
+from sepsi.cli.console import SiteOption, note, print_table, progress
 from sepsi.cli.labelled import (
     FolderOption,
     LabelsOption,
@@ -29,13 +29,17 @@ def calibrate(
     ] = None,
     budget: Annotated[
         float | None,
-        typer.Option("--alerts-per-100-days", help="Alerts per 100 patient-days; needs no labels."),
+        typer.Option(
+            "--alerts-per-100-days",
+            help="Pages per 100 patient-days, from rules and model together; needs no labels.",
+        ),
     ] = None,
     labels: LabelsOption = None,
     site: SiteOption = None,
     replace: ReplaceOption = False,
 ) -> None:
     """Fit a model's probabilities and threshold to your stays. By default, specificity 0.987."""
+    from sepsi.alerts.policy import Policy
     from sepsi.site import load_site
     from sepsi.training.fitting import calibration
     from sepsi.training.fitting.calibration import Goal
@@ -52,10 +56,23 @@ def calibrate(
         goal = Goal("specificity", PAPER_SPECIFICITY if specificity is None else specificity)
     check_destination(output, replace)
     trained, hospital = open_model(model), load_site(site)
+    Policy(hospital)  # a mistake in it shows before the long work
     data = read_dataset(paths, hospital, labels)
-    calibrated = calibration.calibrate(trained, data, goal, progress)
+    calibrated = calibration.calibrate(trained, data, goal, hospital, progress)
     if not calibrated.model.card.results:
         note("The probabilities are unchanged: fitting them needs more labelled stays.")
     save_model(calibrated, output)
+    if budgets := calibrated.model.card.trained_on["calibration"].get("budgets"):
+        _print_budgets(budgets)
     if trained.model.card.name in hospital.thresholds:
         note("Warning: the site file sets this model's threshold. Remove it to use the new one.")
+
+
+def _print_budgets(rows: list[dict[str, Any]]) -> None:
+    from sepsi.training.report import budget_table
+
+    note("\nWhat each budget of pages catches, with the rules and the model together:")
+    header, *cells = budget_table(rows)
+    print_table(header, cells)
+    if not rows[0]["septic_stays"]:
+        note("No stay is known to be septic, so what a budget misses is unknown.")

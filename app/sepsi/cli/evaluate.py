@@ -1,10 +1,10 @@
 """`sepsi evaluate`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from sepsi.cli.console import SiteOption, progress
+from sepsi.cli.console import SiteOption, note, print_table, progress
 from sepsi.cli.labelled import Ages, LabelsOption, ModelOption, PathsArgument, read_dataset
 from sepsi.cli.reports import ColumnsOption, OutcomeOption, ReportOption, check_report, write_report
 from sepsi.errors import InputError
@@ -32,9 +32,10 @@ def evaluate(
     columns: ColumnsOption = None,
     outcome: OutcomeOption = None,
 ) -> None:
-    """Report how a model does on labelled stays. The rule-based scores stand beside it."""
+    """Report what the alert policy catches and costs, and how the model and each score do."""
     from msgspec.structs import replace
 
+    from sepsi.alerts.policy import Policy
     from sepsi.cli import triage
     from sepsi.site import load_site
     from sepsi.training.cohorts.thinning import at_rounds
@@ -54,6 +55,7 @@ def evaluate(
     if threshold is not None and not 0 < threshold < 1:
         raise InputError("--threshold is a probability between 0 and 1.")
     trained, hospital = open_model(model), load_site(site)
+    Policy(hospital)  # a mistake in it shows before the long work
     if threshold:
         chosen = {trained.model.card.name: threshold}
         hospital = replace(hospital, thresholds=hospital.thresholds | chosen)
@@ -63,4 +65,27 @@ def evaluate(
     )
     data = at_rounds(data, vitals_every) if vitals_every else data
     results, html = run.evaluate(trained, data, hospital, progress, ages)
+    _summarise(results)
     write_report(output, results, html)
+
+
+def _summarise(results: dict[str, Any]) -> None:
+    from sepsi.training.report import in_words, number
+
+    if auroc := results["same_hour_auroc"]:
+        value, low, high = (number(auroc[key]) for key in ("value", "low", "high"))
+        note(f"Same-hour AUROC of {results['model']['name']}: {value} ({low} to {high}).")
+    columns = {
+        "Septic stays caught": ("septic_stays_high", ".1%"),
+        "Other stays paged": ("other_stays_high", ".1%"),
+        "Pages per 100 days": ("pages_per_100_days", ".2f"),
+        "Pages right": ("predictive_value", ".1%"),
+    }
+    print_table(
+        ["Setting", "Stays", *columns],
+        [
+            [in_words(name), f"{own['stays']:,}"]
+            + [number(own[key]["value"], style) for key, style in columns.values()]
+            for name, own in results["policy"]["settings"].items()
+        ],
+    )

@@ -89,8 +89,7 @@ def save_model(trained: "Trained", folder: Path) -> None:
                 f"same-hour AUROC {number(hourly['same_hour_auroc'])}, "
                 f"pooled AUROC {number(hourly['auroc'])}, "
                 f"sensitivity {number(hourly['sensitivity'], '.1%')}, "
-                f"specificity {number(hourly['specificity'], '.1%')}, "
-                f"{number(hourly['alerts_per_100_days'], '.1f')} alerts per 100 patient-days."
+                f"specificity {number(hourly['specificity'], '.1%')}."
             )
     else:
         note(f"Warning: {card.limits[0]}")

@@ -25,6 +25,23 @@ def estimate(interval: Estimate, style: str = ".3f") -> Markup:
     return Markup("{}<small>{}</small>").format(number(interval["value"], style), bounds)
 
 
+def budget_table(rows: list[dict[str, Any]]) -> list[list[str]]:
+    """The headings and then the cells, for the terminal and for the card."""
+    headings = ["Budget", "Threshold", "Pages per 100 days", "Septic stays caught"]
+    return [[*headings, "Other stays paged", "Pages right"]] + [
+        [
+            row["budget"],
+            number(row["threshold"], "f"),
+            number(row["pages_per_100_days"], ".2f"),
+            number(row["septic_stays_high"], ".1%")
+            + f" ({row['caught']:,} of {row['septic_stays']:,})",
+            number(row["other_stays_high"], ".1%"),
+            number(row["predictive_value"], ".1%"),
+        ]
+        for row in rows
+    ]
+
+
 def in_words(name: str) -> str:
     return SIGNALS[name].label if name in SIGNALS else name.replace("_", " ").capitalize()
 
@@ -41,6 +58,7 @@ def _templates(package: str) -> Environment:
         keep_trailing_newline=True,
     )
     templates.filters |= {"number": number, "estimate": estimate, "in_words": in_words}
+    templates.filters["budget_table"] = budget_table
     return templates
 
 

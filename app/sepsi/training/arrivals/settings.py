@@ -10,6 +10,7 @@ from sepsi.alerts.policy import Policy
 from sepsi.alerts.priority import Severity
 from sepsi.clinical.arrays import Floats, Ints
 from sepsi.errors import InputError
+from sepsi.reports.alert_measures import FIRST_HOURS
 from sepsi.risk.card import SettingThresholds
 from sepsi.risk.features.feature import tabulate
 from sepsi.risk.model import FEATURE_SETS, Model
@@ -22,7 +23,7 @@ from sepsi.training.cohorts.thinning import at_rounds, on_a_ward
 from sepsi.training.fitting.folder import Trained, versioned
 from sepsi.training.fitting.summary import rounded
 from sepsi.training.fitting.thresholds import for_specificity
-from sepsi.training.measures.first_days import FIRST_HOURS, Peaks, peaks
+from sepsi.training.measures.first_days import Peaks, peaks
 from sepsi.training.measures.same_hour import SameHour
 
 # The shares of patients without sepsis who may be made `high`, and `review` or `high`.

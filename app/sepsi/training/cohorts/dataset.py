@@ -14,9 +14,10 @@ from sepsi.clinical.hours import Hours
 from sepsi.clinical.record.measurements import Measurements
 from sepsi.clinical.status import WITHHELD, status_of
 from sepsi.clinical.stays.stay import Stay, assign
+from sepsi.reports.alert_hours import HOURS_AFTER
 
 # The hourly label is PhysioNet's: it turns on before onset, and the stay ends soon after.
-HOURS_BEFORE, HOURS_AFTER = 6, 3
+HOURS_BEFORE = 6
 HOURLY_EVENT = (
     f"sepsis that begins in the next {HOURS_BEFORE} hours or began in the last {HOURS_AFTER}"
 )
@@ -60,12 +61,35 @@ class Dataset:
         return np.isfinite(self.onset)
 
     @cached_property
+    def all_hours(self) -> Hours:
+        """To the end of each stay. The service alerts in all of them, so workload counts them."""
+        return Hours.of(self.stays, self.measurements)
+
+    @cached_property
+    def all_status(self) -> Ints:
+        return status_of(self.all_hours)
+
+    @cached_property
+    def all_scored(self) -> Bools:
+        """Of `all_hours`, those in which the service would give a score, and not withhold it."""
+        return np.not_equal(self.all_status, WITHHELD)
+
+    @cached_property
+    def labelled_hours(self) -> Bools:
+        """Of `all_hours`, the `hours` of the stays whose outcome is known."""
+        return self.matters & ~np.isnan(self.onset)[self.all_hours.stay]
+
+    @cached_property
+    def matters(self) -> Bools:
+        """Of `all_hours`, those in which a warning could: a septic stay stops soon after onset."""
+        whole = self.all_hours
+        last = np.maximum(self.onset + HOURS_AFTER, whole.timeline.first_hour)
+        return ~(whole.hour > last[whole.stay])
+
+    @cached_property
     def hours(self) -> Hours:
-        """Every hour in which a warning could matter: a septic stay stops soon after onset."""
-        whole = Hours.of(self.stays, self.measurements)
-        first_hour = whole.timeline.first_hour
-        late = whole.hour > np.maximum(self.onset + HOURS_AFTER, first_hour)[whole.stay]
-        return whole[~late]
+        """What "per hour" means below."""
+        return self.all_hours[self.matters]
 
     @cached_property
     def first_row(self) -> Ints:
@@ -87,8 +111,8 @@ class Dataset:
 
     @cached_property
     def scored(self) -> Bools:
-        """Per hour: whether the service would give a score, and not withhold it."""
-        return np.not_equal(status_of(self.hours), WITHHELD)
+        """Per hour: as `all_scored`."""
+        return self.all_scored[self.matters]
 
     def counts(self) -> dict[str, int]:
         return {

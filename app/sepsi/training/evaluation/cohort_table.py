@@ -10,9 +10,9 @@ from sepsi.clinical.arrays import Bools, Floats
 from sepsi.clinical.record.measurements import DAY
 from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.stays.stay import COMORBIDITIES
+from sepsi.reports.rates import ratio
 from sepsi.risk.features.paper import PREDICTORS
 from sepsi.training.cohorts.dataset import Dataset
-from sepsi.training.measures.metrics import ratio
 from sepsi.training.report import in_words
 
 Row = dict[str, Any]

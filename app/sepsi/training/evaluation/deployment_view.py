@@ -1,4 +1,4 @@
-"""What a hospital would live with: every score, every hour, on every labelled stay."""
+"""Each score by itself, every hour, on every labelled stay."""
 
 from itertools import pairwise
 from typing import Any
@@ -6,24 +6,32 @@ from typing import Any
 import numpy as np
 
 from sepsi.clinical.arrays import Bools
-from sepsi.reports.bootstrap import bootstrap
+from sepsi.reports.alert_hours import WARNING_HOURS
+from sepsi.reports.bootstrap import Estimate, bootstrap
+from sepsi.reports.rates import estimates, ratio
 from sepsi.training.cohorts.dataset import Dataset, Progress
 from sepsi.training.evaluation.comparison import Comparison
-from sepsi.training.measures.hourly import WARNING_HOURS, Hourly
-from sepsi.training.measures.metrics import ratio, reliability
+from sepsi.training.measures.hourly import Hourly
+from sepsi.training.measures.metrics import reliability
 from sepsi.training.measures.utility import best_utility
 
 AGES = (0, 1, 5, 12, 18, 45, 65, 80)
 DAYS = (1, 2, 3, 4, 6, 11, 21)  # the first day of each band
 
 
-def deployment_view(comparison: Comparison, progress: Progress) -> dict[str, Any]:
+def deployment_view(
+    comparison: Comparison, hourly: dict[str, Hourly], progress: Progress
+) -> dict[str, Any]:
     data, scores = comparison.data, comparison.scores
-    hourly = {name: Hourly(data, score) for name, score in scores.items()}
-    everyone = np.ones(len(data.stays), bool)
+    known = ~np.isnan(comparison.everyone.onset)
+
+    def measured(name: str, members: Bools) -> dict[str, Estimate]:
+        alerts = estimates({"alerts_per_100_days": comparison.workloads[name]}, members)
+        return {**bootstrap(hourly[name].measures, members[known]), **alerts}
+
     return {
         "scores": {
-            name: bootstrap(hourly[name].measures, everyone)
+            name: measured(name, np.ones_like(known))
             for name in progress(list(scores), "Resampling")
         },
         "best_utility": {
@@ -37,11 +45,12 @@ def deployment_view(comparison: Comparison, progress: Progress) -> dict[str, Any
             {
                 "by": by,
                 "group": group,
-                "stays": int(members.sum()),
-                "septic_stays": int(data.septic[members].sum()),
-                **bootstrap(hourly[comparison.name].measures, members),
+                "stays": int(members[known].sum()),
+                "septic_stays": int(data.septic[members[known]].sum()),
+                **measured(comparison.name, members),
             }
-            for by, group, members in progress(_subgroups(data), "Subgroups")
+            for by, group, members in progress(_subgroups(comparison.everyone), "Subgroups")
+            if members[known].any()
         ],
     }
 
@@ -97,13 +106,12 @@ def _by_day(comparison: Comparison) -> list[dict[str, Any]]:
 def _subgroups(data: Dataset) -> list[tuple[str, str, Bools]]:
     age = np.array([stay.age for stay in data.stays], np.float64)
     sex = np.array([(stay.sex or "unknown").capitalize() for stay in data.stays])
-    groups = [
+    return [
         *(("Age", name, (age >= low) & (age < high)) for name, low, high in _bands(AGES)),
         ("Age", "Unknown", np.isnan(age)),
         *(("Sex", str(name), sex == name) for name in np.unique(sex)),
         *(("Hospital", str(name), data.hospital == name) for name in np.unique(data.hospital)),
     ]
-    return [group for group in groups if group[2].any()]
 
 
 def _bands(starts: tuple[int, ...]) -> list[tuple[str, float, float]]:

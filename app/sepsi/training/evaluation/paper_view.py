@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from sepsi.clinical.arrays import Bools, Floats, Ints
+from sepsi.reports.rates import ratio
 from sepsi.training.cohorts.windows import evaluation_rows
 from sepsi.training.evaluation.comparison import CLOCK, Comparison
 from sepsi.training.fitting.thresholds import PAPER_SPECIFICITY
-from sepsi.training.measures.metrics import Ranking, classification, ratio, spread
+from sepsi.training.measures.metrics import Ranking, classification, spread
 
 HOURS_AHEAD = (0, 1, 2, 3)
 EARLY_HOURS, LONGEST_LEAD = 48, 72

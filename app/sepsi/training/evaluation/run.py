@@ -2,23 +2,28 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from sepsi.clinical.arrays import Bools
 from sepsi.clinical.scores.rule import Population
 from sepsi.errors import InputError
 from sepsi.reports.bootstrap import RESAMPLES
 from sepsi.site import Site
-from sepsi.training.cohorts.criteria import ONE_OF, labelled_mask, labelled_stays, paper_cohort
-from sepsi.training.cohorts.dataset import HOURLY_EVENT, Dataset, Progress, silently
+from sepsi.training.cohorts.criteria import ONE_OF, belongs, labelled_mask, paper_cohort
+from sepsi.training.cohorts.dataset import HOURLY_EVENT, Dataset, Progress, in_chunks, silently
 from sepsi.training.evaluation.charts import charts
 from sepsi.training.evaluation.cohort_table import cohort_table
 from sepsi.training.evaluation.comparison import Comparison
 from sepsi.training.evaluation.deployment_view import deployment_view
 from sepsi.training.evaluation.paper_view import paper_view, window_curves
+from sepsi.training.evaluation.policy_view import policy_view
 from sepsi.training.fitting.folder import Trained
 from sepsi.training.fitting.summary import too_few_cases
-from sepsi.training.measures.metrics import Ranking
+from sepsi.training.measures.hourly import Hourly
 from sepsi.training.report import render
 
 _OF_CARD = ("name", "label", "version", "predicts", "reliable", "never_saw", "limits")
+_NO_VIEWS: dict[str, Any] = {"labels": {}, "hourly": None, "paper": None}
 
 
 class Evaluation(NamedTuple):
@@ -36,40 +41,60 @@ def evaluate(
     """By default on the population that the model is served for."""
     card = trained.model.card
     population = population or card.population
-    data = labelled_stays(everyone, population)
-    if data.septic.all() or not data.septic.any():
+    data = everyone.select(belongs(everyone, population))
+    if not data.stays:
         raise InputError(
-            f"Evaluation needs stays with and without sepsis; {data.septic.sum():,} of these "
-            f"{len(data.stays):,} have it."
+            f"These data have no {ONE_OF[population]}'s stay. --population chooses other ages."
         )
     eligible, flow = paper_cohort(everyone, population)
     eligible = eligible[labelled_mask(everyone, population)]
-    comparison = Comparison.of(trained, data, site, progress)
-    curves = {
-        "hourly": {n: Ranking(data.label, s.value).curves() for n, s in comparison.scores.items()}
-    }
-    warnings, paper = too_few_cases(data.septic, "evaluated"), None
-    if 0 < data.septic[eligible].sum() < eligible.sum():
-        paper = paper_view(comparison, eligible) | {"cohort": cohort_table(data, eligible)}
-        curves["paper"] = window_curves(comparison, eligible)
-        warnings = warnings or too_few_cases(data.septic[eligible], "the paper's protocol rests")
+    risk = in_chunks(trained.model.predict, data.all_hours, progress)
+    septic = data.septic[~np.isnan(data.onset)]
+    warnings, views, curves = too_few_cases(septic, "evaluated"), _NO_VIEWS, None
+    if septic.any() and not septic.all():
+        views, curves = _of_scores(Comparison.of(trained, data, risk, site), eligible, progress)
+        if views["paper"] and not warnings:
+            warnings = too_few_cases(septic[eligible], "the paper's protocol rests")
     if not card.reliable:
         warnings.append("The model's own card says that it is not reliable.")
     results = {
+        "same_hour_auroc": views["hourly"]
+        and views["hourly"]["scores"][card.name]["same_hour_auroc"],
         "model": {name: getattr(card, name) for name in _OF_CARD}
-        | {"threshold": comparison.threshold},
+        | {"threshold": site.thresholds.get(card.name, card.threshold)},
         "data": {
             "patient": ONE_OF[population],
-            **data.counts(),
-            "withheld_hours": int((~data.scored).sum()),
+            "stays": len(septic),
+            "septic_stays": int(septic.sum()),
+            "hours": int(data.labelled_hours.sum()),
+            "withheld_hours": int((data.labelled_hours & ~data.all_scored).sum()),
+            "stays_without_outcome": len(data.stays) - len(septic),
             "sources": data.sources,
             "flow": [step._asdict() for step in flow],
         },
         "reliable": not warnings,
         "warnings": warnings,
+        "policy": policy_view(data, site, risk, card),
+        **views,
+    }
+    drawn = charts(results, curves) if curves else {}
+    return Evaluation(results, render("evaluation.html", charts=drawn, **results))
+
+
+def _of_scores(
+    comparison: Comparison, eligible: Bools, progress: Progress
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The views that need stays both with and without sepsis, and their curves."""
+    data, paper = comparison.data, None
+    hourly = {name: Hourly(data, score) for name, score in comparison.scores.items()}
+    curves = {"hourly": {name: each.ranking.curves() for name, each in hourly.items()}}
+    if 0 < data.septic[eligible].sum() < eligible.sum():
+        paper = paper_view(comparison, eligible) | {"cohort": cohort_table(data, eligible)}
+        curves["paper"] = window_curves(comparison, eligible)
+    views = {
         "labels": comparison.labels,
         "hourly": {"event": HOURLY_EVENT, "resamples": RESAMPLES}
-        | deployment_view(comparison, progress),
+        | deployment_view(comparison, hourly, progress),
         "paper": paper,
     }
-    return Evaluation(results, render("evaluation.html", charts=charts(results, curves), **results))
+    return views, curves

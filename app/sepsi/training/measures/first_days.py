@@ -4,13 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepsi.clinical.arrays import Bools, Floats
+from sepsi.clinical.arrays import Floats
+from sepsi.reports.alert_hours import WARNING_HOURS
+from sepsi.reports.alert_measures import FIRST_HOURS
+from sepsi.reports.rates import ratio
 from sepsi.training.cohorts.dataset import Dataset
-from sepsi.training.measures.hourly import WARNING_HOURS
-from sepsi.training.measures.metrics import ratio
-
-FIRST_HOURS = 48
-LATE, EARLY = 72, (12, 24)  # hours into the stay
 
 
 class Peaks(NamedTuple):
@@ -34,10 +32,3 @@ def peaks(data: Dataset, value: Floats) -> Peaks:
     highest = np.maximum.reduceat(np.where(counts, value, 0), data.first_row)
     early = data.onset - hours.timeline.admission_hour <= FIRST_HOURS
     return Peaks(highest[early], highest[~data.septic])
-
-
-def late_flag_ratio(data: Dataset, flagged: Bools) -> float:
-    """The share of non-septic hours flagged after 72 hours, over that in hours 12 to 24."""
-    hour, well = data.hours.hours_in_stay, data.scored & ~data.label
-    late, early = well & (hour >= LATE), well & (hour >= EARLY[0]) & (hour < EARLY[1])
-    return ratio(*(ratio(int(flagged[rows].sum()), int(rows.sum())) for rows in (late, early)))

@@ -9,10 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sepsi.clinical.arrays import Bools, Floats, Ints
-
-
-def ratio(part: float, whole: float) -> float:
-    return float(part / whole) if whole else np.nan
+from sepsi.reports.rates import ratio
 
 
 class Ranking:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sepsi.clinical.arrays import Floats
-from sepsi.training.measures.metrics import ratio
+from sepsi.reports.rates import ratio
 
 FALSE_ALARM = -0.05
 EARLY, BEST, LATE = -12, -6, 3  # hours from onset

@@ -6,9 +6,10 @@ import numpy as np
 
 from sepsi.clinical.arrays import Bools, Floats
 from sepsi.reports.bootstrap import bootstrap
+from sepsi.reports.rates import ratio
 from sepsi.training.figures.curves import curve_charts
 from sepsi.training.figures.importance import bar_chart, dependence_chart, shap_summary
-from sepsi.training.measures.metrics import Ranking, rates, ratio
+from sepsi.training.measures.metrics import Ranking, rates
 from sepsi.training.report import render
 from sepsi.triage.model import TriageModel, choose
 from sepsi.triage.training.dataset import Visits

@@ -1,0 +1,64 @@
+"""Counts over other counts, kept per stay so that they can be given intervals."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from sepsi.clinical.arrays import Bools, Floats
+from sepsi.reports.bootstrap import Estimate, bootstrap
+
+_Z = 1.959964  # for a 95% interval
+
+
+def ratio(part: float, whole: float) -> float:
+    return float(part / whole) if whole else np.nan
+
+
+class Rate(NamedTuple):
+    """Per stay. Where both are booleans, it is a share of stays."""
+
+    part: Floats | Bools
+    whole: Floats | Bools
+    per: float = 1
+
+    def value(self, weight: Floats | None = None) -> float:
+        """`weight` says how many times each stay counts."""
+        if weight is None:
+            return self.per * ratio(float(self.part.sum()), float(self.whole.sum()))
+        return self.per * ratio(float(self.part @ weight), float(self.whole @ weight))
+
+
+class Counted(Estimate):
+    count: int
+    of: int
+
+
+def estimates(rates: Mapping[str, Rate], included: Bools | None = None) -> dict[str, Counted]:
+    """Over the included stays, by default all.
+
+    A share of stays gets Wilson's interval, which holds for a handful of cases. The rest are
+    resampled, since one stay's alerts are not independent.
+    """
+    if included is None:
+        included = np.ones(len(next(iter(rates.values())).part), bool)
+    others = {name: rate for name, rate in rates.items() if rate.whole.dtype != bool}
+    resampled = bootstrap(
+        lambda weight: {name: rate.value(weight) for name, rate in others.items()}, included
+    )
+    found = {}
+    for name, rate in rates.items():
+        count, of = int(rate.part[included].sum()), int(rate.whole[included].sum())
+        each = resampled.get(name) or _wilson(count, of)
+        if each["low"] == each["high"]:  # resampling cannot vary what never happened
+            each = Estimate(value=each["value"], low=np.nan, high=np.nan)
+        found[name] = Counted(**each, count=count, of=of)
+    return found
+
+
+def _wilson(count: int, of: int) -> Estimate:
+    if not of:
+        return Estimate(value=np.nan, low=np.nan, high=np.nan)
+    centre, half = count + _Z**2 / 2, _Z * np.sqrt(count * (of - count) / of + _Z**2 / 4)
+    low, high = np.clip(np.array([centre - half, centre + half]) / (of + _Z**2), 0, 1).tolist()
+    return Estimate(value=count / of, low=low, high=high)
