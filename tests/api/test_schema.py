@@ -70,7 +70,9 @@ def test_real_answers_fit_their_schemas(ward, document):
     for path, methods in document["paths"].items():
         if not path.startswith(("/v1/", "/healthz", "/readyz")) or "get" not in methods:
             continue
-        answer = ward.api.get(path.replace("{id}", "1"), params={"inputs": True})
+        taken = [each["name"] for each in methods["get"].get("parameters", [])]
+        query = {"inputs": True} if "inputs" in taken else {}
+        answer = ward.api.get(path.replace("{id}", "1"), params=query)
         if answer.is_success and answer.headers["content-type"] == "application/json":
             schema = methods["get"]["responses"]["200"]["content"]["application/json"]["schema"]
             assert faults(document, schema, answer.json()) == [], path
