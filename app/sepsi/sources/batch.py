@@ -1,9 +1,10 @@
 """What every source yields: facts in our own words, and how far they can be relied on."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from time import time
 
 import numpy as np
@@ -40,6 +41,7 @@ class Batch:
     versions: Versions = field(default_factory=Versions)
     rejected: Counter[str] = field(default_factory=Counter)  # what was not used, by reason
     withdrawn: Sequence[Record] = ()  # known facts that the source no longer has
+    notes: Sequence[str] = ()  # for whoever gave the files: which parts of them were not read
 
     # For some patients, the clinical time from which these are all the source's measurements,
     # so that a stored one which is not among them may have been deleted.
@@ -54,4 +56,12 @@ class Batch:
     def cohort(self, site: Site, now: float | None = None) -> Cohort:
         """The stays, if this batch is all that there is to know."""
         now = time() if now is None else now
-        return build_cohort(self.records, self.measurements, self.rejected, site, now)
+        cohort = build_cohort(self.records, self.measurements, self.rejected, site, now)
+        return replace(cohort, notes=tuple(self.notes))
+
+
+def listed(names: Collection[str], most: int = 10) -> str:
+    """Names from outside, safe to print in a note."""
+    shown = ("".join(filter(str.isprintable, name))[:80] for name in islice(names, most))
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(name or "(no name)" for name in shown) + more

@@ -4,14 +4,17 @@ import gzip
 import io
 import os
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from sepsi.clinical.stays.cohort import Cohort
 from sepsi.errors import InputError
 from sepsi.site import Site
+from sepsi.sources.batch import listed
 from sepsi.sources.file_format import FileFormat, Progress
 from sepsi.sources.registry import source_modules
 
@@ -37,16 +40,39 @@ def suffix_of(path: Path) -> str:
     return name[name.rfind(".") :] if "." in name[1:] else ""
 
 
-def find_files(paths: Sequence[Path]) -> dict[FileFormat, list[Path]]:
-    """The data files among files and folders, by format."""
+class Found(dict[FileFormat, list[Path]]):
+    """Data files by format."""
+
+    skipped: Sequence[Path] = ()  # the other files in the folders
+
+    @property
+    def rejected(self) -> Counter[str]:
+        return +Counter(unread_file=len(self.skipped))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        # Names are left out of this, since a file may be named after its patient.
+        kinds = Counter(suffix_of(path) or "without a suffix" for path in self.skipped)
+        counted = [f"{count:,} {kind}" for kind, count in kinds.most_common()]
+        return (f"Files that are not read: {listed(counted)}.",) if counted else ()
+
+
+def find_files(paths: Sequence[Path]) -> Found:
+    """The data files among files and folders."""
     found: dict[Path, Path] = {}
+    seen: set[Path] = set()
     formats = _formats()
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist.")
         if path.is_file() and not _is_data(path) and (advice := _NOT_READ.get(suffix_of(path))):
             raise InputError(f"{path} {advice}")
-        inside = sorted(_data_files(path, set())) if path.is_dir() else [path]
+        inside = [path]
+        if path.is_dir():
+            listing = sorted(_files(path, set()))
+            inside = list(filter(_is_data, listing))
+            if len(inside) < len(listing):
+                seen.update(each.absolute() for each in listing)
         if not inside:
             *others, last = filter(None, formats)
             raise InputError(f"{path} holds no {', '.join(others)} or {last} files.")
@@ -54,7 +80,9 @@ def find_files(paths: Sequence[Path]) -> dict[FileFormat, list[Path]]:
     grouped: dict[FileFormat, list[Path]] = {each: [] for each in formats.values()}
     for path in found.values():
         grouped[formats.get(suffix_of(path)) or formats[""]].append(path)
-    return {each: files for each, files in grouped.items() if files}
+    result = Found((each, files) for each, files in grouped.items() if files)
+    result.skipped = sorted(seen - found.keys())
+    return result
 
 
 def is_input(path: Path, inputs: Sequence[Path]) -> bool:
@@ -70,7 +98,7 @@ def _is_data(path: Path) -> bool:
     return (suffix := suffix_of(path)) != "" and suffix in _formats()
 
 
-def _data_files(folder: Path, visited: set[Path]) -> Iterator[Path]:
+def _files(folder: Path, visited: set[Path]) -> Iterator[Path]:
     """`rglob` would leave out a linked or unreadable folder without a word."""
     visited.add(folder.resolve())
     with os.scandir(folder) as listing:
@@ -78,15 +106,19 @@ def _data_files(folder: Path, visited: set[Path]) -> Iterator[Path]:
     for entry in sorted(entries, key=lambda each: (each.is_symlink(), each.name)):
         path = folder / entry.name
         if not entry.is_dir():
-            yield from filter(_is_data, [path])
+            yield path
         elif path.resolve() not in visited:
-            yield from _data_files(path, visited)
+            yield from _files(path, visited)
 
 
 def load(paths: Sequence[Path], site: Site, progress: Progress = iter) -> list[Cohort]:
     """A cohort for each format among the files."""
-    found = find_files(paths).items()
-    return [form.read(files, site, progress).cohort(site) for form, files in found]
+    found = find_files(paths)
+    cohorts = [form.read(files, site, progress).cohort(site) for form, files in found.items()]
+    return [
+        replace(each, rejected=each.rejected + found.rejected, notes=each.notes + found.notes)
+        for each in cohorts[:1]
+    ] + cohorts[1:]
 
 
 @contextmanager

@@ -22,6 +22,7 @@ class Cohort:
     measurements: Measurements
     rejected: Counter[str]
     records: Records
+    notes: tuple[str, ...] = ()
 
     @property
     def counts(self) -> Counter[str]:

@@ -1,5 +1,6 @@
 """The `.psv` files of the PhysioNet/Computing in Cardiology Challenge 2019."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import Literal
@@ -11,9 +12,10 @@ from sepsi.clinical.intake.codes import Reading
 from sepsi.clinical.record.facts import SEPSIS_LABEL, Contact, Diagnosis, Move, Person, Records
 from sepsi.clinical.record.measurements import HOUR, Measurements, key_of
 from sepsi.clinical.signals import SIGNALS
+from sepsi.clinical.stays.building import OLDEST
 from sepsi.errors import InputError
-from sepsi.sources.batch import Batch
-from sepsi.sources.tables.delimited import read_numbers
+from sepsi.sources.batch import Batch, listed
+from sepsi.sources.tables.delimited import read_numbers, spelling
 
 # A value goes to the first of its column's signals for which it is plausible.
 COLUMNS = {
@@ -52,8 +54,17 @@ COLUMNS = {
     "Fibrinogen": ["fibrinogen"],
     "Platelets": ["platelets"],
 }
-_WANTED = (*COLUMNS, "Age", "Gender", "SepsisLabel")
-_AGE, _GENDER, _LABEL = range(len(COLUMNS), len(_WANTED))
+_WANTED = (*COLUMNS, "Age", "Gender", "SepsisLabel", "ICULOS")
+_UNNEEDED = ("Unit1", "Unit2", "HospAdmTime")
+_IDENTIFIES = re.compile(
+    r"(p|pat|patient|subject|person|stay|icustay|hadm|encounter|visit|record|case)?"
+    r"_?(id|no|number)?|mrn|file(_?name)?"
+)
+_SEVERAL = (
+    "{}: the rows are not one patient's hours in order, since {}. "
+    "Save each patient's stay in a file of its own."
+)
+_AGE, _GENDER, _LABEL, _HOURS = range(len(COLUMNS), len(_WANTED))
 _LABEL_LEADS = 6 * HOUR  # SepsisLabel turns 1 this long before onset
 _SEXES: dict[float, Literal["female", "male"]] = {0: "female", 1: "male"}
 _IN_INTENSIVE_CARE = (Move(setting="intensive_care"),)
@@ -61,13 +72,19 @@ _IN_INTENSIVE_CARE = (Move(setting="intensive_care"),)
 
 def read_physionet(files: Iterable[tuple[str, str, str]]) -> Batch:
     """Read (stay id, name for messages, text) triples. Row n of a file is hour n."""
-    names, tables = [], []
+    names, origins, tables = [], [], []
+    unknown = Counter[str]()
     for name, origin, text in files:
         try:
-            table = read_numbers(text, _WANTED)
+            table, others = read_numbers(text, _WANTED, _UNNEEDED)
         except InputError as error:
             raise InputError(f"{origin}: {error}") from None
+        for title, cells in others:
+            if title and _IDENTIFIES.fullmatch(spelling(title)) and _has_several(title, cells):
+                raise InputError(_SEVERAL.format(origin, f"{title} changes"))
+            unknown[title] += len(cells)
         names.append(name)
+        origins.append(origin)
         tables.append(table)
     if not tables:
         return Batch()
@@ -75,8 +92,9 @@ def read_physionet(files: Iterable[tuple[str, str, str]]) -> Batch:
     keys = np.repeat(np.array(list(map(key_of, names)), np.int64), lengths)
     time = ranges(np.zeros_like(lengths), lengths) * HOUR
     columns = np.concatenate(tables).T
+    _refuse_mixed_files(origins, np.cumsum(lengths) - lengths, columns)
 
-    parts, rejected = [], Counter[str]()
+    parts, rejected = [], Counter(unknown_column=unknown.total())
     for column, signals in zip(columns, COLUMNS.values(), strict=False):
         rows = np.flatnonzero(~np.isnan(column))
         for signal in map(SIGNALS.__getitem__, signals):
@@ -90,9 +108,32 @@ def read_physionet(files: Iterable[tuple[str, str, str]]) -> Batch:
                 )
             )
         rejected["implausible"] += len(rows)
-    return Batch(
-        _records(names, lengths, time, columns), Measurements.join(parts), rejected=+rejected
-    )
+    records = _records(names, lengths, time, columns)
+    notes = [f"Columns that are not read: {listed(unknown)}."] if unknown else []
+    return Batch(records, Measurements.join(parts), rejected=+rejected, notes=notes)
+
+
+def _has_several(title: str, cells: list[str]) -> bool:
+    """A bare `id` that differs in every row only numbers the rows."""
+    distinct = len(set(cells))
+    return distinct > 1 and (distinct < len(cells) or spelling(title) not in ("id", "no", "number"))
+
+
+def _refuse_mixed_files(origins: list[str], starts: Ints, columns: Floats) -> None:
+    def spread(column: Floats) -> Floats:
+        return np.fmax.reduceat(column, starts) - np.fmin.reduceat(column, starts)
+
+    goes_back = np.diff(columns[_HOURS], prepend=np.nan) <= 0
+    goes_back[starts] = False
+    with np.errstate(invalid="ignore"):
+        signs = {
+            "Age changes": spread(columns[_AGE]) > 1,  # one birthday may fall in a stay
+            "Gender changes": spread(columns[_GENDER]) > 0,
+            "ICULOS starts again": np.logical_or.reduceat(goes_back, starts),
+        }
+    for sign, files in signs.items():
+        if files.any():
+            raise InputError(_SEVERAL.format(origins[files.argmax()], sign))
 
 
 def _records(names: list[str], lengths: Ints, time: Ints, columns: Floats) -> Records:
@@ -116,7 +157,7 @@ def _records(names: list[str], lengths: Ints, time: Ints, columns: Floats) -> Re
             start=0,
             end=end,
             moves=_IN_INTENSIVE_CARE,
-            age=age if 0 <= age < np.inf else None,
+            age=age if 0 <= age <= OLDEST else None,
             dated=False,
         )
         if labelled:

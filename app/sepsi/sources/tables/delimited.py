@@ -130,8 +130,13 @@ def read_table(
     return _table(layout, _positions(layout, filter(None, layout.names)), spell)
 
 
-def read_numbers(text: str, columns: Sequence[str]) -> Floats:
-    """Rows by `columns`, with NaN for a blank and for a column that the table lacks.
+class Numbers(NamedTuple):
+    values: Floats  # rows by the columns asked for, with NaN for a blank or a missing column
+    others: list[tuple[str, list[str]]]  # each further column's title and filled cells
+
+
+def read_numbers(text: str, columns: Sequence[str], unneeded: Sequence[str] = ()) -> Numbers:
+    """A table of numbers, whose `unneeded` columns are passed over.
 
     The header is the first row that names two of the columns, or one and nothing else.
     """
@@ -150,7 +155,18 @@ def read_numbers(text: str, columns: Sequence[str]) -> Floats:
         raise InputError("it has a header but no rows")
     numbers = np.full((len(values), len(wanted)), np.nan)
     numbers[:, [at for at, name in enumerate(wanted) if name in positions]] = values
-    return numbers
+    known = {*wanted, *map(spelling, unneeded)}
+    return Numbers(numbers, [] if known.issuperset(layout.names) else _others(layout, known))
+
+
+def _others(layout: _Layout, known: set[str]) -> list[tuple[str, list[str]]]:
+    positions = {str(at): at for at, name in enumerate(layout.names) if name not in known}
+    table = _table(layout, positions, spelling)
+    return [
+        (table.titles[key], filled)
+        for key, cells in table.columns.items()
+        if (filled := [cell for cell in cells if folded(cell) not in BLANK])
+    ]
 
 
 def _layout(

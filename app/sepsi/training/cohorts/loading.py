@@ -22,7 +22,8 @@ def load_dataset(
     paths: Sequence[Path], site: Site, progress: Progress = silently
 ) -> tuple[Dataset, Counter[str]]:
     """With the count, by reason, of what could not be used."""
-    parts = [_read(form, files, site, progress) for form, files in find_files(paths).items()]
+    found = find_files(paths)
+    parts = [_read(form, files, site, progress) for form, files in found.items()]
     sets = [data for data, _ in parts]
     joined = Dataset(
         [stay for data in sets for stay in data.stays],
@@ -32,7 +33,7 @@ def load_dataset(
         np.concatenate([data.hospital for data in sets]),
         tuple(source for data in sets for source in data.sources),
     )
-    return joined, sum((rejected for _, rejected in parts), Counter[str]())
+    return joined, sum((rejected for _, rejected in parts), found.rejected)
 
 
 def _read(
