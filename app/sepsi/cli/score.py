@@ -53,6 +53,11 @@ def score(
             f"{count:,} {reason.replace('_', ' ')}" for reason, count in rejected.most_common()
         )
         note(f"Not used: {', '.join(reasons)}.")
+    for cohort in cohorts:
+        for line in cohort.notes:
+            note(line)
+    if ageless := sum(cohort.counts["unknown_age"] for cohort in cohorts):
+        note(f"Stays of unknown age, which are scored as adults': {ageless:,}.")
     stays = sum(len(cohort.stays) for cohort in cohorts)
     if not stays:
         raise InputError(

@@ -12,6 +12,7 @@ from sepsi.clinical.stays.building import resolve_stays, shapes_stays
 from sepsi.clinical.stays.changes import first_change, first_hour_of, whole_change
 from sepsi.clinical.stays.families import CONTINUED_WITHIN, may_go_on
 from sepsi.clinical.stays.stay import Stay
+from sepsi.monitor.handover import hand_over_alerts
 from sepsi.site import Site
 from sepsi.sources.batch import Batch
 from sepsi.store import alerts, retention, roster
@@ -48,7 +49,7 @@ class Roster:
         self.live = [each for each in self.stays if each.state != "cancelled"]
         self.by_patient: dict[str, list[MonitoredStay]] = {}  # under each id that they have had
         for monitored in self.live:
-            for name in filter(None, monitored.stay.patients):
+            for name in monitored.stay.patients:
                 self.by_patient.setdefault(name, []).append(monitored)
 
     def forget_cursors(self, connection: Connection, patients: set[str]) -> None:
@@ -76,7 +77,8 @@ class Roster:
         by_id = {
             each.stay.id: each
             for each in self.stays
-            if each.stay.id in names or not concerned.isdisjoint(each.stay.patients)
+            if each.stay.id in names
+            or not concerned.isdisjoint((each.stay.patient, *each.stay.merged_patients))
         }
         unchanged = {name: replace(monitored) for name, monitored in by_id.items()}
         strangers: set[str] = set()
@@ -133,7 +135,7 @@ class Roster:
             roster.save_stays(connection, self.source, changed)
             self.forget_cursors(connection, strangers)
             self._store_records(connection, of_patients(before, earlier, concerned), records, site)
-            self._end_alerts(connection, vanished, now)
+            hand_over_alerts(connection, vanished, self.live, now)
             # An Encounter that was moved or unmerged may have been a patient's only one.
             if left := tracked.keys() - siblings.keys():
                 retention.forget_patients(connection, self.source, left)
@@ -199,24 +201,3 @@ class Roster:
         roster.delete_records(connection, self.source, list(stored - kept.keys()))
         fresh = [(record, name or "") for record, name in kept.items() if record not in stored]
         roster.save_records(connection, self.source, fresh)
-
-    def _end_alerts(
-        self, connection: Connection, vanished: list[MonitoredStay], now: float
-    ) -> None:
-        """An Encounter that became part of another hands over its alerts; a voided one has none."""
-        if not vanished:
-            return
-        alerts.lock_feed(connection)
-        hosts = {part: monitored for monitored in self.live for part in monitored.stay.parts}
-        for monitored in vanished:
-            host = hosts.get(monitored.stay.id)
-            if monitored.stay.unread:  # it stood in for whichever stay the patient has
-                own = self.by_patient.get(monitored.stay.patient, ())
-                host = max(own, key=lambda each: each.stay.start, default=None)
-            if host:
-                alerts.move_alerts(connection, monitored.pk, host.pk)
-        ended = alerts.open_alerts(connection, [monitored.pk for monitored in vanished])
-        detail = {"reason": "encounter_withdrawn"}
-        alerts.announce(
-            connection, [alerts.Event(id, "retracted", "retracted", detail) for id in ended], now
-        )

@@ -26,7 +26,7 @@ from sepsi.store.alerts import alert_sample, lock_feed, trigger_sample
 from sepsi.store.database import Connection, Unreachable
 from sepsi.store.measurements import save_carried
 from sepsi.store.metrics import Sample
-from sepsi.store.roster import mark_failed
+from sepsi.store.roster import mark_failed, save_touches
 from sepsi.store.scores import Progress, save_legend, save_progress, save_scores
 from sepsi.views.scores import StayState
 
@@ -39,6 +39,7 @@ class _Scored:
     assessment: Assessment
     table: ScoredHours
     progress: list[Progress]
+    waiting: list[int]  # stays whose hour has a value that is still to come
 
 
 @dataclass
@@ -106,11 +107,13 @@ class Scoring:
                 self._finish(half, partial(self._score, self._load(half)))
 
     def _score(self, windows: Windows) -> _Scored:
-        timeline, dormant = windows.timeline(self.now)
+        timeline, dormant, waiting = windows.timeline(self.now)
         since = np.minimum([plan.score_from for plan in windows.plans], timeline.last_hour)
         scores = self.scorer.score(Hours.since(timeline, since))
         progress = self._progress(windows.plans, scores, dormant)
-        return _Scored(scores, self.policy.assess(scores), ScoredHours.of(scores), progress)
+        return _Scored(
+            scores, self.policy.assess(scores), ScoredHours.of(scores), progress, waiting
+        )
 
     def _store(self, plans: list[Plan], scored: _Scored) -> None:
         db, scores, progress = self.connection, scored.scores, scored.progress
@@ -147,6 +150,10 @@ class Scoring:
             monitored.state, monitored.scored_hour = each.state, each.scored_hour
             monitored.window_day, monitored.layout = each.window_day, self.legend_key
             monitored.rescore_from, monitored.corrected = None, False
+        if waiting := [monitored_stays[index] for index in scored.waiting]:
+            for monitored in waiting:
+                monitored.touch(hour_of(self.now))
+            save_touches(db, waiting)
 
     def _progress(self, plans: list[Plan], scores: Scores, dormant: list[bool]) -> list[Progress]:
         hours = scores.hours

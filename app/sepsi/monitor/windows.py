@@ -9,6 +9,7 @@ from sepsi.clinical.arrays import run_starts
 from sepsi.clinical.hours import LONGEST_STAY, LOOK_BACK
 from sepsi.clinical.record.measurements import DAY, Flag, Measurements, hour_of, key_of
 from sepsi.clinical.status import DORMANT_AFTER
+from sepsi.clinical.stays.dating import CLOCK_DRIFT
 from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay, assign
 from sepsi.clinical.timeline import Timeline
 from sepsi.store.database import Connection
@@ -99,24 +100,32 @@ class Windows:
             others |= {w.pk: w.stay for w in siblings[stay.patient] if w.pk not in own}
         return cls(plans, list(others.values()), load_windows(connection, source, since, carried))
 
-    def timeline(self, now: int) -> tuple[Timeline, list[bool]]:
-        """And which stays have been without data for too long."""
+    def timeline(self, now: int) -> tuple[Timeline, list[bool], list[int]]:
+        """And which stays have been without data for too long.
+
+        Last come those with a value that is dated later in the hour in progress, and has to wait.
+        """
         plans, values = self.plans, self.measurements()
         stays = [plan.monitored.stay for plan in plans]
         owner = assign([*stays, *self.others], values)
         if self.others:
             owner[owner >= len(stays)] = -1
+        ahead = np.flatnonzero((values.time > now + CLOCK_DRIFT) & (owner >= 0))
+        waiting = np.unique(owner[ahead[hour_of(values.time[ahead]) == hour_of(now)]]).tolist()
+        owner[ahead] = -1
         values = replace(values, flags=values.flags & ~np.uint8(Flag.UNCONFIRMED))
 
         last_data = np.array([stay.start for stay in stays] + [0])
         if len(runs := run_starts(owner)):
-            latest = np.maximum.reduceat(values.time * (values.time <= now + DAY), runs)
+            latest = np.maximum.reduceat(values.time, runs)
             np.maximum.at(last_data, owner[runs], latest)
         first = np.array([plan.timeline_from for plan in plans])
         last = np.array([plan.last_hour for plan in plans])
         fades = np.maximum(hour_of(last_data[:-1]) + DORMANT_AFTER, first)
         fades = np.maximum(fades, [plan.monitored.scored_hour or 0 for plan in plans])
         dormant = (last > fades) & np.array([stay.end is None for stay in stays])
-        return Timeline(
-            stays, values, owner, first, np.where(dormant, fades, last)
-        ), dormant.tolist()
+        return (
+            Timeline(stays, values, owner, first, np.where(dormant, fades, last)),
+            dormant.tolist(),
+            waiting,
+        )

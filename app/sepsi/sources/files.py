@@ -51,10 +51,12 @@ class Found(dict[FileFormat, list[Path]]):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        # Names are left out of this, since a file may be named after its patient.
-        kinds = Counter(suffix_of(path) or "without a suffix" for path in self.skipped)
-        counted = [f"{count:,} {kind}" for kind, count in kinds.most_common()]
-        return (f"Files that are not read: {listed(counted)}.",) if counted else ()
+        if not self.skipped:
+            return ()
+        # One of each kind first, so that many of one kind do not hide another.
+        each_kind = {suffix_of(path): path for path in reversed(self.skipped)}.values()
+        names = [path.name for path in dict.fromkeys([*sorted(each_kind), *self.skipped])]
+        return (f"Files that are not read: {listed(names)}.",)
 
 
 def find_files(paths: Sequence[Path]) -> Found:
@@ -95,14 +97,19 @@ def is_input(path: Path, inputs: Sequence[Path]) -> bool:
 
 
 def _is_data(path: Path) -> bool:
-    return (suffix := suffix_of(path)) != "" and suffix in _formats()
+    return (suffix := suffix_of(path)) != "" and suffix in _formats() and path.name[0] != "."
+
+
+def _is_clutter(name: str) -> bool:
+    """What a system or a tool hides in a folder, unlike hidden data."""
+    return name.startswith("._") or (name[0] == "." and not _is_data(Path("_" + name)))
 
 
 def _files(folder: Path, visited: set[Path]) -> Iterator[Path]:
     """`rglob` would leave out a linked or unreadable folder without a word."""
     visited.add(folder.resolve())
     with os.scandir(folder) as listing:
-        entries = [entry for entry in listing if not entry.name.startswith(".")]
+        entries = [entry for entry in listing if not _is_clutter(entry.name)]
     for entry in sorted(entries, key=lambda each: (each.is_symlink(), each.name)):
         path = folder / entry.name
         if not entry.is_dir():

@@ -20,6 +20,7 @@ from sqlalchemy import (
 from sepsi.alerts.priority import HIGH, Severity, shown
 from sepsi.risk.scored_hours import ScoredHour
 from sepsi.store.database import Connection
+from sepsi.store.encounters import root_encounter
 from sepsi.store.query import Query, array
 from sepsi.store.stay_hours import HOUR, IS_LATEST, STAY, StayHour, scored_hours, stay_hours
 from sepsi.store.tables import alert_events, alerts, scores, stays
@@ -136,7 +137,8 @@ _NAMED = Query(
 
 
 def stays_named(connection: Connection, encounter: str, source: str | None) -> list[int]:
-    return _NAMED.column(connection, encounter=encounter, source=source)
+    root = root_encounter(connection, encounter, source)
+    return _NAMED.column(connection, encounter=root, source=source)
 
 
 def _recent_query() -> Query:

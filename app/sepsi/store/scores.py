@@ -32,6 +32,7 @@ from sepsi.clinical.status import STATUSES
 from sepsi.risk.scored_hours import Legend, ScoredHour, ScoredHours
 from sepsi.risk.scorer import Scorer
 from sepsi.store.database import Connection
+from sepsi.store.encounters import root_encounter
 from sepsi.store.packing.scores import FORMAT, pack
 from sepsi.store.query import Query, Upsert, by_column, unnest
 from sepsi.store.stay_hours import (
@@ -206,6 +207,7 @@ def history(
 
     A stay with no such hour gives one row without scores. Every stay gives up to `limit` rows.
     """
+    name = root_encounter(connection, name, source) if by == "encounter" else name
     span = {"first": hours[0], "last": hours[1], "hour": before[0], "stay": before[1]}
     rows = _HISTORY[by].rows(connection, name=name, source=source, limit=limit, **span)
     return stay_hours(connection, rows)

@@ -11,6 +11,7 @@ from sqlalchemy import (
     and_,
     bindparam,
     cast,
+    func,
     select,
 )
 from sqlalchemy.dialects.postgresql import array as array_of
@@ -20,7 +21,7 @@ from sepsi.store.database import Connection
 from sepsi.store.packing.scores import unpack
 from sepsi.store.query import Query
 from sepsi.store.tables import layouts, scores, stays
-from sepsi.views.scores import StayState
+from sepsi.views.scores import Problem, StayState
 
 _legends: dict[int, Legend] = {}  # a key is a hash of the content, so this never goes stale
 
@@ -44,14 +45,29 @@ class StayHour(NamedTuple):
     synced_hour: int
     synced_at: int | None
     last_vital: int | None
+    age: float | None
+    unread: bool
     scored: ScoredHour | None  # None for a stay that has no such hour
+
+    @property
+    def problems(self) -> list[Problem]:
+        found: dict[Problem, bool] = {
+            "unreadable_encounter": self.unread,
+            "scoring_failed": self.failed,
+            "no_vital_signs": self.last_vital is None and not self.failed and bool(self.patient),
+            "unknown_age": self.age is None and bool(self.patient),
+        }
+        return [name for name, holds in found.items() if holds]
 
     def is_stale(self, before: float) -> bool:
         """Whether the stay is active and its last vital sign is that old."""
         return self.state == "active" and self.last_vital is not None and self.last_vital <= before
 
 
-STAY = [stays.c["id" if name == "encounter" else name] for name in StayHour._fields[:-1]]
+STAY: list[ColumnElement[Any]] = [
+    *(stays.c["id" if name == "encounter" else name] for name in StayHour._fields[:-2]),
+    (func.strpos(stays.c.body, '"unread":true') > 0).label("unread"),  # quicker than parsing it
+]
 IS_LATEST = and_(scores.c.stay == stays.c.pk, scores.c.hour == stays.c.scored_hour)
 HOUR = [scores.c.hour, scores.c.layout, scores.c.format, scores.c.data]
 _HOUR, _LEGEND, _FORMAT, _DATA = range(-len(HOUR), 0)

@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 from sepsi.views import documented
 
 Status = Literal["ok", "limited", "stale", "withheld"]
+Problem = Literal["unreadable_encounter", "scoring_failed", "no_vital_signs", "unknown_age"]
 StayState = Literal["active", "dormant", "discharged", "cancelled"]
 
 
@@ -89,3 +90,7 @@ class StayScores(StayHeading, HourScores):
     """`dormant`: still open on the server, but without data for 7 days."""
     overdue: bool
     """This stay has missed its last cycles, so the scores may be out of date."""
+    age: float | None
+    """Years at admission. Null when unknown or impossible: the patient is scored as an adult."""
+    problems: list[Problem]
+    """Why the stay has no score, or one that may be wrong."""

@@ -48,6 +48,8 @@ class DecidedHour(HourScores):
 class ScoredStay(TypedDict):
     encounter: str
     patient: str
+    age: float | None
+    """Years at admission. Null when unknown or impossible: the patient is scored as an adult."""
     hours: list[DecidedHour]
     """Oldest first."""
 
@@ -56,7 +58,7 @@ class ScoredStay(TypedDict):
 class ScoredBundle(TypedDict):
     stays: list[ScoredStay]
     rejected: dict[str, int]
-    """What could not be used, by reason."""
+    """What could not be used, by reason, and the stays of `unknown_age`."""
 
 
 _BUNDLE = {
@@ -92,7 +94,7 @@ _BUNDLE = {
 _BODY = {"schema": {"type": "object", "title": "FHIR R4 Bundle"}, "example": _BUNDLE}
 _HOUR = {**examples.HOUR, "risk": 0.0213, "alert": None, "triggers": [], "page": False}
 _ANSWER = {
-    "stays": [{"encounter": "stay-17", "patient": "patient-9", "hours": [_HOUR]}],
+    "stays": [{"encounter": "stay-17", "patient": "patient-9", "age": 76.84, "hours": [_HOUR]}],
     "rejected": {},
 }
 
@@ -128,7 +130,7 @@ def _score(
 ) -> Response:
     reader = Reader(service.site)
     feed_fhir_body(body, reader.add_json)
-    cohort = reader.cohort()
+    cohort = reader.cohort(service.settings.clock.now())
     if not cohort.stays:
         raise InputError(
             "The Bundle holds no hospital stay: it needs an Encounter with a subject and a start, "
@@ -143,7 +145,10 @@ def _score(
 
     hours = Hours.of(cohort.stays, cohort.measurements)
     decided = decide(scorer, service.policy, hours)
-    stays = [ScoredStay(encounter=stay.id, patient=stay.patient, hours=[]) for stay in cohort.stays]
+    stays = [
+        ScoredStay(encounter=stay.id, patient=stay.patient, age=stay.age, hours=[])
+        for stay in cohort.stays
+    ]
     last_rows = {}
     columns = (hours.stay.tolist(), hours.hours_in_stay.tolist())
     for scored, stay, number in zip(ScoredHours.of(decided.scores), *columns, strict=True):
@@ -163,4 +168,4 @@ def _score(
             row: stays[stay]["hours"][-1] for stay, row in last_rows.items()
         }
         add_contributors(scorer, hours, views)
-    return json_response(ScoredBundle(stays=stays, rejected=dict(cohort.rejected)))
+    return json_response(ScoredBundle(stays=stays, rejected=dict(cohort.counts)))

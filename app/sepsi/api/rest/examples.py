@@ -63,7 +63,15 @@ HOUR: HourScores = {
     },
     "inputs": _INPUTS,
 }
-STAY_SCORES: StayScores = {**_STAY, **HOUR, "state": "active", "overdue": False, "final": True}
+STAY_SCORES: StayScores = {
+    **_STAY,
+    **HOUR,
+    "state": "active",
+    "overdue": False,
+    "final": True,
+    "age": 76.84,
+    "problems": [],
+}
 EVENT: AlertEvent = {
     "cursor": "412",
     "change": "raised",

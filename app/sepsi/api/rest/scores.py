@@ -188,6 +188,8 @@ def stay_scores(
             "bed": row.bed,
             "state": row.state,
             "overdue": active and (row.failed or (row.synced_at or 0) < late),
+            "age": row.age,
+            "problems": row.problems,
         }
         if row.scored is None:
             item |= _NOT_SCORED

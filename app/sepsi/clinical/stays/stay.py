@@ -47,7 +47,7 @@ class Stay(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def patients(self) -> tuple[str, ...]:
-        return (self.patient, *self.merged_patients)
+        return (self.patient, *self.merged_patients) if self.patient else ()
 
 
 def assign(stays: Sequence[Stay], measurements: Measurements) -> Ints:
