@@ -75,3 +75,24 @@ def test_an_impossible_age_is_unknown_and_not_a_childs():
 def test_a_bad_table_is_refused_with_its_place(text, message):
     with pytest.raises(InputError, match=f"p1.psv: .*{message}"):
         cohort_of(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "HR|SBP|Patient ID\n80|120|a\n90|120|b\n",
+        "HR|Age\n80|66\n90|31\n",
+        "HR|Gender\n80|0\n90|1\n",
+        "HR|ICULOS\n80|1\n81|2\nHR|ICULOS\n90|1\n",
+    ],
+)
+def test_several_patients_in_one_file_are_refused(text):
+    with pytest.raises(InputError, match=r"a\.psv: the rows are not one patient's"):
+        read_physionet([("a", "a.psv", text)])
+
+
+def test_unknown_columns_are_named_and_their_values_counted():
+    text = "id|HR|SBP|Pulse|Unit1|Empty\n1|80|120|81|1|\n2|80|120|NaN|1|\n"
+    batch = read_physionet([("a", "a.psv", text)])
+    assert batch.rejected == {"unknown_column": 3}
+    assert batch.notes == ["Columns that are not read: id, Pulse."]

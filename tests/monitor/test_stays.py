@@ -1,0 +1,104 @@
+"""Stays that no parent links, and those that cannot be read, through the live service."""
+
+import pytest
+
+from sepsi.monitor import roster
+from tests.support.checks import active, assert_equals_file
+from tests.support.deployment import HOUR, SEPTIC, START
+
+
+def urgent(sepsi):
+    return [each["change"] for each in sepsi.events() if each["alert"]["priority"] == "high"]
+
+
+def problems(sepsi):
+    return {each["encounter"]: each["problems"] for each in sepsi.get("/v1/scores")["items"]}
+
+
+def septic_emergency(sepsi):
+    sepsi.admit("ed", patient="p-a", class_code="EMER")
+    sepsi.chart("ed", 0.5, SEPTIC)
+    sepsi.observe("ed", 0.6, "2524-7", 4.4, "mmol/L", category="laboratory")
+    sepsi.cycle(1)
+    assert urgent(sepsi) == ["raised"]
+
+
+def loud(changes):
+    return [each for each in changes if each in ("raised", "resolved", "retracted", "worsened")]
+
+
+def test_an_admission_that_follows_keeps_the_visits_lactate_and_alert(sepsi, tmp_path):
+    septic_emergency(sepsi)
+    sepsi.discharge("ed", 2)
+    sepsi.cycle(2.1, full=False)
+    sepsi.set_time(START + 3 * HOUR)
+    sepsi.admit("a", 2.9)
+    sepsi.chart("a", 3, SEPTIC)
+    sepsi.cycle(3.1, full=False)
+
+    assert (active(sepsi), loud(urgent(sepsi))) == (["a"], ["raised"])
+    assert sepsi.history("a")[-1]["inputs"]["lactate"]["value"] == 4.4
+    assert sepsi.history("ed") == sepsi.history("a")
+    assert_equals_file(sepsi, tmp_path)
+
+
+@pytest.mark.parametrize("went_home", [True, False])
+def test_a_visit_that_nothing_follows_ends(sepsi, went_home):
+    septic_emergency(sepsi)
+    sepsi.discharge("ed", 2)
+    if went_home:
+        home = {"dischargeDisposition": {"coding": [{"code": "home"}]}}
+        sepsi.store.put(sepsi.store.get("Encounter", "ed") | {"hospitalization": home})
+    sepsi.cycle(3)
+    assert active(sepsi) == ([] if went_home else ["ed"])
+    sepsi.cycle(7.9, full=False)
+    sepsi.cycle(8, full=False)
+
+    assert (active(sepsi), loud(urgent(sepsi))) == ([], ["raised", "resolved"])
+    assert sepsi.history("ed")[-1]["hour"] == 2
+
+
+def test_two_stays_with_an_alert_each_become_one_with_one(sepsi):
+    for name, hour in (("a", 0), ("b", 3)):
+        sepsi.admit(name, hour, patient="p")
+        sepsi.chart(name, hour + 0.5, SEPTIC)
+        sepsi.cycle(hour + 1)
+    sepsi.store.put(sepsi.store.get("Encounter", "b") | {"partOf": {"reference": "Encounter/a"}})
+    sepsi.cycle(4.1)
+
+    assert loud(urgent(sepsi)) == ["raised", "raised", "resolved"]
+    assert [each["encounter"] for each in sepsi.get("/v1/scores", alerting=True)["items"]] == ["a"]
+
+
+def test_only_the_patients_whose_facts_changed_are_built_again(sepsi, monkeypatch):
+    for name in "abc":
+        sepsi.admit(name)
+    sepsi.cycle(1)
+    sepsi.cycle(2)
+    built, resolve = [], roster.resolve_stays
+    monkeypatch.setattr(
+        roster, "resolve_stays", lambda *given: built.extend(given[0].contacts) or resolve(*given)
+    )
+    sepsi.discharge("b", 2)
+    sepsi.cycle(2.1, full=False)
+
+    assert (built, active(sepsi)) == (["b"], ["a", "c"])
+
+
+def test_a_value_dated_ahead_waits_for_its_time(sepsi):
+    sepsi.admit("a")
+    sepsi.chart("a", 0.9, SEPTIC)
+    sepsi.cycle(0.1)
+    assert (sepsi.values("a", "qsofa")[-1], urgent(sepsi)) == (None, [])
+    sepsi.cycle(1.1, full=False)
+    assert sepsi.values("a", "qsofa") == [None, 2, 2]
+
+
+def test_a_patient_without_vital_signs_or_an_age_is_shown_so(sepsi):
+    sepsi.admit("a")
+    sepsi.admit("b", born=None)
+    sepsi.chart("b", 0.5, SEPTIC)
+    sepsi.cycle(1)
+
+    assert problems(sepsi) == {"a": ["no_vital_signs"], "b": ["unknown_age"]}
+    assert urgent(sepsi) == ["raised"]
