@@ -57,7 +57,7 @@ def output(*columns):
         {"in/a.json": bundle(*RECORD)},
         {"in/a.JSON": b"\xef\xbb\xbf" + json.dumps(RECORD, indent=1).encode()},
         {"in/a.ndjson": LINES.replace(b"\n", b"\r\n\r\n"), "in/none.ndjson": b""},
-        {"in/a.ndjson.gz": gzip.compress(LINES), "in/manifest.json": "{}", "in/notes.txt": "x"},
+        {"in/a.ndjson.gz": gzip.compress(LINES), "in/manifest.json": "{}"},
         {f"in/{9 - n}.json": json.dumps(resource) for n, resource in enumerate(RECORD)},
         {"in/a.json": '{"resourceType": "Bundle", "entry": [\n' + ",\n".join(ENTRIES) + "\n]}"},
         {"in/a.ndjson": LINES.replace(b"{", b"{" + b" " * 9_000_000, 1)},

@@ -9,14 +9,13 @@ from sepsi.clinical.stays.dating import CLOCK_DRIFT, Dating, awaits_patient
 from sepsi.clinical.stays.stay import BEFORE_ADMISSION
 from sepsi.runtime.clock import to_iso
 from sepsi.sources.fhir.pull.fetcher import Fetcher
-from sepsi.sources.fhir.pull.searches import Parameters
 from sepsi.sources.fhir.reading.reader import Reader
 
 _OVERDUE_FOR = 14 * DAY  # an admission planned for earlier than this did not take place
 _LATELY = 2 * DAY
 
 
-def planned_search(now: int, full: bool) -> Parameters:
+def planned_search(now: int, full: bool) -> dict[str, str | list[str]]:
     """Only those that are due, since a hospital plans months ahead."""
     since = now - (_OVERDUE_FOR if full else _LATELY)
     return {"status": "planned", "date": ["ge" + to_iso(since), "le" + to_iso(now + DAY)]}
