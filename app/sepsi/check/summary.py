@@ -111,7 +111,7 @@ def summarise(survey: Survey, sample: Collection[str] | None = None) -> Summary:
         values=Counter({n: int((signal == s.id).sum()) for n, s in SIGNALS.items()}),
         units=units,
         unknown_units=unknown_units,
-        rejected=cohort.rejected,
+        rejected=cohort.counts,
         unmapped=sorted(survey.unmapped.items(), key=lambda item: (-item[1].count, item[0])),
         suggestions=suggest(survey),
         lacks_zone=survey.lacks_zone,

@@ -79,6 +79,9 @@ class Survey(Reader):
                 self.statuses[resource.id or ""] = (resource.status or "").strip().lower()
             elif isinstance(resource, wire.Observation):
                 parts = resource.component or ()
+                worded = not (parts or resource.value_quantity)
+                if worded and self._observations.topics[bytes(resource.code)]:
+                    continue  # an event or a flag
                 for part in (*parts, resource) if has_value(resource) or not parts else parts:
                     if self._observations.meanings[bytes(part.code)] is None:
                         concept = self._concepts[bytes(part.code)]

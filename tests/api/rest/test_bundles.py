@@ -26,6 +26,7 @@ def bundle(*held):
 
 
 def test_the_route_gives_what_the_command_gives_and_stores_nothing(sepsi, tmp_path):
+    sepsi.set_time(START + 100 * HOUR)
     held = []
     for name, born in [("adult", "1950-01-01"), ("child", "2022-01-01")]:
         sepsi.admit(name, 0.2, born=born)

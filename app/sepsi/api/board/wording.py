@@ -9,6 +9,7 @@ from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.stays.stay import Stay
 from sepsi.risk.scorer import Definition
 from sepsi.runtime.clock import to_datetime
+from sepsi.views.scores import Problem, Score
 
 FEED = {
     "down": "The data feed is down",
@@ -95,6 +96,14 @@ def unit(signal: str) -> str:
 
 def person(actor: str) -> str:
     return actor.partition(":")[2] or actor
+
+
+def why_unscored(problems: list[Problem], lead: Score | None) -> str:
+    if "scoring_failed" in problems:
+        return "Scoring failed"
+    if lead:
+        return WITHHELD[lead["reason"]]
+    return "Encounter not read" if "unreadable_encounter" in problems else "Not scored yet"
 
 
 def age_and_sex(stay: Stay) -> str:

@@ -23,8 +23,10 @@ def unused_facts(
         directory.patient_of(each.patient, each.encounter)
         for group in (facts.events, facts.diagnoses)
         for each in group.values()
-        # A flag that an event states has the event's id, and is the same resource.
-        if each.patient not in patients and (group is facts.events or each.id not in facts.events)
+        # A withdrawal is of use to anyone. A flag that an event states is that same resource.
+        if each.patient not in patients
+        and each.status != "withdrawn"
+        and (group is facts.events or each.id not in facts.events)
     ]
     unused["patient_without_stay"] = sum(name not in patients for name in about)
     return +unused

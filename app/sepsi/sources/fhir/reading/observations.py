@@ -63,6 +63,7 @@ class ObservationReader:
         self._approximate: list[int] = []
         self._date_only: list[int] = []
         self._no_zone: list[int] = []
+        self._events: list[int] = []
         self._about_another: list[int] = []
         self._origins = defaultdict[int, int](int)
         self._holder: dict[int, int] = {}  # of each contained Observation
@@ -130,6 +131,11 @@ class ObservationReader:
                 ):
                     self._origins[index] |= LABORATORY_SAMPLE
         events = [each for each in worded if self.topics[bytes(each.code)]]
+        if events:
+            found = set(map(id, events))
+            self._events += (
+                first + at for at, each in enumerate(observations) if id(each) in found
+            )
         if members:
             for index, (holder, _) in enumerate(members, start=len(self._time)):
                 self._holder[index] = holder
@@ -179,8 +185,13 @@ class ObservationReader:
             | marked(list(approximate)) * Flag.APPROXIMATE_TIME,
             value=self._value,
         )
+        counted = current[source]
+        if self._events:  # which are used, although their code is no signal's
+            unmapped = np.array([e.refusal == "unmapped_code" for _, e in self.readings.entries])
+            placed = ~withdrawn & ((patient != 0) | (encounter != 0))
+            counted &= ~(marked(self._events) & placed[source] & unmapped[reading])
         context = Context(
-            current=current[source],
+            current=counted,
             withdrawn=withdrawn[source],
             date_only=marked(list(date_only)),
             about_someone_else=marked(self._about_another),

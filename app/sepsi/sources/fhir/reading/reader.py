@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sepsi.clinical.intake.codes import Codes, Reading
 from sepsi.clinical.intake.events import Topics
 from sepsi.clinical.intake.zones import refuse_mixed_times
-from sepsi.clinical.record.facts import Event, Records
+from sepsi.clinical.record.facts import Contact, Event, Records
 from sepsi.clinical.record.measurements import Measurements
 from sepsi.clinical.stays.cohort import Cohort
 from sepsi.site import Site
@@ -21,7 +21,7 @@ from sepsi.sources.fhir.reading.events import event_id, observed_event, to_event
 from sepsi.sources.fhir.reading.medications import MedicationReader
 from sepsi.sources.fhir.reading.members import as_panel
 from sepsi.sources.fhir.reading.observations import Label, ObservationReader
-from sepsi.sources.fhir.reading.records import has_unreadable_date, to_record
+from sepsi.sources.fhir.reading.records import has_unreadable_date, subjectless, to_record
 from sepsi.sources.fhir.reading.references import url_name
 from sepsi.sources.fhir.reading.specimens import Sample, sample_of
 from sepsi.sources.fhir.reading.versions import recency, state_of_status
@@ -35,6 +35,7 @@ class Reader:
     def __init__(self, site: Site, zone: tzinfo | None = None) -> None:
         """A live source passes its own `zone`: see `Site.source_zone`."""
         self.records = Records()
+        self.subjectless: list[Contact] = []  # Encounters that name no patient
         self.server_warnings = 0
         self._site, self._zone = site, zone or site.source_zone()
         codes, self._topics = Codes(site), Topics(site)
@@ -109,11 +110,12 @@ class Reader:
                     self._add_other(entry.resource, entry.full_url)
         return len(entries)
 
-    def _add_report(self, report: wire.DiagnosticReport, name: str) -> None:
+    def _add_report(self, report: wire.DiagnosticReport, name: str) -> bool:
         """A revision counts even if it holds nothing, since an earlier version may have."""
         panel = as_panel(report, name)
-        if report.contained or state_of_status(panel.status) != NEW:
+        if read := bool(report.contained or state_of_status(panel.status) != NEW):
             self._add_findings([e for e in self._observations.add([panel]) if e is not panel])
+        return read
 
     def _add_findings(self, observations: list[wire.Observation]) -> None:
         for each in observations:
@@ -126,28 +128,39 @@ class Reader:
             case wire.MedicationAdministration():
                 self._medications.administrations.append(resource)
             case wire.MedicationRequest() | wire.MedicationStatement():
-                if self._is_latest(Event, name := event_id(resource, url), resource.meta):
+                self._count_repeat(Event, name := event_id(resource, url))
+                if self._is_latest(Event, name, resource.meta):
                     self._medications.orders[name] = resource
             case wire.Medication():
                 self._medications.add_medication(resource, url)
             case (
                 wire.ServiceRequest() | wire.Procedure() | wire.DiagnosticReport() | wire.Specimen()
             ):
+                read = False
                 if isinstance(resource, wire.Specimen):
                     self._specimens[resource.id or ""] = sample = sample_of(resource, self._zone)
                     self._specimens[url_name(url, "Specimen")] = sample
                 elif isinstance(resource, wire.DiagnosticReport):
-                    self._add_report(resource, event_id(resource, url))
+                    read = self._add_report(resource, event_id(resource, url))
                 event = to_event(resource, event_id(resource, url), self._zone)
                 if event.kind != "culture" or self._topics.of(event.what) == "culture":
+                    if not (event.patient or event.encounter or event.kind == "specimen"):
+                        self._rejected["no_patient"] += 1
+                    self._count_repeat(Event, event.id)
                     self._add_event(event, resource.meta)
+                elif not read:
+                    self._rejected["unread_type"] += 1
             case wire.OperationOutcome():
                 self.server_warnings += 1
+                self._rejected["unread_type"] += 1
             case _ if (record := to_record(resource, url, self._zone)) is None:
                 self._rejected["malformed_resource"] += 1
+                if isinstance(resource, wire.Encounter):
+                    self.subjectless += filter(None, [subjectless(resource, self._zone)])
             case _:
                 if has_unreadable_date(resource, self._zone):
                     self._rejected["unreadable_date"] += 1
+                self._count_repeat(type(record), record.id)
                 if self._is_latest(type(record), record.id, resource.meta):
                     self.records.add([record])
 
@@ -163,6 +176,10 @@ class Reader:
             for event in events.values()
             if event.kind == "culture" and (specimen := events.get(event.based_on))
         ]
+
+    def _count_repeat(self, kind: type, name: str) -> None:
+        if (kind, name) in self._versions:
+            self._rejected["repeated_resource"] += 1
 
     def _is_latest(self, kind: type, name: str, meta: wire.Meta | None) -> bool:
         key = kind, name

@@ -49,6 +49,11 @@ def to_record(resource: wire.Resource, url: str | None, zone: tzinfo) -> Record 
     return None
 
 
+def subjectless(encounter: wire.Encounter, zone: tzinfo) -> Contact | None:
+    name = usable(encounter.id)
+    return _contact(encounter, name, "", (), zone) if name else None
+
+
 def has_unreadable_date(resource: wire.Resource, zone: tzinfo) -> bool:
     """Whether a birth, admission or discharge was stated but has to be taken as unknown."""
     match resource:
