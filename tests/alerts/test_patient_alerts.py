@@ -237,11 +237,10 @@ def test_on_a_silent_ward_every_state_is_recorded_and_none_is_sent(deploy, rules
 
 
 @pytest.mark.parametrize(
-    ("admitted", "part_of", "between"),
-    [(1.5, None, []), (2, None, []), (2, "visit", []), (2.5, None, ["resolved", "acknowledged"])],
+    ("admitted", "part_of"), [(1.5, None), (2, None), (2, "visit"), (2.5, None)]
 )
 def test_an_episode_goes_with_the_patient_from_the_emergency_department(
-    deploy, rules, admitted, part_of, between
+    deploy, rules, admitted, part_of
 ):
     sepsi = deploy(site=rules())
     sepsi.admit("visit", patient="p-s", class_code="EMER")
@@ -256,12 +255,7 @@ def test_an_episode_goes_with_the_patient_from_the_emergency_department(
     step(sepsi, 3, ILL)
     step(sepsi, 4, SEPTIC)
 
-    assert [change for change, _ in story(sepsi)] == [
-        "raised",
-        "acknowledged",
-        *between,
-        "worsened",
-    ]
+    assert [change for change, _ in story(sepsi)] == ["raised", "acknowledged", "worsened"]
     assert latest(sepsi)["encounter"] == (part_of or "s")
     assert len({event["alert"]["id"] for event in feed(sepsi)}) == 1
 
