@@ -33,6 +33,7 @@ from sepsi.store.database import connect, migrate
 from sepsi.store.embedded import embedded_database
 from sepsi.store.measurements import insert_measurements
 from sepsi.store.roster import Cursor, save_cursors
+from sepsi.store.servers import Server, save_server
 from sepsi.store.sources import SourceState, save_source
 
 _VALUES_PER_LOAD = 1_000_000
@@ -81,6 +82,8 @@ def staged(population: Population, score_history: int) -> Iterator[Stage]:
             processes.Pool(1, os.nice, (10,)) as monitor,
         ):
             url = server.apply(_serve_pages, (folder,))
+            with connect(address) as db:
+                save_server(db, SOURCE, Server(url))
             yield Stage(population, address, folder, url, monitor)
 
 
@@ -160,6 +163,9 @@ def _serve_pages(folder: Path) -> str:
             listing = kind == "Observation" or "status" in query
             name = query["page"][0] if "page" in query else f"{kind}-0" if listing else None
             body = (folder / Path(name).name).read_bytes() if name else page([])
+            if kind == "Observation" and "_id" in query:  # results under alerts are counted
+                total = query["_id"][0].count(",") + 1
+                body = json.dumps({"resourceType": "Bundle", "total": total}).encode()
             self.send_response_only(200)
             self.send_header("Date", formatdate(int((folder / "now").read_text()), usegmt=True))
             self.send_header("Content-Length", str(len(body)))

@@ -18,9 +18,8 @@ def ward(request, deploy):
 
 
 def settle(sepsi, hour):
-    """A day later everyone has been re-read, and what is missed twice is dropped."""
+    """A day later everyone has been re-read."""
     sepsi.cycle(hour + DAY)
-    sepsi.cycle(hour + DAY + 1)
 
 
 def edit(sepsi, kind, name, **changes):

@@ -35,7 +35,7 @@ class Whiteboard:
         records.add([Person("p", birth=0), Contact("stay", "p", "open", start=self.now - 3600)])
         return Census(Batch(records), True, set(), set())
 
-    def history(self, since, apply):
+    def history(self, since, known, apply):
         measurements = Measurements.of(
             patient=key_of("p"),
             time=[self.now - 60] * len(self.values),

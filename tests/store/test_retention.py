@@ -11,7 +11,7 @@ from tests.support.checks import active, assert_equals_file
 from tests.support.deployment import HOUR, SEPTIC, START
 
 DAY = 24
-NOT_ABOUT_PATIENTS = {"alembic_version", "api_keys", "layouts", "metrics", "sources"}
+NOT_ABOUT_PATIENTS = {"alembic_version", "api_keys", "layouts", "metrics", "sources", "servers"}
 NOT_ABOUT_PATIENTS |= {"audit"}  # which has a retention of its own
 
 

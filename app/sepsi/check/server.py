@@ -25,6 +25,7 @@ _NEEDS_A_LIST = (
 )
 _AUTH_METHODS = {
     None: "no credentials",
+    "service_account": "a Google service account",
     "token": "a fixed token",
     "client_secret": "a client secret",
     "private_key": "SMART Backend Services",

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from sepsi.cli.console import SiteOption, note, print_table, progress
+from sepsi.cli.export import ExportOption, GroupOption, export_if_asked
 from sepsi.cli.labelled import (
     FolderOption,
     LabelsOption,
@@ -36,6 +37,8 @@ def calibrate(
     ] = None,
     labels: LabelsOption = None,
     site: SiteOption = None,
+    export: ExportOption = None,
+    group: GroupOption = None,
     replace: ReplaceOption = False,
 ) -> None:
     """Fit a model's probabilities and threshold to your stays. By default, specificity 0.987."""
@@ -57,6 +60,7 @@ def calibrate(
     check_destination(output, replace)
     trained, hospital = open_model(model), load_site(site)
     Policy(hospital)  # a mistake in it shows before the long work
+    export_if_asked(export, group, site, paths, output)
     data = read_dataset(paths, hospital, labels)
     calibrated = calibration.calibrate(trained, data, goal, hospital, progress)
     if not calibrated.model.card.results:

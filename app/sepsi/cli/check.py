@@ -13,6 +13,7 @@ import typer
 from sepsi.check.findings import Finding
 from sepsi.check.text import plain
 from sepsi.cli.console import SiteOption, print_table, progress
+from sepsi.cli.export import ExportOption, GroupOption, export_if_asked
 from sepsi.errors import ConfigurationError, InputError
 
 if TYPE_CHECKING:
@@ -41,6 +42,8 @@ def check(
         list[str] | None, typer.Option(metavar="ID", help="Read this patient; may be repeated.")
     ] = None,
     top: Annotated[int, typer.Option(min=0, help="Unmapped codes to list.")] = 20,
+    export: ExportOption = None,
+    group: GroupOption = None,
 ) -> None:
     """Test a FHIR server or export. Shows what would be scored, and suggests a site file."""
     from sepsi.alerts.policy import Policy
@@ -49,6 +52,7 @@ def check(
     if paths and (url or patient):
         raise InputError("--url and --patient are for servers. Give them or paths, not both.")
     hospital = load_site(site)
+    export_if_asked(export, group, site, paths or [], output)
     Policy(hospital)  # a mistake in its policy would stop the service from starting
     stdout = sys.stdout
     with redirect_stdout(sys.stderr if str(output) == "-" else stdout):

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from sepsi.cli.console import SiteOption, note, print_table, progress
+from sepsi.cli.export import ExportOption, GroupOption, export_if_asked
 from sepsi.cli.labelled import Ages, LabelsOption, ModelOption, PathsArgument, read_dataset
 from sepsi.cli.reports import ColumnsOption, OutcomeOption, ReportOption, check_report, write_report
 from sepsi.errors import InputError
@@ -31,6 +32,8 @@ def evaluate(
     ] = None,
     columns: ColumnsOption = None,
     outcome: OutcomeOption = None,
+    export: ExportOption = None,
+    group: GroupOption = None,
 ) -> None:
     """Report what the alert policy catches and costs, and how the model and each score do."""
     from msgspec.structs import replace
@@ -47,6 +50,7 @@ def evaluate(
     if triage_model := open_triage_model(model):
         if population or threshold or vitals_every:
             raise InputError("--population, --threshold and --vitals-every are for hourly scores.")
+        export_if_asked(export, group, site, paths, output)
         visits = triage.read_visits(paths, load_site(site), labels, columns, outcome)
         write_report(output, *triage.evaluate(triage_model, visits))
         return
@@ -56,6 +60,7 @@ def evaluate(
         raise InputError("--threshold is a probability between 0 and 1.")
     trained, hospital = open_model(model), load_site(site)
     Policy(hospital)  # a mistake in it shows before the long work
+    export_if_asked(export, group, site, paths, output)
     if threshold:
         chosen = {trained.model.card.name: threshold}
         hospital = replace(hospital, thresholds=hospital.thresholds | chosen)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sepsi.cli.console import note, progress
-from sepsi.errors import ConfigurationError, InputError
+from sepsi.errors import InputError
 
 if TYPE_CHECKING:
     from sepsi.clinical.scores.rule import Population
@@ -56,22 +56,6 @@ def read_dataset(paths: list[Path], site: "Site", labels: Path | None = None) ->
         if unmatched:
             note(f"Warning: {unmatched:,} of its labels name no encounter in the data.")
     return data
-
-
-def run_export(source: str, group: str | None, site: str | None, folder: Path) -> None:
-    from sepsi.cli.environment import read_settings
-    from sepsi.sources.fhir.http.bulk import export
-    from sepsi.sources.fhir.http.client import FhirClient
-    from sepsi.sources.fhir.live import connections
-
-    servers = connections(read_settings().model_copy(update={"site": site}))
-    if source not in servers:
-        raise ConfigurationError(
-            "--export takes the name of a FHIR source: `default` for SEPSI_FHIR_URL, or one in "
-            f"the site file. Configured: {', '.join(servers) or 'none'}."
-        )
-    with FhirClient(servers[source]) as client:
-        export(client, folder, client.profile.scope_types, group, note)
 
 
 def save_model(trained: "Trained", folder: Path) -> None:

@@ -15,6 +15,7 @@ from sepsi.cli import (
     models,
     score,
     service,
+    sources,
     train,
 )
 from sepsi.cli.console import note
@@ -55,6 +56,7 @@ app.command()(train.train)
 app.command()(evaluate.evaluate)
 app.command()(calibrate.calibrate)
 app.command()(discover.discover)
+app.add_typer(sources.app, name="sources")
 app.add_typer(models.app, name="models")
 app.add_typer(keys.app, name="keys")
 app.add_typer(database.app, name="database")

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from sepsi.cli.console import SiteOption, note, progress
+from sepsi.cli.export import ExportOption, GroupOption, export_if_asked
 from sepsi.cli.labelled import (
     Ages,
     FolderOption,
@@ -14,7 +15,6 @@ from sepsi.cli.labelled import (
     PathsArgument,
     ReplaceOption,
     read_dataset,
-    run_export,
     save_model,
 )
 from sepsi.cli.reports import ColumnsOption, OutcomeOption
@@ -44,15 +44,8 @@ def train(
             "intensive care to other settings, with thresholds for each.",
         ),
     ] = None,
-    export: Annotated[
-        str | None,
-        typer.Option(
-            metavar="SOURCE",
-            help="First run a Bulk Data export into the folder given as the path. "
-            "SOURCE is `default` for SEPSI_FHIR_URL, or a source in the site file.",
-        ),
-    ] = None,
-    group: Annotated[str | None, typer.Option(metavar="ID", help="Export only this Group.")] = None,
+    export: ExportOption = None,
+    group: GroupOption = None,
     folds: Annotated[bool, typer.Option(help="Keep the fold models, for `evaluate`.")] = True,
     columns: ColumnsOption = None,
     outcome: OutcomeOption = None,
@@ -83,12 +76,7 @@ def train(
     check_destination(output, replace)
     visits = read_visits(arrivals) if arrivals else None
     hospital = load_site(site)
-    if export:
-        if len(paths) > 1 or paths[0].resolve().is_relative_to(output.resolve()):
-            raise InputError("With --export, give one folder for it, outside the model's folder.")
-        run_export(export, group, site, paths[0])
-    elif group:
-        raise InputError("--group needs --export.")
+    export_if_asked(export, group, site, paths, output)
     if recipe == TRIAGE:
         triage.train(triage.read_visits(paths, hospital, labels, columns, outcome), search, output)
         return

@@ -19,6 +19,7 @@ from sepsi.monitor.model_registry import ModelRegistry
 from sepsi.monitor.pull import Pull
 from sepsi.monitor.roster import Roster
 from sepsi.monitor.scoring import Scoring
+from sepsi.monitor.server_identity import check_address, check_patients
 from sepsi.monitor.site_change import adopt_site
 from sepsi.settings import Settings
 from sepsi.site import load_site
@@ -28,6 +29,7 @@ from sepsi.store.database import Connection, Unreachable
 from sepsi.store.metrics import Sample
 from sepsi.store.retention import purge_expired
 from sepsi.store.scores import present_hours
+from sepsi.store.servers import is_own_server
 from sepsi.store.sources import SourceState
 
 log = structlog.get_logger(__name__)
@@ -92,7 +94,7 @@ class Cycle:
             state = self._load_state(connection)
             roster = Roster.load(connection, self.name, now - AFTER_DISCHARGE, state.listed_at)
             stays = [each.stay for name in patients for each in roster.by_patient.get(name, ())]
-            if not stays:
+            if not stays or not is_own_server(connection, self.name, self.source.address):
                 return set()
             try:
                 pull, scoring = self._begin(connection, roster, state.offered, now)
@@ -113,7 +115,7 @@ class Cycle:
         self, connection: Connection, roster: Roster, offered: Collection[str], now: int
     ) -> tuple[Pull, Scoring]:
         scoring = Scoring(connection, roster, self._registry.scorer(connection), now)
-        ingest = Ingest(connection, roster, self._site, now)
+        ingest = Ingest(connection, roster, self._site, now, self.source.reread_window)
         return Pull(self.source.open(offered), ingest, self.settings.reread_hours * HOUR), scoring
 
     def _pull_and_score(self, connection: Connection, now: int, full: bool) -> None:
@@ -121,11 +123,13 @@ class Cycle:
         # After an outage, the stays that ended during it are still caught up on.
         closed_since = min(now, state.listed_at or now) - AFTER_DISCHARGE
         roster = Roster.load(connection, source, closed_since, state.listed_at)
-        self._state = state = adopt_site(connection, roster, state, self._site)
         # A refusal that has lasted this long is taken as the hospital's decision.
         offered = () if now - (state.succeeded_at or now) > DAY else state.offered
+        check_address(connection, source, self.source.address)
         pull, scoring = self._begin(connection, roster, offered, now)
         session, scorer = pull.session, scoring.scorer
+        check_patients(connection, roster, session, self.source.address)
+        self._state = state = adopt_site(connection, roster, state, self._site)
 
         query = self._census_query(connection, roster, now, full)
         census = session.census(query)
@@ -141,9 +145,12 @@ class Cycle:
         if (refused & session.offered) - {*state.offered, *self.source.incidental}:
             pull.start_over()
             scoring.run(pull.synced)
-        if query.due:  # after the alerts, which should not wait for it
-            pull.reread(query.due, self.source.reread_window)
+        if full:  # after the alerts, which should not wait for it
+            pull.reread(query.due)
+            pull.check_alerts(just_read=query.due)
             scoring.run(pull.synced)
+        if census.complete:  # the results have shown how far the source's clock had come
+            state = state._replace(census_at=session.now)
         synced = pull.mark_synced()
         if census.without_history:
             roster.forget_cursors(connection, census.without_history)
@@ -174,6 +181,7 @@ class Cycle:
             known=roster.records,
             now=now,
             last_census=self._state.census_at,
+            listed_at=self._state.listed_at,
             closed_since=roster.closed_since,
             abandoned_before=now - self.settings.retention_days * DAY - DORMANT_AFTER * HOUR,
             pushed=sources.pushed_census(connection, self.name),

@@ -16,6 +16,7 @@ from sepsi.site import Site
 from sepsi.sources.batch import Batch
 from sepsi.store.database import Connection
 from sepsi.store.events import save_events, withdraw_events
+from sepsi.store.result_ids import Ids, load_ids, save_ids
 from sepsi.store.roster import save_touches
 
 _PATIENTS_PER_MERGE = 1000
@@ -29,13 +30,18 @@ class Ingest:
     roster: Roster
     site: Site
     now: int
+    reread_window: int = 0  # seconds for which the ids of results are kept
     taken: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
     newest_data: int = 0
-    doubted: set[str] = field(default_factory=set)  # patients with values that may be deleted
+    unlisted: dict[str, set[str]] = field(default_factory=dict)  # ids of results, by patient
+    corrected: set[str] = field(default_factory=set)  # patients who lost a value
 
-    def apply(self, batch: Batch, patients: Sequence[str] = ()) -> None:
-        """Measurements are taken for the `patients` named, who must be on the roster."""
+    def apply(self, batch: Batch, patients: Sequence[str] = (), since: int | None = None) -> None:
+        """Measurements are taken for the `patients` named, who must be on the roster.
+
+        With `since`, the batch may outdate any of their values from that time on.
+        """
         self.rejected += batch.rejected
         facts, roster = batch.records, self.roster
         described = facts.people or facts.contacts or facts.places or facts.diagnoses
@@ -43,8 +49,9 @@ class Ingest:
             roster.update(self.connection, batch, self.site, self.now)
         if facts.events:
             self._store_events(facts.events.values())
+        withdraw_events(self.connection, self.roster.source, batch.deleted)
         if patients:
-            self._merge(batch, {key_of(name): name for name in patients})
+            self._merge(batch, {key_of(name): name for name in patients}, since)
 
     def _store_events(self, events: Iterable[Event]) -> None:
         """One that is about someone else may have been moved from a patient of ours."""
@@ -55,16 +62,37 @@ class Ingest:
         withdraw_events(self.connection, roster.source, others)
         save_events(self.connection, roster.source, ours)
 
-    def _merge(self, batch: Batch, names: dict[int, str]) -> None:
+    def _merge(self, batch: Batch, names: dict[int, str], earliest: int | None) -> None:
         merge = Merge(batch, self.roster.directory)
         since = merge.times_to_load(list(names), self.now)
-        for some in batches(since.items(), _PATIENTS_PER_MERGE):
+        if earliest is not None:
+            since = {key: min(since.get(key, earliest), earliest) for key in names}
+        arrived = Ids(batch.result_ids)
+        reread = set(map(key_of, batch.complete_since))
+        for some in map(dict, batches(since.items(), _PATIENTS_PER_MERGE)):
             with self.connection.transaction():
-                self._mark(merge.apply(self.connection, self.roster.source, dict(some)), names)
+                change = merge.apply(self.connection, self.roster.source, some)
+                self._mark(change, names)
+                if self.reread_window:
+                    self._keep_ids(change, arrived, reread & some.keys(), names)
+
+    def _keep_ids(
+        self, change: Change, arrived: Ids, reread: set[int], names: dict[int, str]
+    ) -> None:
+        """Measurements hold only a key, and asking the source about one takes its id."""
+        db, source, fresh = self.connection, self.roster.source, change.added
+        if reread:  # which also learns the ids of values that were stored without
+            known = load_ids(db, source, reread)
+            fresh = change.listed[~known.holds(change.listed.record)]
+            # A result may have been moved between two of them.
+            fresh = Measurements.join([fresh, change.added])
+            for patient, ids in known.by_patient(change.unlisted).items():
+                self.unlisted.setdefault(names[patient], set()).update(ids)
+        save_ids(db, source, arrived, fresh[fresh.end >= self.now - self.reread_window])
 
     def _mark(self, change: Change, names: dict[int, str]) -> None:
         """In the transaction that changed the values, so that no change goes unscored."""
-        self.doubted.update(names[key] for key in change.doubted)
+        self.corrected.update(names[key] for key in np.unique(change.removed.patient).tolist())
         self.taken += len(change.added)
         times = change.added.time
         self.newest_data = int(times.max(initial=self.newest_data, where=times <= self.now + HOUR))

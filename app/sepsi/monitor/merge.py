@@ -9,7 +9,7 @@ from sepsi.clinical.arrays import Ints, look_up
 from sepsi.clinical.hours import LOOK_BACK
 from sepsi.clinical.key_set import KeySet
 from sepsi.clinical.record.directory import Directory
-from sepsi.clinical.record.measurements import HOUR, Flag, Measurements, key_of
+from sepsi.clinical.record.measurements import HOUR, Flag, Measurements, key_of, keys_of
 from sepsi.clinical.signals import SIGNALS
 from sepsi.sources.batch import MAYBE_SEEN, REVISED, Batch
 from sepsi.store.database import Connection
@@ -23,7 +23,8 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 class Change:
     added: Measurements
     removed: Measurements
-    doubted: set[int]  # patients with values that the source no longer lists
+    listed: Measurements  # all that arrived, changed or not
+    unlisted: Measurements  # stored values that the source did not list, which proves nothing
 
 
 class Merge:
@@ -34,7 +35,8 @@ class Merge:
         self._versions = replace(
             batch.versions, patient=directory.patient_keys(batch.versions.patient)
         )
-        self._records, self._unsure = KeySet(batch.versions.record), batch.unsure
+        self._records = KeySet(np.append(batch.versions.record, keys_of(batch.deleted)))
+        self._unsure = batch.unsure
         self._complete_since = {key_of(name): at for name, at in batch.complete_since.items()}
         self._unread = [SIGNALS[name].id for name in batch.unread_signals]
 
@@ -68,23 +70,15 @@ class Merge:
             unlisted = (
                 ~replaced
                 & (stored.end > look_up(self._complete_since, stored.patient, _NEVER))
-                & (stored.flags & Flag.APPROXIMATE_TIME == 0)  # a search by date cannot find these
                 & ~np.isin(stored.signal, self._unread)
             )
-        # Paging and index lag lose records now and then, so a value goes only when missed twice.
-        was_doubted = stored.flags & Flag.UNCONFIRMED != 0
-        outgoing = replaced | (unlisted & was_doubted)
-        old = stored[outgoing]
+        old = stored[replaced]
         old_prints, new_prints = _fingerprints(old), _fingerprints(incoming)
         added = incoming[~KeySet(old_prints).holds(new_prints)]
         removed = old[~KeySet(new_prints).holds(old_prints)]
-
-        reflagged = stored[unlisted | (replaced & was_doubted)]
-        touched = Measurements.join([added, removed, reflagged])
-        if len(touched):
-            marked = replace(stored, flags=stored.flags | unlisted * np.uint8(Flag.UNCONFIRMED))
-            update_measurements(connection, source, marked, ~outgoing, incoming, touched)
-        return Change(added, removed, set(stored.patient[unlisted & ~was_doubted].tolist()))
+        if len(touched := Measurements.join([added, removed])):
+            update_measurements(connection, source, stored, ~replaced, incoming, touched)
+        return Change(added, removed, incoming, stored[unlisted])
 
 
 def _fingerprints(measurements: Measurements) -> Ints:

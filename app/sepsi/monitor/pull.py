@@ -1,15 +1,17 @@
 """Decides what to ask a source for each patient, and keeps track of how far each has been read."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
 from sepsi.clinical.hours import LONGEST_STAY
-from sepsi.clinical.record.measurements import HOUR, hour_of, key_of
+from sepsi.clinical.record.measurements import DAY, HOUR, hour_of, key_of
 from sepsi.clinical.stays.stay import BEFORE_ADMISSION
+from sepsi.monitor.alert_results import results_under_alerts
 from sepsi.monitor.ingest import Ingest
 from sepsi.sources.source import Pulled, Session
 from sepsi.store import roster as stored
+from sepsi.store.result_ids import expire_ids
 from sepsi.store.roster import Cursor, MonitoredStay
 
 
@@ -49,7 +51,8 @@ class Pull:
 
         known = {name: cursors[name].pulled_at for name in needed if name not in new}
         self.session.changes(known, partial(self._apply, advance))
-        self.session.history(new, partial(self._apply, begin))
+        self.session.history(new, self._roster.records, partial(self._apply, begin))
+        self._verify_unlisted()
 
     def start_over(self) -> None:
         """Read every stay from its start, as when the source begins to offer more."""
@@ -57,9 +60,9 @@ class Pull:
         self.unfinished.update(self._roster.by_patient)
         self.changes(self._roster.by_patient)
 
-    def reread(self, patients: Iterable[str], window: int) -> None:
-        """Read whole windows again: a deleted or moved record shows only by its absence."""
-        cursors = self._roster.cursors
+    def reread(self, patients: Iterable[str]) -> None:
+        """Read whole windows again, to find what was missed and what is no longer listed."""
+        cursors, window = self._roster.cursors, self.ingest.reread_window
         since = {
             name: max(self._now - window, cursors[name].pulled_from)
             for name in sorted(patients)
@@ -69,7 +72,34 @@ class Pull:
         def put_off(name: str) -> None:
             cursors[name].reread_at = int(self._now + self.reread_every)
 
-        self.session.history(since, partial(self._apply, put_off))
+        self.session.history(since, self._roster.records, partial(self._apply, put_off))
+        self._verify_unlisted()
+
+    def check_alerts(self, just_read: set[str]) -> None:
+        """Ask after the results under open alerts. One that is gone may not be the only one."""
+        if not (window := self.ingest.reread_window):
+            return
+        source, since = self._roster.source, self._now - window
+        self.ingest.corrected.clear()
+        self._verify(results_under_alerts(self._db, self._roster, since, just_read))
+        self.reread(set(self.ingest.corrected))
+        expire_ids(self._db, source, since - DAY)
+
+    def _verify_unlisted(self) -> None:
+        """Searches lose records now and then, so absence from one deletes nothing by itself."""
+        unlisted, self.ingest.unlisted = self.ingest.unlisted, {}
+        problems = len(self.session.problems)
+        self._verify(unlisted)
+        if len(self.session.problems) > problems:
+            again = [self._roster.cursors[name] for name in unlisted]
+            for cursor in again:
+                cursor.reread_at = self._now
+            stored.save_cursors(self._db, self._roster.source, again)
+
+    def _verify(self, ids: Mapping[str, Collection[str]]) -> None:
+        if ids:
+            since = self._now - self.ingest.reread_window - DAY
+            self.session.verify(ids, lambda got: self.ingest.apply(got.batch, got.patients, since))
 
     def mark_synced(self) -> list[MonitoredStay]:
         """Once they are scored, note which stays' data are complete up to now, and return them."""
@@ -84,7 +114,7 @@ class Pull:
         cursors = self._roster.cursors
         for name in pulled.complete:
             move_cursor(name)
-            if name in self.unfinished or name in self.ingest.doubted:
+            if name in self.unfinished:
                 cursors[name].reread_at = self._now
         stored.save_cursors(
             self._db, self._roster.source, map(cursors.__getitem__, pulled.complete)

@@ -65,6 +65,11 @@ def patient_of(resource: Resource) -> str | None:
     return referenced_id(resource.get("subject") or resource.get("patient"))
 
 
+def subject_identifier(resource: Resource) -> str | None:
+    named = dig(resource, "subject", "identifier")
+    return f"{dig(named, 'system') or ''}|{dig(named, 'value')}" if named else None
+
+
 def tokens(concepts: object) -> frozenset[str]:
     """Every search token that matches one or several CodeableConcepts or Codings."""
     found: list[str] = []

@@ -13,6 +13,8 @@ FaultName = Literal[
     "dropped_connection",
     "throttle",  # 429, asking for a wait of `seconds`
     "slow",  # answers after `seconds` of real time
+    "drip",  # sends a byte every `seconds`, from the status line on
+    "drip_body",  # the same, after the headers
     "truncated_json",
     # The start of a search
     "index_lag",  # leaves out `ids`, which can still be read
@@ -31,6 +33,7 @@ FaultName = Literal[
     "link_bare_plus",
     "link_too_long",
     "link_loop",  # a page after the first links to itself
+    "link_endless",  # every page holds the first one's records, and a new link
 ]
 
 

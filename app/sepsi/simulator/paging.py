@@ -98,7 +98,9 @@ class Pager:
         type, strike = snapshot.search.type, self._faults.strike
         start, end = offset, offset + math.ceil(snapshot.search.count * self._profile.page_fill)
         link = None
-        if not after_empty and strike("empty_page", type):
+        if strike("link_endless", type):
+            start, end, link = 0, end - start, self._link(snapshot, offset + 1)
+        elif not after_empty and strike("empty_page", type):
             end, link = start, self._link(snapshot, offset) + "&_resume=1"
         elif offset:
             if strike("repeated_records", type):

@@ -17,7 +17,10 @@ PARAMETERS = {
     "Encounter": ("patient", "status", "date"),
     "Location": ("status",),
     "Condition": ("patient", "category", "code"),
-    "Observation": ("patient", "status", "category", "code", "date"),
+    "Observation": (
+        *("patient", "status", "category", "code", "date"),
+        *("encounter", "subject:identifier"),
+    ),
     "Medication": ("status", "code"),
     "Specimen": (),
     "MedicationAdministration": ("patient", "status", "code", "effective-time"),
@@ -95,6 +98,10 @@ def find(store: ResourceStore, search: Search) -> list[Record]:
     for value in query.get("status", ()):
         statuses = value.split(",")
         records = [record for record in records if record.status in statuses]
+    if (encounters := _ids(query.get("encounter"))) is not None:
+        records = [record for record in records if record.encounter in encounters]
+    for value in query.get("subject:identifier", ()):
+        records = [record for record in records if record.identifier in value.split(",")]
     for name in ("category", "code"):
         for value in query.get(name, ()):
             wanted = frozenset(value.split(","))

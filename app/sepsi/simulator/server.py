@@ -22,7 +22,7 @@ _MAX_LOGGED_REQUESTS = 20_000
 _PARAMETER_TYPES = {
     **dict.fromkeys(("_id", "status", "category", "code"), "token"),
     **dict.fromkeys(("_lastUpdated", "date", "effective-time"), "date"),
-    "patient": "reference",
+    **dict.fromkeys(("patient", "encounter"), "reference"),
 }
 
 
@@ -40,6 +40,10 @@ class FhirServer:
         self.store, self.auth, self.port = store, auth, port
         self.profile = profile_named(profile) if isinstance(profile, str) else profile
         self.faults = Faults()
+        self.date_offset: float | None = (
+            0  # of the Date header from the store's clock; None omits it
+        )
+        self.garbled: dict[bytes, bytes] = {}  # replaced in every answer, to serve unsound text
         self.requests: list[Request] = []
         self.stray_requests: list[Request] = []  # those that followed a link to the internal host
         self._ssl = ssl
@@ -82,14 +86,17 @@ class FhirServer:
             self.requests.append(request)
             del self.requests[:-_MAX_LOGGED_REQUESTS]
         # Read first, so that a client may take it as the time up to which the answer is complete.
-        date = formatdate(self.store.clock.now(), usegmt=True)
+        date = formatdate(self.store.clock.now() + (self.date_offset or 0), usegmt=True)
         try:
             response = self._answer_with_faults(request)
         except Refusal as refusal:
             response = refusal.response
         if response:
             request.status = response.status
-            response.headers["Date"] = date
+            if self.date_offset is not None:
+                response.headers["Date"] = date
+            for sound, unsound in self.garbled.items():
+                response.body = response.body.replace(sound, unsound)
         return response
 
     def _answer_with_faults(self, request: Request) -> Response | None:
@@ -114,6 +121,8 @@ class FhirServer:
         response = self._route(request, path)
         if self.faults.strike("truncated_json", type):
             response.body = response.body[: len(response.body) // 2]
+        if fault := self.faults.strike("drip", type) or self.faults.strike("drip_body", type):
+            response.drip, response.drip_headers = fault.seconds, fault.name == "drip"
         return response
 
     def _route(self, request: Request, path: list[str]) -> Response:

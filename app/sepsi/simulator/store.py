@@ -11,7 +11,14 @@ from operator import attrgetter
 import msgspec
 
 from sepsi.runtime.clock import Clock, to_datetime
-from sepsi.simulator.elements import Resource, clinical_span, patient_of, tokens
+from sepsi.simulator.elements import (
+    Resource,
+    clinical_span,
+    patient_of,
+    referenced_id,
+    subject_identifier,
+    tokens,
+)
 
 _UPDATED = attrgetter("updated")
 
@@ -25,6 +32,8 @@ class Record:
     updated: float
     json: bytes
     patient: str | None
+    encounter: str | None
+    identifier: str | None  # system|value, of a subject that is named that way
     status: object
     category: frozenset[str]
     code: frozenset[str]
@@ -90,6 +99,8 @@ class ResourceStore:
                     updated=updated.timestamp(),
                     json=msgspec.json.encode({**resource, "meta": meta}),
                     patient=patient_of(resource),
+                    encounter=referenced_id(resource.get("encounter")),
+                    identifier=subject_identifier(resource),
                     status=resource.get("status"),
                     category=tokens(resource.get("category")),
                     code=tokens(resource.get("code") or resource.get("medicationCodeableConcept")),

@@ -4,6 +4,7 @@ import socket
 import ssl
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -50,6 +51,8 @@ class Response:
     body: bytes = b""
     headers: dict[str, str] = field(default_factory=dict)
     content_type: str = FHIR_JSON
+    drip: float = 0  # seconds between bytes
+    drip_headers: bool = False
 
 
 def json_response(content: object, status: int = 200) -> Response:
@@ -137,13 +140,25 @@ class _Handler(BaseHTTPRequestHandler):
         if response is None:
             self.close_connection = True
             return
+        if response.drip_headers:
+            self._drip(
+                b"HTTP/1.1 100 Continue\r\nX-Wait: " + b"." * 1000 + b"\r\n\r\n", response.drip
+            )
         self.send_response_only(response.status)
         self.send_header("Content-Type", response.content_type)
         self.send_header("Content-Length", str(len(response.body)))
         for name, value in response.headers.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(response.body)
+        if response.drip:
+            self._drip(response.body, response.drip)
+        else:
+            self.wfile.write(response.body)
+
+    def _drip(self, data: bytes, seconds: float) -> None:
+        for byte in data:
+            self.wfile.write(bytes([byte]))
+            time.sleep(seconds)
 
     do_GET = do_PUT = do_POST = do_DELETE = _serve
 

@@ -42,9 +42,13 @@ class Batch:
     rejected: Counter[str] = field(default_factory=Counter)  # what was not used, by reason
     withdrawn: Sequence[Record] = ()  # known facts that the source no longer has
     notes: Sequence[str] = ()  # for whoever gave the files: which parts of them were not read
+    # Of a source that can be asked about a result later: the ids whose keys the measurements
+    # bear, and those that it has said are deleted.
+    result_ids: Sequence[str] = ()
+    deleted: Sequence[str] = ()
 
     # For some patients, the clinical time from which these are all the source's measurements,
-    # so that a stored one which is not among them may have been deleted.
+    # so that a stored one which is not among them is worth asking about.
     complete_since: Mapping[str, int] = field(default_factory=dict)
     unread_signals: tuple[str, ...] = ()  # those for which that does not hold
     unsure: Ints | None = None  # keys of results that must not replace what is stored of them

@@ -1,6 +1,5 @@
 """Finds and opens the files that a command was given."""
 
-import gzip
 import io
 import os
 import zlib
@@ -17,6 +16,7 @@ from sepsi.site import Site
 from sepsi.sources.batch import listed
 from sepsi.sources.file_format import FileFormat, Progress
 from sepsi.sources.registry import source_modules
+from sepsi.sources.unpacking import blocks, unpacked
 
 _NOT_READ = {
     **dict.fromkeys((".tar", ".tgz", ".xz", ".zip"), "is an archive. Unpack it first."),
@@ -132,10 +132,8 @@ def load(paths: Sequence[Path], site: Site, progress: Progress = iter) -> list[C
 def opened(path: Path) -> Iterator[io.BufferedIOBase]:
     """The file's bytes, unzipped; any failure while it is open names the file."""
     try:
-        zipped = path.suffix.lower() == ".gz"
-        # GzipFile alone would split lines in Python.
-        with io.BufferedReader(gzip.open(path), 1 << 20) if zipped else path.open("rb") as stream:
-            yield stream
+        with path.open("rb") as stream:
+            yield unpacked(blocks(stream)) if path.suffix.lower() == ".gz" else stream
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (OSError, EOFError, zlib.error) as error:

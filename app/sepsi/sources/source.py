@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from pydantic import BaseModel
 
-from sepsi.clinical.record.facts import Records
+from sepsi.clinical.record.facts import Person, Records
 from sepsi.settings import Settings
 from sepsi.sources.batch import Batch
 from sepsi.sources.registry import source_modules
@@ -17,6 +17,7 @@ class CensusQuery:
     known: Records  # as stored after the last cycle
     now: int
     last_census: int | None  # by the source's clock
+    listed_at: int | None  # the same moment by ours
     closed_since: float  # a stay that ended earlier is no longer monitored
     abandoned_before: float  # a stay without data since then has been purged
     pushed: list[str]  # the list that the hospital sent, for a source that takes one
@@ -57,21 +58,30 @@ Apply = Callable[[Pulled], None]
 class Session(Protocol):
     """One cycle's reading. A failure goes into `problems`, and costs only whom it concerns."""
 
-    now: int  # by the source's clock
     problems: list[str]
     offered: set[str]  # kinds of request that the source has answered
 
     @property
+    def now(self) -> int:
+        """On the source's clock, no later than the session's start. It rises as data are read."""
+
+    @property
     def unavailable(self) -> Collection[str]:
         """Optional kinds of request that it refused."""
+
+    def people(self, names: Collection[str]) -> dict[str, Person | None]:
+        """None for one who does not exist. Asked only of a source that has an `address`."""
 
     def census(self, query: CensusQuery) -> Census: ...
 
     def changes(self, pulled_at: Mapping[str, int], apply: Apply) -> None:
         """What changed for each patient since a time on the source's clock."""
 
-    def history(self, since: Mapping[str, int], apply: Apply) -> None:
+    def history(self, since: Mapping[str, int], known: Records, apply: Apply) -> None:
         """All that each patient has from a clinical time on."""
+
+    def verify(self, ids: Mapping[str, Collection[str]], apply: Apply) -> None:
+        """Whether these `Batch.result_ids` of each patient still exist, and as what."""
 
 
 class Source(Protocol):
@@ -79,7 +89,7 @@ class Source(Protocol):
     `VARIABLES`: the model of each group of `SEPSI_GROUP_*` variables that it reads."""
 
     format: str  # names the metrics of its requests
-    address: str
+    address: str  # of the server whose ids are stored; empty for a feed that is sent to us
     takes_pushed_census: bool
     pulls_by_patient: bool  # it cannot list everyone's changes cheaply
     reread_window: int  # seconds of each patient's record to read again, to find what was missed

@@ -207,6 +207,14 @@ def open_alerts(connection: Connection, stays: Sequence[int]) -> list[int]:
     return _OPEN.column(connection, stays=list(stays))
 
 
+_OPEN_HOURS = Query(select(alerts.c.stay, alerts.c.first_hour).where(_of_stays, _is_open))
+
+
+def open_alert_hours(connection: Connection, stays: Sequence[int]) -> list[tuple[int, int]]:
+    """Each open alert's stay and first hour."""
+    return _OPEN_HOURS.rows(connection, stays=list(stays))
+
+
 def move_alerts(connection: Connection, stay: int, to: int) -> None:
     _MOVE.run(connection, of=stay, to=to)
 

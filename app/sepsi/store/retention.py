@@ -73,7 +73,7 @@ _FORGET_SOURCE = [
     Query(delete(column.table).where(column == _SOURCE))
     for column in (
         *(records.c.source, patients.c.source, measurements.c.source, tables.census.c.source),
-        *(tables.metrics.c.owner, tables.sources.c.name),
+        *(tables.result_ids.c.source, tables.metrics.c.owner, tables.sources.c.name),
     )
 ]
 
@@ -179,6 +179,12 @@ _DELETE_RECORDS = Query(
         records.c.source == _SOURCE, records.c.patient == any_(array("ids", Text))
     )
 )
+_DELETE_RESULT_IDS = Query(
+    delete(tables.result_ids).where(
+        tables.result_ids.c.source == _SOURCE,
+        tables.result_ids.c.patient == any_(array("keys", BigInteger)),
+    )
+)
 _since = func.least(_first_start(stays), _first_start(archived_stays)) - _KEPT_BEFORE_A_STAY
 _history = select(_named.c.name, _since.label("since")).cte("history").prefix_with("MATERIALIZED")
 _OLD_EVENTS = Query(
@@ -203,4 +209,5 @@ def forget_patients(connection: Connection, source: str, names: set[str]) -> Non
     _OLD_EVENTS.run(connection, source=source, name=list(names))
     strangers = [name for name, time in since.items() if time is None]
     _DELETE_RECORDS.run(connection, source=source, ids=strangers)
+    _DELETE_RESULT_IDS.run(connection, source=source, keys=list(map(key_of, strangers)))
     forget_cursors(connection, source, strangers)

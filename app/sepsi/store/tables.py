@@ -144,6 +144,24 @@ measurements = Table(
     _format(),
 )
 
+result_ids = Table(
+    "result_ids",
+    metadata,
+    _required("source", Text),
+    _required("patient", BigInteger),
+    _required("until", BigInteger),  # the latest clinical time among them
+    _required("ids", LargeBinary),  # a JSON array
+    Index(None, "source", "patient"),
+)
+
+servers = Table(
+    "servers",
+    metadata,
+    _key("source", Text),
+    Column("address", Text),  # of the server whose ids are stored, once that is known
+    _required("refused", Boolean),  # the one that is configured is another
+)
+
 stays = Table(
     "stays",
     metadata,

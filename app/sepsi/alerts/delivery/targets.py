@@ -37,7 +37,7 @@ def enrol_targets(connection: Connection, settings: Settings) -> None:
 def dispatchers(settings: Settings) -> list[Dispatcher]:
     webhooks, servers = settings.webhooks(), connections(settings)
     return [
-        Dispatcher(target, FlagSender(writing_client(servers[source], "Flag")), WRITE_GAP)
+        Dispatcher(target, FlagSender(source, writing_client(servers[source], "Flag")), WRITE_GAP)
         if source
         else Dispatcher(target, WebhookSender(webhooks[target.partition("/")[2]]))
         for target, source in alert_targets(settings).items()

@@ -6,6 +6,7 @@ from functools import partial
 
 from sepsi.alerts.delivery.dispatcher import ONE_ATTEMPT, attempt, count
 from sepsi.alerts.delivery.resources import flags, risks
+from sepsi.errors import ConfigurationError
 from sepsi.runtime.clock import Clock
 from sepsi.site import Site
 from sepsi.sources.fhir.http.client import FhirClient
@@ -13,6 +14,7 @@ from sepsi.sources.fhir.http.connection import Connection as Server
 from sepsi.store import outbox, resources
 from sepsi.store.database import Connection
 from sepsi.store.outbox import Delivery
+from sepsi.store.servers import is_own_server
 
 WRITE_GAP = 0.1  # seconds between two writes of a kind
 REWRITE_AFTER = 5 * 60  # the hour in progress changes with every new value
@@ -27,8 +29,14 @@ def writing_client(server: Server, resource_type: str) -> FhirClient:
     return FhirClient(server, limits=ONE_ATTEMPT)
 
 
+def _check_server(connection: Connection, source: str, client: FhirClient) -> None:
+    if not is_own_server(connection, source, client.connection.url):
+        raise ConfigurationError("Nothing is written until a pull has recognised the server.")
+
+
 @dataclass(frozen=True)
 class FlagSender:
+    source: str
     client: FhirClient
 
     def close(self) -> None:
@@ -37,6 +45,7 @@ class FlagSender:
     def send(self, connection: Connection, delivery: Delivery) -> None:
         """As the alert now stands: after an outage, one that is over must not show as active."""
         if not delivery.followed:
+            _check_server(connection, self.source, self.client)
             for found in flags(connection, "id", [delivery.alert]):
                 self.client.put(found.resource)
 
@@ -78,5 +87,6 @@ class RiskWriter:
         return len(stays) == _STAYS_PER_ROUND
 
     def _write(self, connection: Connection, stay: int) -> None:
+        _check_server(connection, self.source, self.client)
         for found in risks(connection, "pk", [stay]):
             self.client.put(found.resource)

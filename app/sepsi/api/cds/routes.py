@@ -17,6 +17,7 @@ from sepsi.errors import ForbiddenError, NotFoundError
 from sepsi.sources.fhir.reading.references import LONGEST_ID, url_name, usable
 from sepsi.store.cards import issue_cards
 from sepsi.store.database import Unreachable
+from sepsi.store.servers import load_server
 
 router = APIRouter(tags=["EHR"])
 
@@ -80,6 +81,8 @@ def _cards(
         if bound and source not in (None, bound):
             raise ForbiddenError("This CDS client is limited to another source.")
         name = _source(service, caller, bound or source, call.server)
+        if load_server(caller.db, name).refused:  # the id may be another patient's there
+            return [notice("its data feed is down")]
         issued = issue_cards(caller.db, name, patient, caller.name, viewer, review)
         zone, labels = service.site.zone, service.policy.labels
         cards = [card(caller.db, id, alert, base, zone, labels) for id, alert in issued]

@@ -12,7 +12,7 @@ from sepsi.api.problems import problem, problems
 from sepsi.api.responses import example, json_response
 from sepsi.api.rest import examples
 from sepsi.monitor.health import feed_health, source_states
-from sepsi.sources.fhir.http.auth import public_jwks
+from sepsi.sources.fhir.http.assertions import public_jwks
 from sepsi.sources.fhir.live import connections
 from sepsi.views import documented
 from sepsi.views.health import Feed, RefusedModel

@@ -41,7 +41,7 @@ class Flag(IntFlag):
     DERIVED = 4
     UNKNOWN_DOSE = 8  # the drug runs, and counts in its lowest band
     PER_PATIENT = 16  # an infusion rate not yet divided by weight
-    UNCONFIRMED = 32  # missing from the latest re-read of the server
+    UNCONFIRMED = 32  # only in values stored by 0.1.0, and ignored
     CARRIED = 64  # stands in for dropped history; what follows from it was carried too
 
 

@@ -1,8 +1,10 @@
 """A FHIR server as a live source."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import cached_property
 
+from sepsi.clinical.record.facts import Person, Records
 from sepsi.clinical.record.measurements import DAY, HOUR
 from sepsi.errors import ConfigurationError
 from sepsi.settings import Settings
@@ -10,9 +12,13 @@ from sepsi.site import Site, load_site
 from sepsi.sources.fhir.http.client import FhirClient
 from sepsi.sources.fhir.http.connection import Connection
 from sepsi.sources.fhir.http.transport import Limits
+from sepsi.sources.fhir.pull.abilities import Abilities
 from sepsi.sources.fhir.pull.census import take_census
 from sepsi.sources.fhir.pull.fetcher import Fetcher
-from sepsi.sources.fhir.pull.results import pull_changes, pull_history
+from sepsi.sources.fhir.pull.position import Position
+from sepsi.sources.fhir.pull.reader import PullReader
+from sepsi.sources.fhir.pull.results import pull_changes, pull_history, verify_results
+from sepsi.sources.fhir.reading.reader import Reader
 from sepsi.sources.source import Apply, Census, CensusQuery, Request, Session, Source
 
 VARIABLES = {"fhir": Connection}
@@ -58,11 +64,15 @@ class FhirSource:
             self._connection, lambda *made: self._requests.append(Request(*made)), self._limits
         )
 
+    @cached_property
+    def _abilities(self) -> Abilities:
+        return Abilities(self._client)
+
     def check(self) -> None:
         FhirClient(self._connection).close()
 
     def open(self, offered: Collection[str]) -> Session:
-        return _FhirSession(Fetcher(self._client, self._site, offered))
+        return _FhirSession(Fetcher(self._client, self._site, offered, self._abilities))
 
     def take_requests(self) -> list[Request]:
         made, self._requests = self._requests, []
@@ -75,18 +85,41 @@ class FhirSource:
 class _FhirSession:
     def __init__(self, fetcher: Fetcher) -> None:
         self._fetcher = fetcher
-        self.now = int(fetcher.client.server_time())
+        self._position = Position(
+            fetcher.client.server_time(), 60 * fetcher.profile.overlap_minutes
+        )
         self.problems, self.offered = fetcher.problems, fetcher.offered
+
+    @property
+    def now(self) -> int:
+        return self._position.value(by_stamps=bool(self._fetcher.profile.last_updated))
 
     @property
     def unavailable(self) -> Collection[str]:
         return self._fetcher.unavailable
 
+    def people(self, names: Collection[str]) -> dict[str, Person | None]:
+        reader = Reader(self._fetcher.site)
+        gone = self._fetcher.by_id(reader, "Patient", names)
+        return {**reader.records.people, **dict.fromkeys(gone)}
+
     def census(self, query: CensusQuery) -> Census:
-        return take_census(self._fetcher, query)
+        self._position.resume(query.last_census, query.now, query.listed_at)
+        last = query.last_census and min(query.last_census, self._position.date)
+        return take_census(self._fetcher, self._reader(), replace(query, last_census=last))
 
     def changes(self, pulled_at: Mapping[str, int], apply: Apply) -> None:
-        pull_changes(self._fetcher, pulled_at, apply)
+        self._position.resume(max(pulled_at.values(), default=None))
+        date = self._position.date  # in case the server's clock was put back
+        since = {name: min(time, date) for name, time in pulled_at.items()}
+        pull_changes(self._fetcher, self._reader, since, apply)
 
-    def history(self, since: Mapping[str, int], apply: Apply) -> None:
-        pull_history(self._fetcher, since, apply)
+    def history(self, since: Mapping[str, int], known: Records, apply: Apply) -> None:
+        pull_history(self._fetcher, self._reader, since, known, apply)
+
+    def verify(self, ids: Mapping[str, Collection[str]], apply: Apply) -> None:
+        verify_results(self._fetcher, self._reader, ids, apply)
+
+    def _reader(self) -> PullReader:
+        fetcher = self._fetcher
+        return PullReader(fetcher.site, fetcher.profile.last_updated, self._position.note)

@@ -13,7 +13,7 @@ from joserfc.jwk import ECKey, RSAKey
 from sepsi.errors import ConfigurationError, FhirError
 from sepsi.simulator.auth import ClientSecret, SmartBackend, StaticBearer
 from sepsi.simulator.wire import Response, json_response
-from sepsi.sources.fhir.http.auth import public_jwks
+from sepsi.sources.fhir.http.assertions import public_jwks
 from sepsi.sources.fhir.http.connection import Connection
 from tests.sources.fhir.http.support import (
     IDS,

@@ -8,6 +8,7 @@ from sepsi.simulator.auth import StaticBearer
 from sepsi.simulator.wire import Response, json_response
 from sepsi.sources.fhir.http.bulk import export
 from tests.sources.fhir.http.support import IDS, connect, hospital, scripted
+from tests.support.processes import Process
 
 ACCEPTED = Response(202, headers={"Content-Location": "/status"})
 LINE = b'{"resourceType":"Patient","id":"p1"}\n'
@@ -75,3 +76,12 @@ def test_reported_errors_fail_the_export_but_warnings_do_not(tmp_path):
         run("error")
     with pytest.raises(ConfigurationError, match="already holds"):
         run("warning")
+
+
+def test_the_check_command_exports_and_then_reads(sepsi, tmp_path):
+    sepsi.admit("a")
+    sepsi.chart("a", 0.5)
+    arguments = "check", tmp_path / "export", "--export", "default", "-o", tmp_path / "site.toml"
+    with Process(*arguments, fhir_url=sepsi.server.url) as process:
+        assert process.wait() == 0, process.output
+        assert "heart_rate" in process.output

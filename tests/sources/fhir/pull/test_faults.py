@@ -14,8 +14,9 @@ from tests.support.deployment import HOUR, SEPTIC, START
 NAMES = list("abcde")
 BREAKING = ("outage", "dropped_connection", "throttle", "truncated_json")
 BREAKING += ("expired_page", "link_too_long", "link_loop")
+UNENDING = ("drip", "drip_body", "link_endless")  # see test_limits.py
 INVISIBLE = ("index_lag", "late_commit", "lost_records")
-HARMLESS = sorted(set(get_args(FaultName)) - {*BREAKING, *INVISIBLE})
+HARMLESS = sorted(set(get_args(FaultName)) - {*BREAKING, *INVISIBLE, *UNENDING})
 MODES = {"population": {}, "per patient": {"profile": "oracle", "fhir": GROUP}}
 
 

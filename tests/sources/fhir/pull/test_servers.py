@@ -8,7 +8,7 @@ from joserfc.jwk import ECKey, RSAKey
 from sepsi.simulator import resources
 from sepsi.simulator.auth import ClientSecret, SmartBackend, StaticBearer
 from sepsi.simulator.hospital import Hospital
-from sepsi.sources.fhir.http.auth import public_jwks
+from sepsi.sources.fhir.http.assertions import public_jwks
 from sepsi.sources.fhir.http.connection import Connection
 from tests.sources.fhir.http.test_auth import self_signed
 from tests.support.checks import GROUP, active, assert_equals_file, feed

@@ -1,31 +1,28 @@
 """Bearer tokens, OAuth client credentials, SMART Backend Services and TLS."""
 
 import base64
-import json
 import re
-import secrets
 import ssl
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote_plus
 
 import httpx
-from joserfc import jwt
-from joserfc.errors import JoseError
-from joserfc.jwk import ECKey, RSAKey
 
 from sepsi.errors import ConfigurationError, FhirError
+from sepsi.sources.fhir.http.assertions import (
+    client_assertion,
+    client_signer,
+    service_account_grant,
+)
 from sepsi.sources.fhir.http.connection import Connection
 
 # One attempt at (label, url, headers, form to POST), giving the JSON object that came back.
 Fetch = Callable[[str, str, dict[str, str], dict[str, str] | None], dict[str, Any]]
 
-_ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
-_ASSERTION_SECONDS = 240  # under SMART's five minutes even if our clock is a little ahead
 _DEFAULT_LIFETIME = 300
-_PUBLIC_FIELDS: tuple[str, ...] = ("kty", "n", "e", "crv", "x", "y")
 _TOKEN = re.compile(r"[!-~]+")
 
 
@@ -48,37 +45,6 @@ def tls_context(connection: Connection) -> ssl.SSLContext:
     return context
 
 
-def _signing_key(connection: Connection) -> tuple[RSAKey | ECKey, dict[str, str]]:
-    """The private key, with its `alg` and `kid`."""
-    text = connection.secret("private_key")
-    for kind, algorithm in ((RSAKey, "RS384"), (ECKey, "ES384")):
-        try:
-            # A PEM key in an environment variable often has its line breaks spelled out.
-            key = kind.import_key(json.loads(text) if text[0] == "{" else text.replace("\\n", "\n"))
-            if key.is_private and key.as_dict().get("crv", "P-384") == "P-384":
-                key_id = connection.key_id or key.kid or key.thumbprint()
-                return key, {"alg": algorithm, "kid": key_id}
-        except (JoseError, ValueError, TypeError, KeyError):
-            continue
-    raise ConfigurationError(
-        "private_key must be one unencrypted RSA or P-384 private key, as PEM or JWK."
-    )
-
-
-def public_jwks(connections: Iterable[Connection]) -> dict[str, Any]:
-    """The key set to register with authorization servers."""
-    keys: list[dict[str, Any]] = []
-    for connection in connections:
-        if connection.auth_method == "private_key":
-            key, header = _signing_key(connection)
-            fields: dict[str, Any] = dict(key.as_dict(private=False))
-            public = {name: fields[name] for name in _PUBLIC_FIELDS if name in fields}
-            entry: dict[str, Any] = {**public, **header, "use": "sig"}
-            if entry not in keys:
-                keys.append(entry)
-    return {"keys": keys}
-
-
 class Tokens:
     """Holds one connection's access token for all threads, and renews it before it expires."""
 
@@ -87,36 +53,37 @@ class Tokens:
         self._fetch = fetch
         self._token_url = connection.token_url
         self._lock = threading.Lock()
-        self._token: str | None = None
-        self._renew_at = 0.0
+        self._tokens: dict[str | None, tuple[str, float]] = {}  # by scope, with when to renew
         # A bad secret should stop the start, not the first pull.
         if connection.auth_method == "private_key":
-            _signing_key(connection)
+            client_signer(connection)
+        elif connection.auth_method == "service_account":
+            service_account_grant(connection)
         elif connection.auth_method:
             connection.secret(connection.auth_method)
 
-    def current(self) -> str | None:
+    def current(self, scope: str | None = None) -> str | None:
+        """For the FHIR server, unless the `scope` of another service is given."""
         if self._connection.auth_method is None:
             return None
         with self._lock:
             now = time.monotonic()
-            if self._token is None or now >= self._renew_at:
-                self._token, lifetime = self._obtain()
-                self._renew_at = now + max(lifetime - 60, lifetime / 2)
-            return self._token
+            if scope not in self._tokens or now >= self._tokens[scope][1]:
+                token, lifetime = self._obtain(scope)
+                self._tokens[scope] = token, now + max(lifetime - 60, lifetime / 2)
+            return self._tokens[scope][0]
 
     def discard(self, token: str) -> None:
         """Forget a refused token, unless another thread has replaced it already."""
         with self._lock:
-            if self._token == token:
-                self._token = None
+            self._tokens = {scope: held for scope, held in self._tokens.items() if held[0] != token}
 
-    def _obtain(self) -> tuple[str, float]:
+    def _obtain(self, scope: str | None) -> tuple[str, float]:
         if self._connection.auth_method == "token":
             text = self._connection.secret("token")
             answer: dict[str, Any] = {"access_token": re.sub(r"(?i)^bearer\s+", "", text)}
         else:
-            answer = self._grant()
+            answer = self._grant(scope)
         token = answer.get("access_token")
         if not isinstance(token, str) or not _TOKEN.fullmatch(token):
             raise FhirError(
@@ -127,23 +94,17 @@ class Tokens:
         except (KeyError, TypeError, ValueError):
             return token, _DEFAULT_LIFETIME
 
-    def _grant(self) -> dict[str, Any]:
+    def _grant(self, scope: str | None) -> dict[str, Any]:
         connection = self._connection
+        if connection.auth_method == "service_account":
+            url, form = service_account_grant(connection)
+            return self._fetch("token", url, {}, form)
         url = self._token_url = self._token_url or self._discover()
-        form = {"grant_type": "client_credentials", "scope": connection.scopes or self._scopes()}
+        scope = scope or connection.scopes or self._scopes()
+        form = {"grant_type": "client_credentials", "scope": scope}
         headers = {}
         if connection.auth_method == "private_key":
-            key, header = _signing_key(connection)
-            now = int(time.time())
-            claims = {
-                "iss": connection.client_id,
-                "sub": connection.client_id,
-                "aud": url,
-                "exp": now + _ASSERTION_SECONDS,
-                "jti": secrets.token_hex(16),
-            }
-            form["client_assertion_type"] = _ASSERTION_TYPE
-            form["client_assertion"] = jwt.encode(header, claims, key, algorithms=[header["alg"]])
+            form |= client_assertion(connection, url)
         else:
             secret = connection.secret("client_secret")
             pair = f"{quote_plus(connection.client_id or '')}:{quote_plus(secret)}"

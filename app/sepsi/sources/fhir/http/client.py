@@ -12,7 +12,7 @@ import msgspec
 
 from sepsi.errors import FhirError
 from sepsi.sources.fhir.http.connection import Connection
-from sepsi.sources.fhir.http.paging import next_link, onto_origin
+from sepsi.sources.fhir.http.paging import Page, onto_origin, read_page
 from sepsi.sources.fhir.http.transport import (
     Limits,
     OnRequest,
@@ -21,6 +21,7 @@ from sepsi.sources.fhir.http.transport import (
     http_date,
     json_object,
 )
+from sepsi.sources.fhir.reading.decoding import decode_mending
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -87,21 +88,24 @@ class FhirClient:
             kind="expired",
         )
 
-    def _pages(self, request: Request[tuple[bytes, str | None]]) -> Iterator[bytes]:
-        seen = {request.url}
+    def _pages(self, request: Request[Page]) -> Iterator[bytes]:
+        links, digests, idle = {hash(request.url)}, set[int](), 0
         while True:
-            body, link = self.transport.send(request)
+            body, link, digest = self.transport.send(request)
             yield body
             if link is None:
                 return
             url = onto_origin(link, self.connection.url, request.label)
-            if url in seen or len(seen) >= self.limits.pages:
+            idle = idle + 1 if digest in digests else 0
+            digests.add(digest)
+            endless = len(links) >= self.limits.pages or idle >= self.limits.idle_pages
+            if endless or hash(url) in links:
                 raise FhirError(
                     f"The pages of a {request.label} search never end. Check the server's "
                     "next links, and any proxy that rewrites them.",
                     kind="loop",
                 )
-            seen.add(url)
+            links.add(hash(url))
             request = replace(request, url=url, tolerate=_PAGE_GONE)
 
     def read(self, resource_type: str, id: str, deadline: float | None = None) -> bytes | None:
@@ -168,16 +172,15 @@ def fitting_a_url(values: Iterable[str], most: int) -> list[list[str]]:
     return groups
 
 
-def _page(response: httpx.Response, body: Iterator[bytes]) -> tuple[bytes, str | None]:
+def _page(response: httpx.Response, body: Iterator[bytes]) -> Page:
     if not response.is_success:
         raise FhirError("The next link was refused.", kind="expired", status=response.status_code)
-    page = b"".join(body)
-    return page, next_link(page)
+    return read_page(b"".join(body))
 
 
 def _resource(response: httpx.Response, body: Iterator[bytes]) -> bytes | None:
     resource = b"".join(body)
     if not response.is_success:
         return None
-    msgspec.json.decode(resource, type=dict[str, msgspec.Raw])  # a cut answer is retried
+    decode_mending(resource, dict[str, msgspec.Raw])  # a cut answer is retried
     return resource

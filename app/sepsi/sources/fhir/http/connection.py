@@ -1,7 +1,7 @@
 """The address, credentials and kind of one FHIR source."""
 
 import re
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -18,8 +18,8 @@ from pydantic import (
 from sepsi.runtime.privacy import read_secret
 from sepsi.sources.fhir.http.profiles import PROFILES, Profile
 
-Secret = Literal["token", "client_secret", "private_key"]
-_SECRETS: tuple[Secret, ...] = ("token", "client_secret", "private_key")
+Secret = Literal["token", "client_secret", "private_key", "service_account"]
+_SECRETS: tuple[Secret, ...] = get_args(Secret)
 
 
 class Connection(BaseModel):
@@ -42,6 +42,14 @@ class Connection(BaseModel):
     )
     private_key_file: FilePath | None = Field(None, description="File with the private key.")
     key_id: str | None = Field(None, description="The key's id; by default its thumbprint.")
+    certificate_file: FilePath | None = Field(
+        None, description="PEM certificate of the private key, as registered with Microsoft Entra."
+    )
+    algorithm: Literal["RS256", "RS384", "PS256", "ES384"] | None = Field(
+        None, description="How assertions are signed; by default as the key and certificate imply."
+    )
+    service_account: SecretStr | None = Field(None, description="A Google service account's key.")
+    service_account_file: FilePath | None = Field(None, description="The JSON file with that key.")
     token_url: str | None = Field(None, description="Token endpoint; by default discovered.")
     scopes: str | None = Field(
         None, description="OAuth scopes, separated by spaces; by default one per resource type."
@@ -49,7 +57,7 @@ class Connection(BaseModel):
     ca_file: FilePath | None = Field(None, description="PEM certificates of a private authority.")
     client_cert: FilePath | None = Field(None, description="PEM certificate for mutual TLS.")
     client_key: FilePath | None = Field(None, description="Its key, if in a separate file.")
-    timeout: float = Field(60, gt=0, le=3600, description="Seconds to wait for an answer.")
+    timeout: float = Field(60, gt=0, le=3600, description="Seconds for a whole answer.")
     concurrency: int = Field(4, ge=1, le=64, description="Most requests in flight at once.")
     per_patient: bool | None = Field(
         None, description="Search one patient at a time; by default as the profile says."
@@ -133,6 +141,11 @@ class Connection(BaseModel):
             return f"{match[1].title()}/{match[2]}"
         raise ValueError("must be search, pushed, Group/ID or List/ID")
 
+    @field_validator("algorithm", mode="before")
+    @classmethod
+    def _upper_case(cls, name: Any) -> Any:
+        return name.upper() if isinstance(name, str) else name
+
     @field_validator("scopes", mode="before")
     @classmethod
     def _joined_scopes(cls, scopes: Any) -> Any:
@@ -152,12 +165,14 @@ class Connection(BaseModel):
         if oauth and not self.client_id:
             raise ValueError(f"{self.auth_method} needs client_id")
         for setting in ("client_id", "token_url", "scopes"):
-            if getattr(self, setting) and not oauth:
+            of_account = self.auth_method == "service_account" and setting != "client_id"
+            if getattr(self, setting) and not (oauth or of_account):
                 raise ValueError(f"{setting} needs client_secret or private_key")
         if self.token_url and not self.may_send_secret_to(self.token_url):
             raise ValueError("token_url must be https, as url is")
-        if self.key_id and self.auth_method != "private_key":
-            raise ValueError("key_id needs private_key")
+        for setting in ("key_id", "certificate_file", "algorithm"):
+            if getattr(self, setting) and self.auth_method != "private_key":
+                raise ValueError(f"{setting} needs private_key")
         if self.client_key and not self.client_cert:
             raise ValueError("client_key needs client_cert")
         if self.client_cert and urlsplit(self.url).scheme != "https":

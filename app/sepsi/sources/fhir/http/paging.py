@@ -1,12 +1,14 @@
 """What a search page says about the next one. Entries are left for the caller to decode."""
 
 import re
+from typing import NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 import msgspec
+from xxhash import xxh3_64_intdigest
 
 from sepsi.errors import FhirError
-from sepsi.sources.fhir.reading.decoding import UNREADABLE
+from sepsi.sources.fhir.reading.decoding import decode_mending, decode_part
 
 _EPIC_PAGING_EXPIRED = "4113"
 # Matched by hand because URL parsers refuse what some proxies write, such as a doubled port.
@@ -43,6 +45,7 @@ class _Resource(msgspec.Struct, rename="camel"):
 
 class _Page(_Resource):
     link: list[_Link] | None = None
+    entry: msgspec.Raw = msgspec.Raw()
 
 
 class _Entry(msgspec.Struct):
@@ -53,14 +56,20 @@ class _Entries(msgspec.Struct):
     entry: list[msgspec.Raw] | None = None
 
 
-def next_link(body: bytes) -> str | None:
+class Page(NamedTuple):
+    body: bytes
+    next: str | None
+    digest: int  # of its entries
+
+
+def read_page(body: bytes) -> Page:
     """Raises FhirError unless the body is a whole Bundle that reports no failure."""
-    page = msgspec.json.decode(body, type=_Page)
+    page = decode_mending(body, _Page)
     issues = list(page.issue or ())
     if b"OperationOutcome" in body:
-        for raw in msgspec.json.decode(body, type=_Entries).entry or ():
+        for raw in decode_mending(body, _Entries).entry or ():
             if b'"OperationOutcome"' in bytes(raw):
-                resource = msgspec.json.decode(raw, type=_Entry).resource
+                resource = (decode_part(bytes(raw), _Entry) or _Entry()).resource
                 if resource and resource.resource_type == "OperationOutcome":
                     issues += resource.issue or ()
     codes = (c.code for issue in issues if issue.details for c in issue.details.coding or ())
@@ -74,19 +83,14 @@ def next_link(body: bytes) -> str | None:
         )
     if page.resource_type != "Bundle":
         raise FhirError("A search gave no Bundle. Check url.", kind="malformed")
-    for link in page.link or ():
-        if link.relation == "next" and link.url:
-            return link.url
-    return None
+    following = (link.url for link in page.link or () if link.relation == "next" and link.url)
+    return Page(body, next(following, None), xxh3_64_intdigest(memoryview(page.entry)))
 
 
 def is_failure(outcome: bytes) -> bool:
     """Whether an OperationOutcome holds more than warnings. An unreadable one does."""
-    try:
-        issues = msgspec.json.decode(outcome, type=_Resource).issue
-    except UNREADABLE:
-        return True
-    return any(issue.failed for issue in issues or ())
+    resource = decode_part(outcome, _Resource)
+    return resource is None or any(issue.failed for issue in resource.issue or ())
 
 
 def onto_origin(link: str, base: str, resource_type: str | None = None) -> str:

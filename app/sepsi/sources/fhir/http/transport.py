@@ -17,10 +17,12 @@ import httpx
 import msgspec
 import tenacity
 
-from sepsi.errors import FhirError
+from sepsi.errors import FhirError, TooLargeError
 from sepsi.runtime.privacy import UNPROXIED
 from sepsi.sources.fhir.http.auth import Tokens, tls_context
 from sepsi.sources.fhir.http.connection import Connection
+from sepsi.sources.fhir.http.replies import ReadDeadline, content
+from sepsi.sources.fhir.reading.decoding import decode_mending
 
 T = TypeVar("T")
 OnRequest = Callable[[str, str, float], None]
@@ -31,6 +33,7 @@ for _name in ("httpx", "httpcore.http11", "httpcore.http2"):
 
 _HEADERS = {
     "Accept": "application/fhir+json",
+    "Accept-Encoding": "gzip",
     "Cache-Control": "no-cache",
     "Prefer": "handling=strict",
     "User-Agent": "sepsi",
@@ -79,10 +82,15 @@ class Limits:
     longest_wait: float = 60  # also caps what a server may ask for
     connect_timeout: float = 4
     patience: float = 8  # no further attempt at an unreachable server starts after this
-    response_bytes: int = 128 * 2**20
+    response_bytes: int = 64 * 2**20  # unpacked, as are all sizes
+    download_bytes: int = 100 * 2**30
+    download_progress: int = 2**18  # bytes of a download that must arrive within each timeout
+    held_bytes: int = 256 * 2**20  # of the pages of a search that is kept in memory
+    streamed_bytes: int = 2 * 2**30  # of one whose results are stored as they come
     redirects: int = 3
     restarts: int = 2  # of a search whose pages expired
     pages: int = 100_000
+    idle_pages: int = 200  # in a row that are empty, or that came before
 
 
 @dataclass(frozen=True, repr=False)
@@ -96,7 +104,9 @@ class Request(Generic[T]):
     deadline: float | None = None
     tolerate: Collection[int] = ()  # error statuses that `parse` handles
     authorize: bool = True
-    download: bool = False  # any size, and may be redirected to a file store
+    download: bool = False  # large, and may be redirected to a file store
+    token_origin: str | None = None  # an address whose host gets the token, instead of the server
+    scope: str | None = None  # of a token for another service
 
 
 class _Failure(FhirError):
@@ -110,7 +120,7 @@ class _Failure(FhirError):
 
 
 def json_object(response: httpx.Response, body: Iterator[bytes]) -> dict[str, Any]:
-    return msgspec.json.decode(b"".join(body), type=dict[str, Any])
+    return decode_mending(b"".join(body), dict[str, Any])
 
 
 def http_date(text: str) -> float | None:
@@ -133,7 +143,8 @@ def requested_wait(headers: httpx.Headers) -> float | None:
     return min((float(left), float(reset)) for left, reset in quotas)[1] if quotas else None
 
 
-def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
+def origin(address: httpx.URL | str) -> tuple[str, str, int | None]:
+    url = httpx.URL(address)
     return url.scheme, url.host, url.port
 
 
@@ -162,6 +173,7 @@ class Transport:
         self._on_request = on_request
         self._slots = threading.Semaphore(connection.concurrency)
         self._tokens = Tokens(connection, self._fetch_for_auth)
+        self._due = ReadDeadline()
         self._http = httpx.Client(
             headers=_HEADERS,
             verify=tls_context(connection),
@@ -206,14 +218,14 @@ class Transport:
         return state.attempt_number >= self.limits.attempts
 
     def _attempt(self, request: Request[T]) -> T:
-        token = self._tokens.current() if request.authorize else None
+        token = self._tokens.current(request.scope) if request.authorize else None
         try:
             return self._follow(request, token)
         except _Failure as failure:
             if failure.status != 401 or token is None:
                 raise
         self._tokens.discard(token)
-        return self._follow(request, self._tokens.current())
+        return self._follow(request, self._tokens.current(request.scope))
 
     def _fetch_for_auth(
         self, label: str, url: str, headers: dict[str, str], form: dict[str, str] | None
@@ -238,7 +250,7 @@ class Transport:
                 return result
             if request.method != "GET":
                 break
-            if _origin(result.url) != _origin(self._home) and not request.download:
+            if origin(result.url) != origin(self._home) and not request.download:
                 break
             request = replace(request, url=str(result.url))
         raise _Failure(request.label, "redirect")
@@ -250,16 +262,21 @@ class Transport:
         if left <= 0:
             raise _Failure(request.label, "deadline")
         seconds = min(left, self._timeout)
-        outcome = "ok"
+        self._due.at, outcome = started + seconds, "ok"
         try:
             url, headers = httpx.URL(request.url), dict(request.headers)
             if request.download and url.scheme not in ("https", self._home.scheme):
                 raise _Failure(request.label, "tls")
-            if token and _origin(url) == _origin(self._home):
+            if token and origin(url) == origin(request.token_origin or self._home):
                 headers["Authorization"] = f"Bearer {token}"
             timeout = httpx.Timeout(seconds, connect=min(seconds, self.limits.connect_timeout))
             with self._http.stream(
-                request.method, url, headers=headers, content=request.content, timeout=timeout
+                request.method,
+                url,
+                headers=headers,
+                content=request.content,
+                timeout=timeout,
+                extensions={"trace": self._due.trace},
             ) as response:
                 status = response.status_code
                 if response.next_request:
@@ -275,9 +292,13 @@ class Transport:
         except FhirError as error:
             outcome = error.kind
             raise
+        except httpx.DecodingError:
+            outcome = "malformed"
         except httpx.HTTPError as error:
             late = request.deadline is not None and time.monotonic() >= request.deadline
             outcome = "deadline" if late else _network_kind(error)
+        except TooLargeError:
+            outcome = "too_large"
         except (httpx.InvalidURL, *_UNDECODABLE):
             outcome = "malformed"
         finally:
@@ -287,14 +308,22 @@ class Transport:
         raise _Failure(request.label, outcome)
 
     def _body(self, request: Request[Any], response: httpx.Response) -> Iterator[bytes]:
-        size = 0
-        for chunk in response.iter_bytes():
+        limits, raw, size = self.limits, response.iter_raw(), 0
+        largest = limits.download_bytes if request.download else limits.response_bytes
+        for chunk in content(self._while_it_flows(raw) if request.download else raw):
             size += len(chunk)
-            if size > self.limits.response_bytes and not request.download:
+            if size > largest:
                 raise _Failure(request.label, "too_large")
-            if request.deadline is not None and time.monotonic() >= request.deadline:
-                raise _Failure(request.label, "deadline")
             yield chunk
+
+    def _while_it_flows(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """A large file may take any time, as long as it makes real progress."""
+        arrived = 0
+        for chunk in chunks:
+            yield chunk
+            arrived += len(chunk)
+            if arrived >= self.limits.download_progress:
+                self._due.at, arrived = time.monotonic() + self._timeout, 0
 
 
 def _last_failure(state: tenacity.RetryCallState) -> _Failure:

@@ -19,14 +19,14 @@ from sepsi.sources.source import Census, CensusQuery
 _LONGEST_CHAIN = 4  # of merges, of parent Encounters and of parent Locations
 
 
-def take_census(fetcher: Fetcher, query: CensusQuery) -> Census:
-    return _Listing(fetcher, query).take()
+def take_census(fetcher: Fetcher, reader: Reader, query: CensusQuery) -> Census:
+    return _Listing(fetcher, reader, query).take()
 
 
 class _Listing:
-    def __init__(self, fetcher: Fetcher, query: CensusQuery) -> None:
+    def __init__(self, fetcher: Fetcher, reader: Reader, query: CensusQuery) -> None:
         self.fetcher, self.query, self.known = fetcher, query, query.known
-        self._reader = Reader(fetcher.site)
+        self._reader = reader
         self._seen = self._reader.records
         self._ignored = fetcher.site.encounters.ignored
         self._reviewed: set[str] = set()  # patients whose Conditions were all read again
@@ -52,7 +52,12 @@ class _Listing:
                 # With a list, the hospital has chosen who is watched.
                 wanted = kind != "Encounter" or source == "search"
                 if wanted and self.fetcher.sees_all_changes(kind):
-                    complete &= self._search(kind, self.fetcher.since(self.query.last_census))
+                    whole = self._search(kind, self.fetcher.since(self.query.last_census))
+                    # After a long outage they may never fit, and the full list has to do.
+                    if lists_all and kind in self.fetcher.too_large:
+                        follows_changes, due = False, due | self.known.people.keys()
+                    else:
+                        complete &= whole
         if complete and lists_all:
             self._confirm_absent(due, sees_changes=source == "search" and follows_changes)
         self._pass_over_abandoned()
@@ -204,9 +209,11 @@ class _Listing:
 
     def _deleted_diagnoses(self) -> list[Diagnosis]:
         reviewed = set() if "Condition" in self.fetcher.unavailable else self._reviewed
-        return [
-            each
+        unlisted = [
+            name
             for name, each in self.known.diagnoses.items()
             # A flag stated outright comes from an Observation or an order, not from a Condition.
             if each.patient in reviewed and not each.flag and name not in self._seen.diagnoses
         ]
+        gone = self.fetcher.by_id(self._reader, "Condition", unlisted)
+        return [self.known.diagnoses[name] for name in sorted(gone)]

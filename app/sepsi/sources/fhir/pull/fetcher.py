@@ -1,24 +1,32 @@
 """One cycle's requests to a FHIR server, in whichever way its profile allows."""
 
 import re
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import compress
 from typing import TypeVar
 
 from sepsi.errors import FhirError, InputError
 from sepsi.runtime.clock import to_iso
 from sepsi.site import Site
 from sepsi.sources.fhir.http.client import FhirClient
-from sepsi.sources.fhir.pull.searches import Parameters, escaped, observation_searches
+from sepsi.sources.fhir.pull.abilities import REFUSALS, Abilities
+from sepsi.sources.fhir.pull.memory import HeldPages, too_large
+from sepsi.sources.fhir.pull.searches import (
+    TIME_PARAMETERS,
+    Parameters,
+    joined,
+    observation_searches,
+)
 from sepsi.sources.fhir.reading.reader import Reader
 
 T = TypeVar("T")
 
 LONGEST_PULL = 40 * 60  # seconds; then what has arrived is scored, and the next cycle carries on
-_REFUSALS = ("not_found", "forbidden", "rejected")
 _ABOUT_THE_SERVER = ("dns", "tls", "connect", "deadline", "auth", "unauthorized")
 _SUSPICIOUS_RUN = 8  # failures in a row, after which we ask whether the server is up at all
 _HOPELESS_RUN = 40  # and after which a resource type is left for the next cycle
@@ -32,7 +40,13 @@ class Fetcher:
     known to answer it: those are `offered`, and their refusal is a failure like any other.
     """
 
-    def __init__(self, client: FhirClient, site: Site, offered: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        client: FhirClient,
+        site: Site,
+        offered: Collection[str] = (),
+        abilities: Abilities | None = None,
+    ) -> None:
         self.client, self.profile, self.site = client, client.profile, site
         self.problems: list[str] = []
         self.offered = set(offered)
@@ -44,6 +58,10 @@ class Fetcher:
         self._deadline = time.monotonic() + LONGEST_PULL
         self._failures_in_a_row: Counter[str] = Counter()
         self._server_is_down = False
+        self._abilities = abilities or Abilities(client)
+        self._held = HeldPages(client.limits.held_bytes, client.connection.concurrency)
+        self._reading = threading.Lock()
+        self.too_large: set[str] = set()  # types of which a search for everyone had no end in sight
 
     def since(self, server_time: float) -> Parameters:
         """Changes since a time, with an overlap for writes that became visible late."""
@@ -58,10 +76,14 @@ class Fetcher:
         """Hand over each page while the next is on its way. True if the search was complete."""
 
         def run() -> bool:
-            pages = self._pages(resource_type, parameters)
+            pages, limits = self._pages(resource_type, parameters), self.client.limits
+            room = limits.streamed_bytes if resource_type in TIME_PARAMETERS else limits.held_bytes
             with ThreadPoolExecutor(1) as pool:
                 following = pool.submit(next, pages, None)
                 while (page := following.result()) is not None:
+                    if (room := room - len(page)) < 0:
+                        self.too_large.add(resource_type)
+                        raise too_large(resource_type)
                     following = pool.submit(next, pages, None)
                     take(page)
             return True
@@ -77,21 +99,62 @@ class Fetcher:
     ) -> set[str]:
         """Search for some patients at a time, and return those whose search was complete."""
 
-        def pages_of(chunk: list[str]) -> list[bytes] | None:
-            query = {"patient": ",".join(map(escaped, chunk)), **parameters(chunk)}
-            return self._all_pages(resource_type, query)
+        def queries(chunk: list[str]) -> list[Parameters]:
+            return [{"patient": joined(chunk), **parameters(chunk)}]
+
+        return self.for_patients(reader, resource_type, patients, queries)
+
+    def for_patients(
+        self,
+        reader: Reader,
+        resource_type: str,
+        patients: Iterable[str],
+        queries: Callable[[list[str]], Iterable[Parameters]],
+        may_be_refused: bool = False,
+    ) -> set[str]:
+        """As `by_patient`, with any searches for each group of them."""
+
+        def read(chunk: list[str]) -> bool:
+            return self._read_all(reader, resource_type, queries(chunk), may_be_refused)
 
         complete: set[str] = set()
         chunks = self.client.chunks(patients)
         while chunks:
             failed = []
-            for chunk, pages in zip(chunks, self.client.map(pages_of, chunks), strict=True):
-                if pages is not None and self._take(reader, pages):
+            for chunk, whole in zip(chunks, self.client.map(read, chunks), strict=True):
+                if whole:
                     complete.update(chunk)
                 elif len(chunk) > 1:  # find out who is to blame
                     failed += [chunk[: len(chunk) // 2], chunk[len(chunk) // 2 :]]
             chunks = failed
         return complete
+
+    def count(self, resource_type: str, query: Parameters) -> int | None:
+        """None if the server does not say. Raises `FhirError`, as does `filters_by`."""
+        total = 0
+        for name, extra in self._searches(resource_type):
+            if name in self.offered:
+                found = self._abilities.count(resource_type, query | extra, self._deadline)
+                if found is None:
+                    return None
+                total += found
+        return total
+
+    def filters_by(self, resource_type: str, parameter: str, absent_value: str) -> bool:
+        return self._abilities.filters_by(resource_type, parameter, absent_value, self._deadline)
+
+    def uncounted(self, resource_type: str, ids: Iterable[str]) -> list[str]:
+        """Those that may not exist: all but the groups of which the server counts every one."""
+
+        def is_whole(chunk: list[str]) -> bool | None:
+            query = {"_id": joined(chunk)}
+            return self._attempt(
+                resource_type, lambda: self.count(resource_type, query) == len(chunk)
+            )
+
+        chunks = self.client.chunks(ids)
+        counted = zip(chunks, self.client.map(is_whole, chunks), strict=True)
+        return [name for chunk, whole in counted if not whole for name in chunk]
 
     def by_id(self, reader: Reader, resource_type: str, ids: Iterable[str]) -> set[str]:
         """Read resources into `reader`, and return the ids of those that do not exist.
@@ -105,12 +168,16 @@ class Fetcher:
             chunks = self.client.chunks(filter(_PLAIN_ID.fullmatch, ids))
             queries += [{"_id": ",".join(chunk)} for chunk in chunks]
 
-        for pages in self.client.map(lambda query: self._all_pages(resource_type, query), queries):
-            self._take(reader, pages or [])
+        # After a refusal, each is read by itself.
+        self.client.map(lambda q: self._read_all(reader, resource_type, [q], "_id" in q), queries)
         ids = [name for name in ids if not reader.has(resource_type, name)]
-        bodies = self.client.map(lambda name: self.read(resource_type, name), ids)
-        self._take(reader, filter(None, bodies))
-        return {name for name, body in zip(ids, bodies, strict=True) if body == b""}
+
+        def is_gone(name: str) -> bool:
+            if body := self.read(resource_type, name):
+                self._take(reader, [body])
+            return body == b""
+
+        return set(compress(ids, self.client.map(is_gone, ids)))
 
     def read(self, resource_type: str, name: str) -> bytes | None:
         """Empty when the resource does not exist, and None when the request failed."""
@@ -124,20 +191,36 @@ class Fetcher:
 
         return self._attempt(resource_type, run)
 
-    def _all_pages(self, resource_type: str, query: Parameters) -> list[bytes] | None:
-        def run() -> list[bytes]:
-            try:
-                return list(self._pages(resource_type, query))
-            except FhirError as error:
-                if "_id" in query and error.kind in _REFUSALS:
-                    return []  # each is then read by itself
-                raise
+    def _read_all(
+        self,
+        reader: Reader,
+        resource_type: str,
+        queries: Iterable[Parameters],
+        may_be_refused: bool,
+    ) -> bool:
+        """Pages are read once their search has ended, so an endless one leaves nothing behind."""
 
-        return self._attempt(resource_type, run)
+        def run() -> bool:
+            for query in queries:
+                try:
+                    with self._held.all_of(
+                        self._pages(resource_type, query), resource_type
+                    ) as pages:
+                        if not self._take(reader, pages):
+                            return False
+                except FhirError as error:
+                    if not (may_be_refused and error.kind in REFUSALS):
+                        raise
+            return True
+
+        return bool(self._attempt(resource_type, run))
+
+    def _searches(self, resource_type: str) -> list[tuple[str, Parameters]]:
+        is_observation = resource_type == "Observation"
+        return self._observation_searches if is_observation else [(resource_type, {})]
 
     def _pages(self, resource_type: str, parameters: Parameters) -> Iterator[bytes]:
-        is_observation = resource_type == "Observation"
-        for name, extra in self._observation_searches if is_observation else [(resource_type, {})]:
+        for name, extra in self._searches(resource_type):
             if name in self.offered or self.unavailable[name] < _HOPELESS_RUN:
                 with self._unless_not_offered(name):
                     for page in self.client.search(
@@ -152,14 +235,15 @@ class Fetcher:
             yield
         except FhirError as error:
             expected = name in self.offered and name != "Location"  # which only names the ward
-            if error.kind not in _REFUSALS or name not in self._optional or expected:
+            if error.kind not in REFUSALS or name not in self._optional or expected:
                 raise
             self.unavailable[name] += 1
 
     def _take(self, reader: Reader, pages: Iterable[bytes]) -> bool:
         try:
-            for page in pages:
-                reader.add_json(page)
+            with self._reading:
+                for page in pages:
+                    reader.add_json(page)
         except InputError as error:
             self.problems.append(f"The server sent a page that is {error}.")
             return False

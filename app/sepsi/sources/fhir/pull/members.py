@@ -1,5 +1,7 @@
 """The patients and Encounters in a Group or a List."""
 
+from msgspec import Raw
+
 from sepsi.sources.fhir.reading.decoding import decode_part
 from sepsi.sources.fhir.reading.references import url_name
 from sepsi.sources.fhir.reading.wire import Element, Reference
@@ -14,8 +16,8 @@ class _Member(Element):
 
 class _Roll(Element):
     resource_type: str
-    member: tuple[_Member, ...] = ()
-    entry: tuple[_Member, ...] = ()
+    member: tuple[Raw, ...] = ()
+    entry: tuple[Raw, ...] = ()
 
 
 def members(body: bytes) -> list[str] | None:
@@ -25,7 +27,8 @@ def members(body: bytes) -> list[str] | None:
         return None
     urls = [
         reference.reference or ""
-        for member in roll.member + roll.entry
+        for raw in roll.member + roll.entry
+        if (member := decode_part(bytes(raw), _Member))
         if (reference := member.entity or member.item) and not (member.inactive or member.deleted)
     ]
     return [

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from sepsi.sources.fhir.reading.decoding import UNREADABLE
+from sepsi.sources.fhir.reading.decoding import decode_part
 from sepsi.sources.fhir.reading.references import target
 from sepsi.sources.fhir.reading.wire import Reference
 
@@ -22,9 +22,7 @@ class _Entry(msgspec.Struct):
 
 def measured_patients(body: bytes) -> set[str]:
     """Those with new measurements. Empty unless the notification holds nothing else."""
-    try:
-        outer = msgspec.json.decode(body, type=_Resource)
-    except UNREADABLE:
+    if (outer := decode_part(body, _Resource)) is None:
         return set()
     resources = [each.resource for each in outer.entry] or [outer]
     patients = {

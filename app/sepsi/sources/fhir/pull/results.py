@@ -1,21 +1,23 @@
 """Reads the Observations and doses of monitored patients, and hands them over in batches."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from sepsi.clinical.arrays import Ints
+from sepsi.clinical.record.facts import Records
 from sepsi.clinical.record.measurements import DAY, HOUR
 from sepsi.clinical.signals import INFUSIONS, SIGNALS
 from sepsi.runtime.clock import to_iso
 from sepsi.runtime.parallel import batches
 from sepsi.sources.batch import WITHDRAWN, Batch
 from sepsi.sources.fhir.pull.fetcher import Fetcher
+from sepsi.sources.fhir.pull.reader import PullReader, resource_of, result_id
 from sepsi.sources.fhir.pull.searches import TIME_PARAMETERS, Parameters
-from sepsi.sources.fhir.reading.reader import Reader
+from sepsi.sources.fhir.pull.strays import Strays
 from sepsi.sources.source import Apply, Pulled
 
 LATE_RESULTS = DAY  # how far back a server without _lastUpdated is searched on every cycle
@@ -25,24 +27,40 @@ _PATIENTS_PER_BATCH = 200
 _RESOURCES_PER_BATCH = 250_000
 
 
-def pull_changes(fetcher: Fetcher, pulled_at: Mapping[str, int], apply: Apply) -> None:
+NewReader = Callable[[], PullReader]
+
+
+def pull_changes(
+    fetcher: Fetcher, new_reader: NewReader, pulled_at: Mapping[str, int], apply: Apply
+) -> None:
     since = {name: time - LATE_RESULTS for name, time in pulled_at.items()}
+    search = partial(_Search, fetcher, new_reader, since, pulled_at, apply)
     # Those who have waited longest go first, so that running out of time starves nobody.
     waiting = sorted(pulled_at, key=lambda name: (pulled_at[name], name))
     if waiting and fetcher.sees_all_changes("Observation"):
         # A few who are behind must not widen the search for everyone.
         usual = pulled_at[waiting[len(waiting) // 2]] - _FAR_BEHIND
-        together = [name for name in waiting if pulled_at[name] >= usual]
-        complete = _Search(fetcher, together, since, pulled_at, apply).run(at_once=True)
+        complete = search([name for name in waiting if pulled_at[name] >= usual]).run(at_once=True)
         # One patient's record can break a search for all, so the others get their own.
         waiting = [name for name in waiting if name not in complete]
     for patients in batches(waiting, _PATIENTS_PER_BATCH):
-        _Search(fetcher, patients, since, pulled_at, apply).run()
+        search(patients).run()
 
 
-def pull_history(fetcher: Fetcher, since: Mapping[str, int], apply: Apply) -> None:
+def pull_history(
+    fetcher: Fetcher, new_reader: NewReader, since: Mapping[str, int], known: Records, apply: Apply
+) -> None:
+    strays = Strays(fetcher, known, since) if since else None
     for patients in batches(since, _PATIENTS_PER_BATCH):
-        _Search(fetcher, patients, since, None, apply).run()
+        _Search(fetcher, new_reader, since, {}, apply, patients).run(strays=strays)
+
+
+def verify_results(
+    fetcher: Fetcher, new_reader: NewReader, ids: Mapping[str, Collection[str]], apply: Apply
+) -> None:
+    for patients in batches(ids, _PATIENTS_PER_BATCH):
+        results = sorted({each for name in patients for each in ids[name]})
+        _Search(fetcher, new_reader, {}, {}, apply, patients).read(results)
 
 
 class _Search:
@@ -51,21 +69,28 @@ class _Search:
     def __init__(
         self,
         fetcher: Fetcher,
-        patients: list[str],
+        new_reader: NewReader,
         since: Mapping[str, int],
-        pulled_at: Mapping[str, int] | None,
+        pulled_at: Mapping[str, int],
         apply: Apply,
+        patients: list[str],
     ) -> None:
         self._fetcher, self._patients, self._apply = fetcher, patients, apply
-        self._since, self._pulled_at = since, pulled_at or {}
-        self._reader, self._pending = Reader(fetcher.site), 0
+        self._since, self._pulled_at = since, pulled_at
+        self._new_reader, self._reader, self._pending = new_reader, new_reader(), 0
         self._lacks_references = False
 
-    def run(self, at_once: bool = False) -> set[str]:
+    def run(self, at_once: bool = False, strays: Strays | None = None) -> set[str]:
         """Returns the patients who were read completely."""
         found = {kind: self._find(kind, at_once) for kind in TIME_PARAMETERS}
+        complete = set.intersection(*found.values())
+        if strays:
+            complete = self._fetcher.for_patients(
+                self._reader, "Observation", sorted(complete), strays.searches, may_be_refused=True
+            )
         batch = self._batch()
-        complete = set() if self._lacks_references else set.intersection(*found.values())
+        if self._lacks_references:
+            complete = set()
         unread = tuple(
             name
             for kind in found
@@ -77,6 +102,17 @@ class _Search:
             batch = replace(batch, complete_since=whole, unread_signals=unread)
         self._apply(Pulled(batch, self._patients, found["Observation"], complete))
         return complete
+
+    def read(self, results: list[str]) -> None:
+        """Each as it now stands, and as deleted only if the server says so of that very id."""
+        fetcher, deleted = self._fetcher, list[str]()
+        for kind in TIME_PARAMETERS.keys() - fetcher.unavailable.keys():
+            names = [name for each, name in map(resource_of, results) if each == kind]
+            if fetcher.sees_all_changes(kind) and kind in fetcher.offered:
+                names = fetcher.uncounted(kind, names)  # any edit has come as a change
+            deleted += (result_id(kind, name) for name in fetcher.by_id(self._reader, kind, names))
+        batch = replace(self._batch(), deleted=deleted, rejected=Counter())
+        self._apply(Pulled(batch, self._patients, set(), set()))
 
     def _by_change(self, kind: str) -> bool:
         return bool(self._pulled_at) and kind in self._fetcher.profile.last_updated
@@ -98,7 +134,7 @@ class _Search:
         self._pending += self._reader.add_json(page)
         if self._pending >= _RESOURCES_PER_BATCH:
             self._apply(Pulled(self._batch(), self._patients, set(), set()))
-            self._reader, self._pending = Reader(self._fetcher.site), 0
+            self._reader, self._pending = self._new_reader(), 0
 
     def _batch(self) -> Batch:
         """With the Medications and Specimens without which some values cannot be read."""
@@ -109,7 +145,7 @@ class _Search:
                 self._fetcher.by_id(self._reader, kind, names - asked[kind])
                 asked[kind] |= names
         self._lacks_references |= len(self._fetcher.problems) > problems
-        batch = self._reader.batch()
+        batch = replace(self._reader.batch(), result_ids=self._reader.result_ids())
         return replace(batch, unsure=_perhaps_misread(batch)) if self._lacks_references else batch
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 
 from sepsi.clinical.intake.codes import LOINC
 from sepsi.clinical.signals import SIGNALS
@@ -35,6 +36,10 @@ def observation_searches(profile: Profile, site: Site) -> list[tuple[str, Parame
         for number, chunk in enumerate(fitting_a_url(tokens, len(tokens)), start=1):
             searches.append((f"Observation ({system} codes, {number})", {"code": ",".join(chunk)}))
     return searches
+
+
+def joined(values: Iterable[str]) -> str:
+    return ",".join(map(escaped, values))
 
 
 def escaped(value: str) -> str:

@@ -1,8 +1,8 @@
 """Bytes to typed resources. One bad resource costs only itself."""
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any, Generic, Literal, TypeVar, cast, get_args
 
 import msgspec
@@ -11,6 +11,7 @@ from msgspec.json import Decoder
 
 from sepsi.errors import InputError
 from sepsi.sources.fhir.reading import wire
+from sepsi.sources.fhir.reading.text import has_nul, mended
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -44,8 +45,6 @@ class _RawBundle(wire.Element):
 
 
 _KNOWN_NAMES = {kind.__name__.lower() for kind in get_args(wire.Known)} | {"bundle"}
-# Half an emoji, left where a server cut a note short, is JSON that msgspec refuses as a whole.
-_SURROGATES = re.compile(rb"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f]\w\w))", re.IGNORECASE)
 _bundle = Decoder(_Bundle, strict=False)
 _resource: Decoder[wire.Known] = Decoder(wire.Known, strict=False)
 _envelope, _raw_bundle, _raw_entry = Decoder(_Envelope), Decoder(_RawBundle), Decoder(_RawEntry)
@@ -64,11 +63,10 @@ class Memo(dict[K, V], Generic[K, V]):
 
 def decode_json(data: bytes, rejected: Counter[str]) -> list[Entry]:
     """The resources in a Bundle, in a JSON array, or the single one given."""
-    try:
-        return _bundle.decode(data).entry
-    except UNREADABLE:
-        pass  # not a Bundle of sound, known resources: take it apart entry by entry
-    data = _SURROGATES.sub(lambda found: rb"\ufffd" if found[1] else found[0], data)
+    if not has_nul(data):
+        with suppress(*UNREADABLE):
+            return _bundle.decode(data).entry
+    data = mended(data)  # not a Bundle of sound, known resources: take it apart entry by entry
     try:
         if data.lstrip()[:1] == b"[":
             parts = msgspec.json.decode(data, type=list[Raw])
@@ -88,10 +86,27 @@ def decode_json(data: bytes, rejected: Counter[str]) -> list[Entry]:
 
 def decode_lines(lines: list[bytes], rejected: Counter[str]) -> list[Entry]:
     """The resources in lines of NDJSON."""
+    if not has_nul(block := b"".join(lines)):
+        with suppress(*UNREADABLE):
+            return list(map(Entry, _resource.decode_lines(block)))
+    return [entry for line in lines if line.strip() for entry in _line_entries(line, rejected)]
+
+
+def _line_entries(line: bytes, rejected: Counter[str]) -> Iterable[Entry]:
+    if not has_nul(line):
+        with suppress(*UNREADABLE):
+            return [Entry(_resource.decode(line))]
+    return _entries(mended(line), None, rejected)
+
+
+def decode_mending(data: bytes, kind: type[V]) -> V:
+    """Raises one of `UNREADABLE` only for a fault in the JSON's structure."""
     try:
-        return list(map(Entry, _resource.decode_lines(b"".join(lines))))
+        return msgspec.json.decode(data, type=kind, strict=False)
+    except msgspec.ValidationError:
+        raise
     except UNREADABLE:
-        return [entry for line in lines if line.strip() for entry in _entries(line, None, rejected)]
+        return msgspec.json.decode(mended(data), type=kind, strict=False)
 
 
 def as_bytes(fields: list[Raw]) -> list[bytes]:
@@ -102,7 +117,7 @@ def as_bytes(fields: list[Raw]) -> list[bytes]:
 def decode_part(data: bytes, kind: type[V]) -> V | None:
     """A field that was kept as raw text; None when it is absent or malformed."""
     try:
-        return msgspec.json.decode(data, type=kind, strict=False)
+        return decode_mending(bytes(data), kind)
     except UNREADABLE:
         return None
 

@@ -2,6 +2,7 @@
 
 from urllib.parse import unquote
 
+from sepsi.sources.fhir.reading.text import REPLACEMENT
 from sepsi.sources.fhir.reading.wire import Identifier, Reference
 
 LONGEST_ID = 512  # far past FHIR's 64 characters, which Epic exceeds
@@ -10,7 +11,8 @@ LONGEST_ID = 512  # far past FHIR's 64 characters, which Epic exceeds
 def usable(name: str | None) -> str:
     """An id that is safe to store and show, or the empty string."""
     name = (name or "").strip()
-    return name if len(name) <= LONGEST_ID and name.isprintable() else ""
+    mended = REPLACEMENT in name  # two such ids may once have differed
+    return name if len(name) <= LONGEST_ID and name.isprintable() and not mended else ""
 
 
 def identifier_name(identifier: Identifier | None) -> str:
