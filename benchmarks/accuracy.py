@@ -77,15 +77,19 @@ def intensive_care(data: Path, folder: Path, model: Path | None) -> Iterator[Row
     first, whole = policy["first_48_hours"]["all"], policy["settings"]["all"]
     yield "PhysioNet `test`: same-hour AUROC", _estimate(results["same_hour_auroc"], ".3f"), "0.765"
     yield "The same, first 48 h: `high`", _caught(first, "high"), "43% at 15%"
+    for title, figure in (
+        ("the model over its threshold", first["triggers"]["model"]["septic_stays"]),
+        ("a page", first["septic_stays_paged"]),
+    ):
+        yield f"The same: septic stays with {title} in those 12 h", _estimate(figure, ".1%"), ""
     yield "The same, first 48 h: `review` or `high`", _caught(first, "review_or_high"), ""
     yield "The same, whole stays: `high`", _caught(whole, "high"), ""
-    for key, title, target in (
-        ("high_trigger", "a `high` trigger", "At most 1.5x"),
-        ("high_alert", "a `high` alert in force", ""),
-    ):
-        late, early, ratio = map(policy["late_against_early"][key].get, ("late", "early", "ratio"))
-        title = f"The same: non-septic hours with {title}, from 72 h against 12 to 24 h"
-        yield title, f"{ratio:.2f}x ({late:.1%} against {early:.1%})", target
+    for whose, by_flag in policy["late_against_early"].items():
+        for flag, own in by_flag.items():
+            title = f"The same: non-septic hours from 72 against 12 to 24, {whose}, {flag}"
+            result = "{ratio:.2f}x ({late:.1%} against {early:.1%}; {late_stays} long stays)"
+            target = "At most 1.5x" if (whose, flag) == ("other_stays", "high_trigger") else ""
+            yield title.replace("_", " "), result.format(**own), target
     yield "The same: pages per 100 patient-days", _estimate(whole["pages_per_100_days"], ".1f"), ""
     yield "The same: pages that were right", _estimate(whole["predictive_value"], ".1%"), ""
 

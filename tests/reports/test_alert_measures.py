@@ -121,8 +121,9 @@ def test_each_triggers_share_of_catches_and_false_alarms():
 def test_late_hours_against_early_ones():
     hour = np.arange(96)
     flagged = np.isin(hour, [11, 12, 24, 71, 72, 73, 74, 95])
-    found = late_against_early(flagged, hour, hour < 84)
-    assert found == pytest.approx({"early": 1 / 12, "late": 3 / 12, "ratio": 3})
+    hours = alert_hours((WELL, {"state": "." * 96, "setting": "w" * 84 + "-" * 12}))
+    found = late_against_early(hours, flagged, hours.without_sepsis)
+    assert found == pytest.approx({"early": 1 / 12, "late": 3 / 12, "ratio": 3, "late_stays": 1})
 
 
 @pytest.mark.parametrize(("count", "of"), [(0, 11), (3, 11), (40, 40), (81, 263)])

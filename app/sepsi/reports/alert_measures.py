@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sepsi.alerts.priority import Severity
-from sepsi.clinical.arrays import Bools, Ints
+from sepsi.clinical.arrays import Bools
 from sepsi.clinical.record.measurements import DAY, HOUR
 from sepsi.reports.alert_hours import AlertHours
 from sepsi.reports.rates import Rate, estimates, ratio
@@ -98,13 +98,12 @@ def by_setting(hours: AlertHours, settings: tuple[str, ...], rows: Bools) -> dic
     }
 
 
-def late_against_early(flagged: Bools, hours_in_stay: Ints, counted: Bools) -> dict[str, float]:
-    """The share of the counted hours that are flagged. A high ratio betrays a hidden clock."""
-    early, late = (
-        ratio(int((flagged & counted & rows).sum()), int((counted & rows).sum()))
-        for rows in (
-            (hours_in_stay >= EARLY[0]) & (hours_in_stay < EARLY[1]),
-            hours_in_stay >= LATE,
-        )
-    )
-    return {"early": early, "late": late, "ratio": ratio(late, early)}
+def late_against_early(hours: AlertHours, flagged: Bools, rows: Bools) -> dict[str, float]:
+    """The share of the monitored rows that are flagged. A high ratio betrays a hidden clock."""
+    rows, hour = rows & hours.monitored, hours.hours_in_stay
+    bands = {"early": rows & (hour >= EARLY[0]) & (hour < EARLY[1]), "late": rows & (hour >= LATE)}
+    shares = {name: ratio(flagged[band].sum(), band.sum()) for name, band in bands.items()}
+    return shares | {
+        "ratio": ratio(shares["late"], shares["early"]),
+        "late_stays": int(hours.ever(bands["late"]).sum()),
+    }

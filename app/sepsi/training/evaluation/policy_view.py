@@ -25,7 +25,7 @@ def policy_view(data: Dataset, site: Site, risk: Floats, card: Card) -> dict[str
     settings = by_setting(hours, SETTINGS, np.ones(len(hours.stay), bool))
     leads = can_lead(card) and not np.isnan(served).all()
     flags = {"high_trigger": assessment.severity >= Severity.HIGH, "high_alert": hours.high}
-    not_septic = hours.monitored & (hours.to_onset > HOURS_BEFORE)
+    not_septic = {"other_stays": hours.without_sepsis, "all_stays": hours.to_onset > HOURS_BEFORE}
     return {
         "version": policy.version,
         "model_leads": leads,
@@ -38,7 +38,7 @@ def policy_view(data: Dataset, site: Site, risk: Floats, card: Card) -> dict[str
         "settings": settings,
         "first_48_hours": by_setting(hours, SETTINGS, hours.hours_in_stay <= FIRST_HOURS),
         "late_against_early": {
-            name: late_against_early(flagged, hours.hours_in_stay, not_septic)
-            for name, flagged in flags.items()
+            whose: {name: late_against_early(hours, flag, rows) for name, flag in flags.items()}
+            for whose, rows in not_septic.items()
         },
     }
