@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sepsi.simulator.elements import time_range
+from sepsi.simulator.elements import seconds, time_range
 from sepsi.simulator.profiles import Profile, TypeRules
 from sepsi.simulator.store import Record, ResourceStore
 from sepsi.simulator.wire import Refusal
@@ -19,7 +19,7 @@ PARAMETERS = {
     "Condition": ("patient", "category", "code"),
     "Observation": (
         *("patient", "status", "category", "code", "date"),
-        *("encounter", "subject:identifier"),
+        *("encounter", "subject:identifier", "issued"),
     ),
     "Medication": ("status", "code"),
     "Specimen": (),
@@ -102,6 +102,10 @@ def find(store: ResourceStore, search: Search) -> list[Record]:
         records = [record for record in records if record.encounter in encounters]
     for value in query.get("subject:identifier", ()):
         records = [record for record in records if record.identifier in value.split(",")]
+    if times := query.get("issued"):
+        low, high = _bounds(times)
+        issued = ((seconds(record.resource().get("issued")), record) for record in records)
+        records = [record for time, record in issued if time is not None and low <= time < high]
     for name in ("category", "code"):
         for value in query.get(name, ()):
             wanted = frozenset(value.split(","))

@@ -173,3 +173,18 @@ def test_a_deleted_infusion_takes_its_dose_with_it(sepsi):
 
     assert sepsi.values("a", "sofa")[2] == 0
     assert sepsi.db.execute("SELECT * FROM events").fetchall() == []
+
+
+def test_without_last_updated_a_late_report_is_found_by_when_it_was_issued(deploy):
+    sepsi = deploy(profile="epic", fhir=GROUP)
+    sepsi.store.put(resources.group("inpatients", ["p-a"]))
+    sepsi.admit("a")
+    sepsi.chart("a", 0)
+    sepsi.cycle(48)
+    sepsi.db.execute("UPDATE patients SET reread_at = reread_at + 99999")
+    late = sepsi.observe("a", 1.5, "777-3", 40, "10*9/L", category="laboratory")
+    edit(sepsi, late, issued="2027-01-03T00:30:00Z")
+
+    sepsi.cycle(49)
+
+    assert sepsi.history("a")[2]["inputs"]["platelets"]["value"] == 40

@@ -38,11 +38,13 @@ class Abilities:
             self._takes_total = False
         return None if page is None else page.total
 
-    def filters_by(self, resource_type: str, parameter: str, absent: str, deadline: float) -> bool:
-        """A server that ignored the parameter would send all that it has."""
+    def filters_by(
+        self, resource_type: str, parameter: str, query: Parameters, deadline: float
+    ) -> bool:
+        """`query` matches nothing. A server that ignored the parameter would send all it has."""
         key = resource_type, parameter
         if key not in self._filters:
-            page = self._first(resource_type, {parameter: absent}, deadline)
+            page = self._first(resource_type, query, deadline)
             found = (page.entry or ()) if page else ()
             ignored = any(e.resource and e.resource.resource_type == resource_type for e in found)
             self._filters[key] = page is not None and not ignored

@@ -140,8 +140,10 @@ class Fetcher:
                 total += found
         return total
 
-    def filters_by(self, resource_type: str, parameter: str, absent_value: str) -> bool:
-        return self._abilities.filters_by(resource_type, parameter, absent_value, self._deadline)
+    def filters_by(self, resource_type: str, parameter: str, absent: str, **rest: str) -> bool:
+        """`absent` is a value that matches nothing, and `rest` what else the search needs."""
+        query = {parameter: absent} | rest
+        return self._abilities.filters_by(resource_type, parameter, query, self._deadline)
 
     def uncounted(self, resource_type: str, ids: Iterable[str]) -> list[str]:
         """Those that may not exist: all but the groups of which the server counts every one."""
@@ -220,7 +222,8 @@ class Fetcher:
         return self._observation_searches if is_observation else [(resource_type, {})]
 
     def _pages(self, resource_type: str, parameters: Parameters) -> Iterator[bytes]:
-        for name, extra in self._searches(resource_type):
+        own_filter = [(resource_type, Parameters())] if "category" in parameters else None
+        for name, extra in own_filter or self._searches(resource_type):
             if name in self.offered or self.unavailable[name] < _HOPELESS_RUN:
                 with self._unless_not_offered(name):
                     for page in self.client.search(

@@ -17,7 +17,7 @@ from sepsi.sources.batch import WITHDRAWN, Batch
 from sepsi.sources.fhir.pull.fetcher import Fetcher
 from sepsi.sources.fhir.pull.reader import PullReader, resource_of, result_id
 from sepsi.sources.fhir.pull.searches import TIME_PARAMETERS, Parameters
-from sepsi.sources.fhir.pull.strays import Strays
+from sepsi.sources.fhir.pull.strays import Strays, late_reports
 from sepsi.sources.source import Apply, Pulled
 
 LATE_RESULTS = DAY  # how far back a server without _lastUpdated is searched on every cycle
@@ -27,6 +27,7 @@ _PATIENTS_PER_BATCH = 200
 _RESOURCES_PER_BATCH = 250_000
 
 
+Searches = Callable[[list[str]], Iterable[Parameters]]  # for a group of patients
 NewReader = Callable[[], PullReader]
 
 
@@ -43,16 +44,17 @@ def pull_changes(
         complete = search([name for name in waiting if pulled_at[name] >= usual]).run(at_once=True)
         # One patient's record can break a search for all, so the others get their own.
         waiting = [name for name in waiting if name not in complete]
+    by_stamp = "Observation" in fetcher.profile.last_updated
     for patients in batches(waiting, _PATIENTS_PER_BATCH):
-        search(patients).run()
+        search(patients).run(also=None if by_stamp else partial(late_reports, fetcher, pulled_at))
 
 
 def pull_history(
     fetcher: Fetcher, new_reader: NewReader, since: Mapping[str, int], known: Records, apply: Apply
 ) -> None:
-    strays = Strays(fetcher, known, since) if since else None
+    strays = Strays(fetcher, known, since).searches if since else None
     for patients in batches(since, _PATIENTS_PER_BATCH):
-        _Search(fetcher, new_reader, since, {}, apply, patients).run(strays=strays)
+        _Search(fetcher, new_reader, since, {}, apply, patients).run(also=strays)
 
 
 def verify_results(
@@ -80,13 +82,13 @@ class _Search:
         self._new_reader, self._reader, self._pending = new_reader, new_reader(), 0
         self._lacks_references = False
 
-    def run(self, at_once: bool = False, strays: Strays | None = None) -> set[str]:
+    def run(self, at_once: bool = False, also: Searches | None = None) -> set[str]:
         """Returns the patients who were read completely."""
         found = {kind: self._find(kind, at_once) for kind in TIME_PARAMETERS}
         complete = set.intersection(*found.values())
-        if strays:
+        if also:
             complete = self._fetcher.for_patients(
-                self._reader, "Observation", sorted(complete), strays.searches, may_be_refused=True
+                self._reader, "Observation", sorted(complete), also, may_be_refused=True
             )
         batch = self._batch()
         if self._lacks_references:

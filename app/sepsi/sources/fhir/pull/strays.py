@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from sepsi.clinical.record.facts import Records
-from sepsi.clinical.record.measurements import DAY
+from sepsi.clinical.record.measurements import DAY, HOUR
 from sepsi.runtime.clock import to_iso
 from sepsi.sources.fhir.pull.fetcher import Fetcher
 from sepsi.sources.fhir.pull.searches import Parameters, escaped, joined
@@ -16,6 +16,15 @@ from sepsi.sources.fhir.pull.searches import Parameters, escaped, joined
 _KIND = "Observation"
 _DATED = {"date": "ge1900-01-01T00:00:00Z"}
 _NOBODY = "sepsi-no-such-id"
+
+
+def late_reports(
+    fetcher: Fetcher, pulled_at: Mapping[str, int], patients: list[str]
+) -> Iterator[Parameters]:
+    """Without `_lastUpdated`, a laboratory result can still be found by when it was issued."""
+    own = {"patient": joined(patients), "category": "laboratory"}
+    if fetcher.filters_by(_KIND, "issued", "ge2999-01-01T00:00:00Z", **own):
+        yield own | {"issued": "ge" + to_iso(min(pulled_at[name] for name in patients) - HOUR)}
 
 
 class Strays:
