@@ -128,6 +128,7 @@ def test_unlabelled_visits_of_one_hour_give_a_workload(details, options, sepsi, 
     (tmp_path / "site.toml").write_text('[policy.triggers]\nmodel.priority = "off"')
     with_site = (*options, "--site", tmp_path / "site.toml")
     results = evaluated(sepsi, tmp_path, path, *with_site)
+    assert "only workload is measured" in results["warnings"][0]
     assert results["same_hour_auroc"] is results["hourly"] is None
     assert list(results["policy"]["settings"]) == ["all", "emergency"]
     pages = results["policy"]["settings"]["emergency"]["pages_per_100_stays"]

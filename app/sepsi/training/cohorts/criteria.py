@@ -17,6 +17,7 @@ from sepsi.training.cohorts.dataset import Dataset
 SHORTEST_DAYS, LONGEST_DAYS = 2, 100
 EARLIEST_ONSET = 3  # hours after admission
 ONE_OF = {"adults": "adult", "children": "child", "everyone": "patient"}
+GIVE_OUTCOMES = "Give Conditions coded in ICD-10, a SepsisLabel column, or --labels."
 
 
 class Step(NamedTuple):
@@ -77,8 +78,5 @@ def labelled_stays(data: Dataset, population: Population = "adults") -> Dataset:
     """All whom the service would score, whether or not they meet the paper's criteria."""
     known = labelled_mask(data, population)
     if not known.any():
-        raise InputError(
-            f"No {ONE_OF[population]}'s stay has a known outcome. Give Conditions coded in ICD-10, "
-            "a SepsisLabel column, or --labels."
-        )
+        raise InputError(f"No {ONE_OF[population]}'s stay has a known outcome. {GIVE_OUTCOMES}")
     return data.select(known)

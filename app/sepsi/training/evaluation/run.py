@@ -9,7 +9,13 @@ from sepsi.clinical.scores.rule import Population
 from sepsi.errors import InputError
 from sepsi.reports.bootstrap import RESAMPLES
 from sepsi.site import Site
-from sepsi.training.cohorts.criteria import ONE_OF, belongs, labelled_mask, paper_cohort
+from sepsi.training.cohorts.criteria import (
+    GIVE_OUTCOMES,
+    ONE_OF,
+    belongs,
+    labelled_mask,
+    paper_cohort,
+)
 from sepsi.training.cohorts.dataset import HOURLY_EVENT, Dataset, Progress, in_chunks, silently
 from sepsi.training.evaluation.charts import charts
 from sepsi.training.evaluation.cohort_table import cohort_table
@@ -51,7 +57,9 @@ def evaluate(
     risk = in_chunks(trained.model.predict, data.all_hours, progress)
     septic = data.septic[~np.isnan(data.onset)]
     warnings, views, curves = too_few_cases(septic, "evaluated"), _NO_VIEWS, None
-    if septic.any() and not septic.all():
+    if not len(septic):
+        warnings = [f"No stay has a known outcome, so only workload is measured. {GIVE_OUTCOMES}"]
+    elif septic.any() and not septic.all():
         views, curves = _of_scores(Comparison.of(trained, data, risk, site), eligible, progress)
         if views["paper"] and not warnings:
             warnings = too_few_cases(septic[eligible], "the paper's protocol rests")
