@@ -9,6 +9,7 @@ import numpy as np
 
 from sepsi.alerts.episodes import Hour
 from sepsi.clinical.arrays import Bools, Ints
+from sepsi.clinical.moments import Moments
 
 
 class Finding(NamedTuple):
@@ -18,6 +19,15 @@ class Finding(NamedTuple):
     value: float  # what that trigger compared; both are finite
     threshold: float
     reason: str  # for a clinician, such as "BP 74/40, lactate 6.8, temperature 39.1"
+
+
+class Signs(NamedTuple):
+    """What the care bundle asks of the policy, at each of the moments that it judged."""
+
+    moments: Moments
+    interrupts: Bools  # a `high` or shock trigger holds
+    infection: Bools
+    hypotension: Bools
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,7 @@ class Assessment:
     cleared: Bools  # a normal repeat cleared a lone low reading from the end of the hour before
     comfort_care: Bools  # an order is in force; it leaves `triggers` as they are
     finding: Callable[[int], Finding]  # of a row in which a trigger holds
+    signs: Callable[[], Signs] | None = None
 
     @cached_property
     def severity(self) -> Ints:

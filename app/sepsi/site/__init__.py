@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import tzinfo
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo, available_timezones
 
 import msgspec
@@ -29,6 +29,10 @@ class Alerts(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         )
 
 
+class Bundle(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    adults: Literal["hour_1", "sep_1"] = "hour_1"
+
+
 class Triage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     skin_codes: tuple[str, ...] = ()
     blood_culture_codes: tuple[str, ...] = ()
@@ -38,6 +42,7 @@ class Triage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Site(SiteRules, msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     timezone: str | None = None
     alerts: Alerts = Alerts()
+    bundle: Bundle = Bundle()
     triage: Triage = Triage()
     thresholds: dict[str, Positive] = {}
     policy: dict[str, Any] = {}  # changes to the alert policy, which checks them

@@ -5,7 +5,7 @@ import hashlib
 import msgspec
 import numpy as np
 
-from sepsi.alerts.assessment import Assessment, Finding
+from sepsi.alerts.assessment import Assessment, Finding, Signs
 from sepsi.alerts.policy.expressions import Evaluation
 from sepsi.alerts.policy.notation import Notation
 from sepsi.alerts.policy.reasons import reason
@@ -45,6 +45,8 @@ class Policy:
             if set(map(trigger.level, SETTINGS)) != {"off"}
         }
         self._recovery = notation.condition("not unresolved", "conditions")
+        self._infection = notation.condition("sign_of_infection", "conditions")
+        self._hypotension = notation.condition("hypotension", "conditions")
         for section in ("limits", "conditions"):
             notation.refuse_unused(section, site.policy.get(section, {}))
         self._signals = sorted(notation.signals)
@@ -70,7 +72,14 @@ class Policy:
             cleared=cleared,
             comfort_care=hours.flag("comfort_care"),
             finding=lambda row: self._finding(on, by_moment, starts[row], starts[row + 1]),
+            signs=lambda: self._signs(on, by_moment),
         )
+
+    def _signs(self, on: Evaluation, by_moment: dict[str, Ints]) -> Signs:
+        interrupts = np.zeros(len(on.moments), bool)
+        for severity in by_moment.values():
+            interrupts |= severity >= Severity.HIGH
+        return Signs(on.moments, interrupts, on[self._infection], on[self._hypotension])
 
     def _severity(self, name: str, on: Evaluation) -> Ints:
         trigger, years = self.table.triggers[name], on.once(age)

@@ -1,0 +1,1 @@
+"""The care bundle's clock: what treatment is done, due or overdue. It orders nothing."""

@@ -1,0 +1,94 @@
+"""What the record holds of one patient's visit, as far as the bundle asks."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sepsi.alerts.assessment import Signs
+from sepsi.clinical.arrays import Bools, Ints
+from sepsi.clinical.infection.care import Care, CareReader
+from sepsi.clinical.record.facts import Event
+from sepsi.clinical.samples import Samples
+
+VASOPRESSORS = ("norepinephrine", "epinephrine", "vasopressin", "dopamine", "phenylephrine")
+
+
+class Known(NamedTuple):
+    """The kinds of care that would be in the record if they had happened."""
+
+    doses: bool = True
+    fluids: bool = True
+    cultures: bool = True
+
+    @classmethod
+    def among(cls, events: Iterable[Event], reader: CareReader) -> "Known":
+        """From all the events of an export. Orders say nothing of what was given or taken."""
+        doses = fluids = cultures = False
+        for event in events:
+            doses |= event.kind == "dose"
+            fluids |= event.kind == "fluid"
+            cultures = cultures or (event.kind != "order" and reader.meaning(event) == "culture")
+        return cls(doses, fluids, cultures)
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Each list is in order of time."""
+
+    care: Care = field(default_factory=Care)
+    known: Known = field(default_factory=Known)
+    lactates: Sequence[tuple[int, float]] = ()
+    weights: Sequence[tuple[int, float]] = ()
+    pressures: Sequence[tuple[int, bool]] = ()  # and whether the policy calls it hypotension
+    pulses: Sequence[int] = ()
+    vasopressors: Sequence[tuple[int, int]] = ()  # from and until
+
+
+class Charts:
+    """Of the stays that were assessed together."""
+
+    def __init__(self, signs: Signs) -> None:
+        self._signs, self._timeline = signs, signs.moments.hours.timeline
+
+    def of(self, stays: Sequence[int], care: Care, known: Known) -> Chart:
+        """`stays` are the indexes of one visit's."""
+        moments = self._signs.moments
+        read = _rows(moments.stay, stays)
+        read = read[self._is_pressure[read]]
+        low = self._signs.hypotension[read]
+        return Chart(
+            care,
+            known,
+            self._values("lactate", stays),
+            self._values("weight", stays),
+            sorted(zip(moments.time[read].tolist(), low.tolist(), strict=True)),
+            [time for time, _ in self._values("heart_rate", stays)],
+            sorted(
+                (start, start + span)
+                for drug in self._infusions
+                for own in [drug[_rows(drug.stay, stays)]]
+                for start, span in zip(own.time.tolist(), own.span.tolist(), strict=True)
+            ),
+        )
+
+    def _values(self, name: str, stays: Sequence[int]) -> list[tuple[int, float]]:
+        samples = self._timeline.samples(name)
+        own = _rows(samples.stay, stays)
+        return sorted(zip(samples.time[own].tolist(), samples.value[own].tolist(), strict=True))
+
+    @cached_property
+    def _is_pressure(self) -> Bools:
+        moments = self._signs.moments
+        taken: Bools = (moments.age("systolic_bp") == 0) | (moments.age("mean_bp") == 0)
+        return taken
+
+    @cached_property
+    def _infusions(self) -> list[Samples]:
+        return [drug for drug in map(self._timeline.recorded, VASOPRESSORS) if len(drug)]
+
+
+def _rows(stay: Ints, wanted: Sequence[int]) -> Ints:
+    return np.concatenate([np.arange(*np.searchsorted(stay, (at, at + 1))) for at in wanted])
