@@ -23,11 +23,6 @@ class AuditEntry(NamedTuple):
 _GIVEN = ("actor", "action", "patients", "detail")
 _entry = select(*(bindparam(name, type_=audit.c[name].type) for name in _GIVEN))
 _RECORD = Query(insert(audit).from_select(_GIVEN, _entry))
-_RECORD_WITHOUT_WAITING = Query(
-    insert(audit).from_select(
-        _GIVEN, _entry.select_from(func.set_config("synchronous_commit", "off", True))
-    )
-)
 
 _patient = bindparam("patient", type_=Text)
 _name = func.unnest(audit.c.patients).column_valued("name")
@@ -56,11 +51,7 @@ def record(
 ) -> None:
     """`patients` are (source, id) pairs."""
     names = sorted({f"{source}/{patient}" for source, patient in patients})
-    # Alone, the entry commits without waiting for the disk, which would cap the rate of reads.
-    # Within a transaction it is as durable as the change that it describes.
-    alone = connection.info.transaction_status.name == "IDLE"
-    query = _RECORD_WITHOUT_WAITING if alone else _RECORD
-    query.run(connection, actor=actor, action=action, patients=names, detail=detail)
+    _RECORD.run(connection, actor=actor, action=action, patients=names, detail=detail)
 
 
 def read_audit(
