@@ -16,7 +16,7 @@ CLASSES = "[encounters]\nignored_classes = ['EMER']"
 def restart(deploy, tmp_path):
     def start(text, before=None):
         path = tmp_path / f"{len(list(tmp_path.glob('*.toml')))}.toml"
-        path.write_text(text)
+        path.write_text(text if "timezone" in text else f'timezone = "UTC"\n{text}')
         same = {"address": before.address, "store": before.store} if before else {}
         return deploy(site=str(path), **same)
 
