@@ -2,8 +2,10 @@
 
 import pytest
 
+from sepsi.alerts.policy import Policy
 from sepsi.simulator import resources
-from tests.support.deployment import HOUR, START
+from sepsi.site import Site
+from tests.support.deployment import HOUR, SEPTIC, START
 from tests.support.parity import assert_same_hours, server_file_scores
 
 CODES = '[codes."urn:lab"]\nLAC = "lactate"'
@@ -18,7 +20,8 @@ def restart(deploy, tmp_path):
         path = tmp_path / f"{len(list(tmp_path.glob('*.toml')))}.toml"
         path.write_text(text if "timezone" in text else f'timezone = "UTC"\n{text}')
         same = {"address": before.address, "store": before.store} if before else {}
-        return deploy(site=str(path), **same)
+        fhir = before.settings.source_groups["fhir"] if before else None
+        return deploy(site=str(path), fhir=fhir, **same)
 
     return start
 
@@ -99,3 +102,16 @@ def test_classes_wards_and_thresholds(restart):
     assert ("ward", "raised") in old.changes(lead)
     restart(CLASSES, old).cycle(1.2)
     assert watched() == ["ward"]
+
+
+def test_a_changed_trigger_applies_without_waiting_for_new_data(restart):
+    names = Policy(Site()).labels
+    old = restart("\n".join(f'[policy.triggers.{name}]\npriority = "off"' for name in names))
+    old.admit("a")
+    old.chart("a", 0.5, SEPTIC)
+    old.cycle(0.6)
+    assert old.get("/v1/alerts", priority="high")["items"] == []
+
+    restart("", old).cycle(0.7)
+
+    assert [e["change"] for e in old.get("/v1/alerts", priority="high")["items"]] == ["raised"]

@@ -54,8 +54,8 @@ class Scoring:
 
     def __post_init__(self) -> None:
         self._lead = Legend.of(self.scorer.definitions.values()).leads.get("adults")
-        self.legend_key = save_legend(self.connection, self.scorer)
         self.policy = Policy(self.scorer.site)
+        self.legend_key = save_legend(self.connection, self.scorer, self.policy.version)
         # An alert's grounds can be judged again only by the triggers and model that gave them.
         leads = [each for each in self.scorer.definitions.values() if each.leads]
         self._in_force = " ".join(

@@ -81,11 +81,15 @@ _SAVE_LEGEND = Query(
 )
 
 
-def save_legend(connection: Connection, scorer: Scorer) -> int:
-    """Returns a key to store this scorer's hours under, which any change of a definition alters."""
+def save_legend(connection: Connection, scorer: Scorer, policy_version: str) -> int:
+    """Returns a key to store this scorer's hours under.
+
+    Any change of a definition or a trigger alters it, which has each latest hour scored again.
+    """
     body = msgspec.json.encode(Legend.of(scorer.definitions.values())).decode()
-    _SAVE_LEGEND.run(connection, key=key_of(body), json=body)
-    return key_of(body)
+    key = key_of(body + policy_version)
+    _SAVE_LEGEND.run(connection, key=key, json=body)
+    return key
 
 
 _SAVE_SCORES = Upsert(scores, "stay", "hour", "layout", "data", "format", "child", "status", "risk")
