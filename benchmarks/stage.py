@@ -22,6 +22,7 @@ from sepsi.monitor.cycle import Cycle, Report
 from sepsi.monitor.model_registry import ModelRegistry
 from sepsi.monitor.roster import Roster
 from sepsi.monitor.scoring import Scoring
+from sepsi.monitor.site_change import adopt_site
 from sepsi.runtime.clock import Clock
 from sepsi.runtime.logs import configure_logs
 from sepsi.settings import DEFAULT_SOURCE as SOURCE
@@ -34,7 +35,7 @@ from sepsi.store.embedded import embedded_database
 from sepsi.store.measurements import insert_measurements
 from sepsi.store.roster import Cursor, save_cursors
 from sepsi.store.servers import Server, save_server
-from sepsi.store.sources import SourceState, save_source
+from sepsi.store.sources import SourceState
 
 _VALUES_PER_LOAD = 1_000_000
 
@@ -111,8 +112,8 @@ def _fill(address: str, population: Population, score_history: int) -> None:
             values = population.stored(range(first, min(first + step, population.stays)))
             insert_measurements(db, SOURCE, values)
         names = [monitored.stay.patient for monitored in roster.stays]
+        adopt_site(db, roster, SourceState(SOURCE, census_at=NOW, listed_at=NOW), Site())
         save_cursors(db, SOURCE, (Cursor(name, 0, NOW, NOW + 30 * DAY) for name in names))
-        save_source(db, SourceState(SOURCE, census_at=NOW, listed_at=NOW))
         for monitored in roster.stays:
             monitored.scored_hour, monitored.rescore_from = present - 1, None
         Scoring(db, roster, ModelRegistry(Site()).scorer(db), NOW).run(set(names))
