@@ -45,6 +45,7 @@ def test_a_pull_ends_at_its_deadline_and_the_next_carries_on(sepsi, monkeypatch)
 
 @contextmanager
 def monitoring(sepsi, **settings):
+    sepsi.get("/readyz")  # first, since Python 3.11 cannot parse source in two threads at once
     stop, changed = threading.Event(), sepsi.settings.model_copy(update=settings)
     thread = threading.Thread(target=run_monitor, args=[changed, sepsi.address, stop])
     thread.start()

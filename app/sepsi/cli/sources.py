@@ -8,7 +8,7 @@ from sepsi.cli.console import note
 from sepsi.cli.database import connected
 from sepsi.errors import NotFoundError
 
-app = typer.Typer(help="Manage the servers that are pulled from.", no_args_is_help=True)
+app = typer.Typer(help="Manage the sources of data.", no_args_is_help=True)
 
 
 @app.command("confirm-move")
