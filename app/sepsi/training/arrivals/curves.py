@@ -29,8 +29,9 @@ POINTS: dict[str, tuple[float, ...]] = {
     "latest_shock_index": (0.5, 0.7, 0.85, 1, 1.3, 1.8),
 }
 SHRINKAGE, SMOOTHING = 5, 10
-# There are no ward data. A ward's patients are taken to lie halfway between the other two.
-SHARES = {"emergency": 1.0, "ward": 0.5}
+# There are no ward data. A quarter ranks both arrivals and thinned stays nearly as well as the
+# best share for either.
+SHARES = {"emergency": 1.0, "ward": 0.25}
 
 
 def fit_curves(

@@ -33,8 +33,8 @@ WARD_STAYS, WARD_ARRIVALS = (0.05, 0.2), (0.005, 0.05)  # whichever gives the hi
 WARD_ROUNDS = 6  # hours apart
 METHOD = (
     " Outside intensive care, a curve for age, sex and each latest vital sign is added to the "
-    "trees' output: in full in an emergency department, and by half on a ward. The curves are a "
-    "monotone logistic regression on emergency visits, with the trees' output as its offset."
+    "trees' output: in full in an emergency department, and a quarter of it on a ward. The curves "
+    "are a monotone logistic regression on emergency visits, with the trees' output as its offset."
 )
 LIMITS = (
     "No ward patient was among its data, so its risks and thresholds there are unvalidated.",

@@ -25,8 +25,9 @@ SETTINGS = {
     "learning_rate": 0.05,
     "max_depth": 5,
     "colsample_bytree": 0.3,
-    "min_child_weight": 10,
-    "reg_lambda": 200,
+    "subsample": 0.5,
+    "min_child_weight": 5,
+    "reg_lambda": 100,
     "base_score": 0.02,  # in use, it takes the place of each row's `offset`
 }
 COPIES = 3  # of each septic hour, each with its own noise

@@ -25,7 +25,9 @@ class Examples(NamedTuple):
 
     def of_stays(self, chosen: Bools) -> "Examples":
         rows = chosen[self.stay]
-        return self._make(each[rows] if isinstance(each, np.ndarray) else each for each in self)
+        matrix, target, weight, stay, names, offset = self
+        offset = None if offset is None else offset[rows]
+        return Examples(matrix[rows], target[rows], weight[rows], stay[rows], names, offset)
 
 
 def uncalibrated(margin: Floats, label: Bools) -> Calibration:
