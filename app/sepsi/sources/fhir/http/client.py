@@ -101,7 +101,7 @@ class FhirClient:
             endless = len(links) >= self.limits.pages or idle >= self.limits.idle_pages
             if endless or hash(url) in links:
                 raise FhirError(
-                    f"The pages of a {request.label} search never end. Check the server's "
+                    f"The pages of the {request.label} search never end. Check the server's "
                     "next links, and any proxy that rewrites them.",
                     kind="loop",
                 )

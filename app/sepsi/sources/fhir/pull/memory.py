@@ -9,7 +9,7 @@ from sepsi.errors import FhirError
 
 def too_large(resource_type: str) -> FhirError:
     return FhirError(
-        f"The pages of a {resource_type} search are over the size limit. Check that the server "
+        f"The pages of the {resource_type} search are over the size limit. Check that the server "
         "applies the search's filters, and that its next links end.",
         kind="too_large",
     )
