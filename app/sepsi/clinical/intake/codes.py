@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -57,6 +58,19 @@ def _standard_codes() -> Iterator[tuple[tuple[str, str], LocalCode]]:
 STANDARD_CODES = dict(_standard_codes())
 
 
+@lru_cache(maxsize=4096)
+def _standard_meaning(term: Term) -> LocalCode | None:
+    """The code must agree with the other codings and the wording beside it."""
+    meanings = [STANDARD_CODES[pair] for pair in standard_codes(term) if pair in STANDARD_CODES]
+    # The more particular code counts: a pressure before its panel, one on a ventilator first.
+    meanings.sort(key=lambda each: (each.signal == BLOOD_PRESSURE, not each.on_ventilator))
+    for meaning in meanings:
+        signal = SIGNALS.get(meaning.signal, SIGNALS["systolic_bp"])
+        if not origins_of(term, "code") & RULED_OUT_BY[signal.id]:
+            return meaning
+    return LocalCode(ANOTHER_QUANTITY) if meanings else None
+
+
 class Reading(NamedTuple):
     """How to turn a number into a signal's value, or why it cannot be done."""
 
@@ -105,25 +119,12 @@ class Codes:
         return self.match(Term((("", code),))) or named
 
     def local(self, term: Term) -> LocalCode | None:
-        pairs = (*term.codes, *standard_codes(term))
+        pairs = (*term.codes, *standard_codes(term)) if self._local else ()
         return next((self._local[pair] for pair in pairs if pair in self._local), None)
 
     def match(self, term: Term) -> LocalCode | None:
-        """The site's own codes come first. A standard code must agree with what is beside it."""
-        if own := self.local(term):
-            return own
-        standard = standard_codes(term)
-        meanings = [STANDARD_CODES[pair] for pair in standard if pair in STANDARD_CODES]
-        if not meanings:
-            return None
-        origins = origins_of(term, "code")
-        # The more particular code counts: a pressure before its panel, one on a ventilator first.
-        meanings.sort(key=lambda each: (each.signal == BLOOD_PRESSURE, not each.on_ventilator))
-        for meaning in meanings:
-            signal = SIGNALS.get(meaning.signal, SIGNALS["systolic_bp"])
-            if not origins & RULED_OUT_BY[signal.id]:
-                return meaning
-        return LocalCode(ANOTHER_QUANTITY)
+        """The site's own codes come first, whichever coding carries them."""
+        return self.local(term) or _standard_meaning(term)
 
     def reading(self, meaning: LocalCode | None, *spellings: str | None) -> Reading:
         """Convert by the unit, never by the code: the UCUM code first, then the printed unit."""

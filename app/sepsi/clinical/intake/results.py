@@ -73,6 +73,8 @@ class Readings(Generic[Label]):
         ]
         usable, outcomes = np.ones(len(reading), bool) & context.current, Outcomes()
         for reason, applies in [*problems, ("", usable)]:
+            if applies is False or not np.any(applies):
+                continue
             for number, total in enumerate(np.bincount(reading[usable & applies]).tolist()):
                 if total:
                     outcomes[number, reason] = total

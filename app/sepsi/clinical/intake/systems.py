@@ -1,5 +1,7 @@
 """The standard code systems, under the names that sources give them."""
 
+from functools import lru_cache
+
 from sepsi.clinical.record.facts import Term
 
 LOINC = "http://loinc.org"
@@ -22,6 +24,7 @@ def standard_codes(term: Term) -> list[tuple[str, str]]:
     ]
 
 
+@lru_cache(maxsize=256)
 def _bare(system: str) -> str:
     """Without the scheme, and any edition or version."""
     name = system.lower().removeprefix("urn:oid:").rpartition("://")[2].removeprefix("www.")

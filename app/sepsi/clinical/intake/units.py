@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from sepsi.clinical.signals import Signal
@@ -24,6 +25,7 @@ class Conversion(NamedTuple):
     zero: float = 0.0
 
 
+@lru_cache(maxsize=4096)
 def normalise(unit: str) -> str:
     unit = unicodedata.normalize("NFKC", _POWER.sub(r"^\g<0>", unit.translate(_LOOK_ALIKES)))
     unit = _ANNOTATION_OR_SPACE.sub("", unit).lower().translate(_LOOK_ALIKES)

@@ -1,24 +1,24 @@
 """Observations to checked measurements. This is the hot path, so it works column by column."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import tzinfo
-from functools import partial
-from itertools import count
+from operator import attrgetter
 
 import msgspec
 import numpy as np
+from msgspec import Raw
 
 from sepsi.clinical.arrays import Bools, Ints
 from sepsi.clinical.intake.codes import Codes
 from sepsi.clinical.intake.events import Topics
 from sepsi.clinical.intake.origins import LABORATORY_SAMPLE, origins_of
-from sepsi.clinical.intake.results import NO_TIME, Context, Outcomes, Readings
+from sepsi.clinical.intake.results import Context, Outcomes, Readings
 from sepsi.clinical.record.facts import Term
-from sepsi.clinical.record.measurements import DAY, Flag, Measurements, key_of, keys_of
+from sepsi.clinical.record.measurements import Flag, Measurements, key_of, keys_of
 from sepsi.clinical.site_rules import LocalCode
 from sepsi.sources.batch import WITHDRAWN, Versions
-from sepsi.sources.fhir.reading import times
+from sepsi.sources.fhir.reading.dating import Dating
 from sepsi.sources.fhir.reading.decoding import Memo, as_bytes, decode_part
 from sepsi.sources.fhir.reading.members import members_of
 from sepsi.sources.fhir.reading.references import target
@@ -34,15 +34,17 @@ from sepsi.sources.fhir.reading.wire import Meta, Observation, Reference, Valued
 
 Label = tuple[bytes, str | None, str | None]  # a code as sent, with its unit's two spellings
 
+_body_site, _method = attrgetter("body_site"), attrgetter("method")
+
 
 class ObservationReader:
     def __init__(self, codes: Codes, topics: Topics, zone: tzinfo) -> None:
-        self._codes, self._zone = codes, zone
+        self._codes = codes
         self.meanings = Memo[bytes, LocalCode | None](self._meaning)
         self.topics = Memo[bytes, str](lambda raw: topics.of(raw_term(raw)))
         self._patients = Memo[bytes, int](lambda raw: _reference_key(raw, "Patient"))
         self._encounters = Memo[bytes, int](lambda raw: _reference_key(raw, "Encounter"))
-        self._times = Memo[str | None, int | None](partial(times.certain_moment, zone=self._zone))
+        self._dating = Dating(zone)
         self._statuses = Memo(state_of_status)
         self._of_panel = Memo[bytes, int](lambda raw: origins_of(raw_term(raw), "panel"))
         self._of_site = Memo[bytes, int](lambda raw: origins_of(raw_term(raw), "site"))
@@ -55,14 +57,9 @@ class ObservationReader:
         self._record: list[Ints] = [keys_of([])]
         self._patient: list[int] = []
         self._encounter: list[int] = []
-        self._time: list[int | None] = []
         self._status: list[int] = []
         self._meta: list[Meta | None] = []
         # Only for the few Observations concerned
-        self._spans: dict[int, int] = {}
-        self._approximate: list[int] = []
-        self._date_only: list[int] = []
-        self._no_zone: list[int] = []
         self._events: list[int] = []
         self._about_another: list[int] = []
         self._origins = defaultdict[int, int](int)
@@ -75,7 +72,7 @@ class ObservationReader:
 
     def add(self, observations: list[Observation]) -> list[Observation]:
         """Returns those that have a topic, and so are events."""
-        first = len(self._time)
+        first = len(self._meta)
         self._record.append(keys_of([each.id or _content(each) for each in observations]))
         subjects = as_bytes([each.subject for each in observations])
         encounters = as_bytes([each.encounter for each in observations])
@@ -83,19 +80,21 @@ class ObservationReader:
         self._encounter += map(self._encounters.__getitem__, encounters)
         self._status += map(self._statuses.__getitem__, [each.status for each in observations])
         self._meta += [each.meta for each in observations]
-        stated = [each.effective_date_time for each in observations]
-        when = times.rfc_3339_moments(stated, self._zone) or list(
-            map(self._times.__getitem__, stated)
-        )
-        self._time += when
+        self._dating.add(observations)
+        if any(map(_body_site, observations)):
+            self._note_origins(first, map(_body_site, observations), self._of_site)
+        if any(map(_method, observations)):
+            self._note_origins(first, map(_method, observations), self._of_method)
 
         parts: list[Valued] = []
         sources: list[int] = []
         worded: list[Observation] = []
         members: list[tuple[int, Observation]] = []
-        for index, each, time in zip(count(first), observations, when, strict=False):
-            if time is None or each.focus or each.specimen or each.body_site or each.method:
-                self._note_context(index, each)
+        for index, each in enumerate(observations, start=first):
+            if each.focus:
+                self._note_focus(index, each)
+            if each.specimen and (each.component or self.meanings[bytes(each.code)]):
+                self.specimens.add(index, each.specimen, each.contained)
             if each.component or each.has_member:
                 own = each.component or ()
                 valued = has_value(each)
@@ -137,7 +136,7 @@ class ObservationReader:
                 first + at for at, each in enumerate(observations) if id(each) in found
             )
         if members:
-            for index, (holder, _) in enumerate(members, start=len(self._time)):
+            for index, (holder, _) in enumerate(members, start=len(self._meta)):
                 self._holder[index] = holder
                 self._origins[index] |= self._of_panel[bytes(observations[holder - first].code)]
             events += self.add([member for _, member in members])
@@ -145,7 +144,7 @@ class ObservationReader:
 
     def __len__(self) -> int:
         """Contained Observations are part of the resource that holds them."""
-        return len(self._time) - len(self._holder)
+        return len(self._meta) - len(self._holder)
 
     def finish(
         self, specimens: Mapping[str, Sample], rejected: Counter[str]
@@ -160,29 +159,24 @@ class ObservationReader:
         withdrawn[members] |= withdrawn[holders]
         source, reading = np.array(self._source, np.intp), np.array(self._reading, np.intp)
 
-        def marked(observations: list[int]) -> Bools:
+        def marked(observations: Iterable[int]) -> Bools:
             mask = np.zeros(len(record), dtype=bool)
-            mask[observations] = True
+            mask[list(observations)] = True
             return mask[source]
 
-        time, origins = np.array(self._time, np.int64), _sparse(self._origins, len(record))
-        approximate, date_only = set(self._approximate), set(self._date_only)
-        for index, sample in self.specimens.found(specimens):
-            origins[index] |= sample.origins
-            if index in approximate and sample.collected is not None:
-                time[index] = sample.collected
-                approximate.remove(index)
-                date_only.discard(index)
-            elif time[index] == NO_TIME and sample.received is not None:
-                time[index] = sample.received
+        dating, origins = self._dating, _sparse(self._origins, len(record))
+        for indexes, sample in self.specimens.found(specimens):
+            dating.use(sample, indexes)
+            if sample.origins:
+                origins[indexes] |= sample.origins
         stated = Measurements.of(
             record=record[source],
             patient=patient[source],
             encounter=encounter[source],
-            time=time[source],
-            span=_sparse(self._spans, len(record))[source],
+            time=dating.column()[source],
+            span=_sparse(dating.spans, len(record))[source],
             flags=_sparse(self._flags, len(source))
-            | marked(list(approximate)) * Flag.APPROXIMATE_TIME,
+            | marked(dating.approximate) * Flag.APPROXIMATE_TIME,
             value=self._value,
         )
         counted = current[source]
@@ -193,10 +187,10 @@ class ObservationReader:
         context = Context(
             current=counted,
             withdrawn=withdrawn[source],
-            date_only=marked(list(date_only)),
+            date_only=marked(dating.date_only),
             about_someone_else=marked(self._about_another),
             origins=origins[source],
-            no_time_zone=marked(self._no_zone) & (stated.time == NO_TIME),
+            no_time_zone=marked(dating.no_zone),
         )
         measurements, outcomes = self.readings.check(stated, reading, context, rejected)
         current[members] = False
@@ -223,10 +217,7 @@ class ObservationReader:
             self._reading.append(self.readings.number(label, reading))
             self._value.append(value)
 
-    def _note_context(self, index: int, observation: Observation) -> None:
-        if self._time[index] is None:
-            time = self._other_time(index, observation)
-            self._time[index] = NO_TIME if time is None else time
+    def _note_focus(self, index: int, observation: Observation) -> None:
         for focus in observation.focus or ():
             # A focus on a device or a tube still describes the patient, but for its temperature.
             person = target(focus, "Patient") or target(focus, "RelatedPerson")
@@ -235,49 +226,12 @@ class ObservationReader:
             elif not person:
                 words = ("device" if target(focus, "Device") else "", focus.display or "")
                 self._origins[index] |= origins_of(Term(words=words), "site")
-        if observation.body_site and (origins := self._of_site[bytes(observation.body_site)]):
-            self._origins[index] |= origins
-        if observation.method and (origins := self._of_method[bytes(observation.method)]):
-            self._origins[index] |= origins
-        if observation.specimen and (
-            observation.component or self.meanings[bytes(observation.code)]
-        ):
-            self.specimens.add(index, observation.specimen, observation.contained)
 
-    def _other_time(self, index: int, observation: Observation) -> int | None:
-        zone, period, start = self._zone, observation.effective_period, None
-        stated = observation.effective_instant or observation.effective_date_time
-        if period is not None:
-            stated = period.end or period.start
-            start = self._times[period.start] or times.moment(period.start, zone)
-        elif (timing := observation.effective_timing) and timing.event:
-            stated = timing.event[-1]
-        if (time := self._times[stated]) is None:
-            recorded = observation.issued or (observation.meta and observation.meta.last_updated)
-            time, in_doubt = times.measured_at(stated, zone, recorded)
-            if time is not None and start is not None and time < start:
-                time = times.moment(stated, zone, after=start)
-            if in_doubt or time is None:
-                self._approximate.append(index)
-        if time is None:
-            return self._without_time_of_day(index, stated, observation.issued)
-        if start is not None and 0 < time - start < 7 * DAY:
-            self._spans[index] = time - start
-        return time
-
-    def _without_time_of_day(
-        self, index: int, stated: str | None, issued: str | None
-    ) -> int | None:
-        zone = self._zone
-        known = times.moment(issued, zone)
-        if times.lacks_zone(stated or issued, zone):
-            self._no_zone.append(index)
-            return known
-        first, last = times.earliest(stated, zone), times.latest(stated, zone)
-        if first is None or last is None or (known is not None and first <= known <= last):
-            return known
-        self._date_only.append(index)
-        return last
+    def _note_origins(self, first: int, fields: Iterable[Raw], of: Memo[bytes, int]) -> None:
+        if any(map(of.__getitem__, set(texts := as_bytes(list(fields))))):
+            for index, text in enumerate(texts, start=first):
+                if origins := of[text]:
+                    self._origins[index] |= origins
 
 
 def _reference_key(raw: bytes, resource_type: str) -> int:

@@ -46,14 +46,14 @@ class SpecimenLinks:
 
     def __init__(self, zone: tzinfo) -> None:
         self._zone = zone
-        self._contained: list[tuple[int, Sample]] = []
+        self._contained: list[tuple[list[int], Sample]] = []
         self._referring = defaultdict[wire.Reference, list[int]](list)
 
     def add(
         self, index: int, specimen: wire.Reference, inside: tuple[dict[str, Any], ...] | None
     ) -> None:
         if inside and (own := contained(inside, specimen.reference or "", wire.Specimen)):
-            self._contained.append((index, sample_of(own, self._zone)))
+            self._contained.append(([index], sample_of(own, self._zone)))
         else:
             self._referring[specimen].append(index)
 
@@ -61,7 +61,7 @@ class SpecimenLinks:
         names = (target(each, "Specimen") for each in self._referring)
         return {name for name in names if name and name[0] != "#"}
 
-    def found(self, samples: Mapping[str, Sample]) -> Iterator[tuple[int, Sample]]:
+    def found(self, samples: Mapping[str, Sample]) -> Iterator[tuple[list[int], Sample]]:
         yield from self._contained
         for reference, indexes in self._referring.items():
             name = target(reference, "Specimen")
@@ -70,4 +70,4 @@ class SpecimenLinks:
                 origins = origins_of(Term(words=(reference.display,)), "specimen")
                 sample = (sample or Sample())._replace(origins=origins)
             if sample:
-                yield from ((index, sample) for index in indexes)
+                yield indexes, sample

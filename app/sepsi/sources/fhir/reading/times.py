@@ -57,7 +57,10 @@ def rfc_3339_moments(texts: list[str | None], zone: tzinfo) -> list[int | None] 
         parsed = msgspec.convert(texts, _ZONED_TIMES)
     except msgspec.ValidationError:
         return None
-    seconds = [each and ceil(each.timestamp()) for each in parsed]
+    if None in texts:
+        seconds = [each and ceil(each.timestamp()) for each in parsed]
+    else:
+        seconds = list(map(ceil, map(datetime.timestamp, parsed)))
     known = [*filter(None, seconds), 0]
     if len(known) > 1:
         note_offset(zone)
