@@ -1,8 +1,8 @@
 """A FHIR server as a live source."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from sepsi.clinical.record.facts import Person, Records
 from sepsi.clinical.record.measurements import DAY, HOUR
@@ -19,10 +19,14 @@ from sepsi.sources.fhir.pull.position import Position
 from sepsi.sources.fhir.pull.reader import PullReader
 from sepsi.sources.fhir.pull.results import pull_changes, pull_history, verify_results
 from sepsi.sources.fhir.reading.reader import Reader
+from sepsi.sources.fhir.reading.specimens import Sample
 from sepsi.sources.source import Apply, Census, CensusQuery, Request, Session, Source
 
 VARIABLES = {"fhir": Connection}
 
+Specimens = Callable[[int], dict[str, Sample]]  # those read in a period, by its number
+
+_SPECIMENS_LAST = 12 * HOUR  # so that a result which is read again costs no further request
 _REREAD_WINDOW = 72 * HOUR
 _LONG_REREAD_WINDOW = 14 * DAY  # without _lastUpdated, nothing else finds a result days late
 
@@ -51,6 +55,7 @@ class FhirSource:
     def __init__(self, connection: Connection, site: Site, limits: Limits | None = None) -> None:
         self._connection, self._site, self._limits = connection, site, limits
         self._requests: list[Request] = []
+        self._specimens: Specimens = lru_cache(maxsize=1)(lambda _period: {})
         profile = connection.behaviour
         lists_changes = "Observation" in profile.last_updated
         self.address = connection.url
@@ -72,7 +77,8 @@ class FhirSource:
         FhirClient(self._connection).close()
 
     def open(self, offered: Collection[str]) -> Session:
-        return _FhirSession(Fetcher(self._client, self._site, offered, self._abilities))
+        fetcher = Fetcher(self._client, self._site, offered, self._abilities)
+        return _FhirSession(fetcher, self._specimens)
 
     def take_requests(self) -> list[Request]:
         made, self._requests = self._requests, []
@@ -83,11 +89,12 @@ class FhirSource:
 
 
 class _FhirSession:
-    def __init__(self, fetcher: Fetcher) -> None:
+    def __init__(self, fetcher: Fetcher, specimens: Specimens) -> None:
         self._fetcher = fetcher
         self._position = Position(
             fetcher.client.server_time(), 60 * fetcher.profile.overlap_minutes
         )
+        self._specimens = specimens(int(self._position.date) // _SPECIMENS_LAST)
         self.problems, self.offered = fetcher.problems, fetcher.offered
 
     @property
@@ -99,7 +106,7 @@ class _FhirSession:
         return self._fetcher.unavailable
 
     def people(self, names: Collection[str]) -> dict[str, Person | None]:
-        reader = Reader(self._fetcher.site)
+        reader = Reader(self._fetcher.site, self._fetcher.zone)
         gone = self._fetcher.by_id(reader, "Patient", names)
         return {**reader.records.people, **dict.fromkeys(gone)}
 
@@ -111,7 +118,7 @@ class _FhirSession:
     def changes(self, pulled_at: Mapping[str, int], apply: Apply) -> None:
         self._position.resume(max(pulled_at.values(), default=None))
         date = self._position.date  # in case the server's clock was put back
-        since = {name: min(time, date) for name, time in pulled_at.items()}
+        since = {name: min(last, date) for name, last in pulled_at.items()}
         pull_changes(self._fetcher, self._reader, since, apply)
 
     def history(self, since: Mapping[str, int], known: Records, apply: Apply) -> None:
@@ -122,4 +129,10 @@ class _FhirSession:
 
     def _reader(self) -> PullReader:
         fetcher = self._fetcher
-        return PullReader(fetcher.site, fetcher.profile.last_updated, self._position.note)
+        return PullReader(
+            fetcher.site,
+            fetcher.zone,
+            self._specimens,
+            fetcher.profile.last_updated,
+            self._position.note,
+        )

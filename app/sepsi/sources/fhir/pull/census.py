@@ -143,7 +143,10 @@ class _Listing:
         suspects -= {contact.patient for contact in strangers if contact.id not in old}
         if not suspects:
             return
-        reader, since = Reader(self.fetcher.site), self.query.now - DORMANT_AFTER * HOUR
+        reader, since = (
+            Reader(self.fetcher.site, self.fetcher.zone),
+            self.query.now - DORMANT_AFTER * HOUR,
+        )
         self.fetcher.by_patient(
             reader, "Observation", sorted(suspects), lambda _: {"date": "ge" + to_iso(since)}
         )

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from itertools import compress
 from typing import TypeVar
 
+from sepsi.clinical.intake.zones import SET_THE_ZONE
 from sepsi.errors import FhirError, InputError
 from sepsi.runtime.clock import to_iso
 from sepsi.site import Site
@@ -30,6 +31,7 @@ LONGEST_PULL = 40 * 60  # seconds; then what has arrived is scored, and the next
 _ABOUT_THE_SERVER = ("dns", "tls", "connect", "deadline", "auth", "unauthorized")
 _SUSPICIOUS_RUN = 8  # failures in a row, after which we ask whether the server is up at all
 _HOPELESS_RUN = 40  # and after which a resource type is left for the next cycle
+_NO_ZONE = f"The server sends times with no offset, which cannot be used. {SET_THE_ZONE}"
 _PLAIN_ID = re.compile(r"[\w.-]+", re.ASCII)
 
 
@@ -49,6 +51,7 @@ class Fetcher:
     ) -> None:
         self.client, self.profile, self.site = client, client.profile, site
         self.problems: list[str] = []
+        self.zone = site.source_zone(lambda: self.problems.append(_NO_ZONE))
         self.offered = set(offered)
         self.unavailable: Counter[str] = Counter()
         self._observation_searches = observation_searches(self.profile, site)

@@ -34,7 +34,7 @@ def open_begun(fetcher: Fetcher, seen: Records, known: Records, now: int) -> Non
             due.append(contact)
     if not due:
         return
-    reader, window = Reader(fetcher.site), {"date": "ge" + to_iso(now - DAY)}
+    reader, window = Reader(fetcher.site, fetcher.zone), {"date": "ge" + to_iso(now - DAY)}
     patients = sorted({each.patient for each in due if "|" not in each.patient})
     fetcher.by_patient(reader, "Observation", patients, lambda _: window)
     records = Records(known.people | seen.people, known.contacts | seen.contacts)

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from datetime import tzinfo
 
 from sepsi.site import Site
 from sepsi.sources.fhir.reading import wire
 from sepsi.sources.fhir.reading.decoding import Entry
 from sepsi.sources.fhir.reading.reader import Reader
+from sepsi.sources.fhir.reading.specimens import Sample
 
 OnStamps = Callable[[Collection[str | None]], None]
 
@@ -15,9 +17,16 @@ _LISTED = ("Observation", _DOSE, "Condition")
 
 
 class PullReader(Reader):
-    def __init__(self, site: Site, stamped: Collection[str], on_stamps: OnStamps) -> None:
+    def __init__(
+        self,
+        site: Site,
+        zone: tzinfo,
+        known: dict[str, Sample],
+        stamped: Collection[str],
+        on_stamps: OnStamps,
+    ) -> None:
         """Only the stamps of the `stamped` types are passed on."""
-        super().__init__(site)
+        super().__init__(site, zone, known)
         self._stamped, self._on_stamps = stamped, on_stamps
         self._ids: defaultdict[str, set[str]] = defaultdict(set)
 

@@ -32,8 +32,10 @@ _BLOCK = 500  # Observations at a time, so that each pass finds them in the proc
 class Reader:
     """Takes resources in any order; a later version of one replaces an earlier."""
 
-    def __init__(self, site: Site, zone: tzinfo | None = None) -> None:
-        """A live source passes its own `zone`: see `Site.source_zone`."""
+    def __init__(
+        self, site: Site, zone: tzinfo | None = None, known: dict[str, Sample] | None = None
+    ) -> None:
+        """A live source passes its `source_zone`, and the Specimens `known` from earlier pulls."""
         self.records = Records()
         self.subjectless: list[Contact] = []  # Encounters that name no patient
         self.server_warnings = 0
@@ -43,6 +45,7 @@ class Reader:
         self._observations = ObservationReader(codes, self._topics, self._zone)
         self._medications = MedicationReader(codes, self._zone)
         self._specimens: dict[str, Sample] = {}
+        self._known = {} if known is None else known
         self._versions: dict[tuple[type, str], wire.Meta | None] = {}
 
     def add_json(self, data: bytes) -> int:
@@ -67,12 +70,12 @@ class Reader:
         """Ids, by type, of resources that were referred to and are needed to read a value."""
         return {
             "Medication": self._medications.wanted(),
-            "Specimen": self._observations.specimens.wanted() - self._specimens.keys(),
+            "Specimen": self._observations.specimens.wanted() - self._samples().keys(),
         }
 
     def batch(self) -> Batch:
         rejected = self._rejected.copy()
-        observed, observations, _ = self._observations.finish(self._specimens, rejected)
+        observed, observations, _ = self._observations.finish(self._samples(), rejected)
         events, infused, administrations = self._medications.finish(rejected)
         self._check_times()
         self.records.add(self._with_specimens())
@@ -88,7 +91,7 @@ class Reader:
 
     def outcomes(self) -> list[tuple[Label, Reading, str, int]]:
         """How often each code and unit was met, with the reason for refusal or "" if taken."""
-        *_, outcomes = self._observations.finish(self._specimens, Counter())
+        *_, outcomes = self._observations.finish(self._samples(), Counter())
         return [
             (*self._observations.readings.entries[number], reason, count)
             for (number, reason), count in outcomes.items()
@@ -96,6 +99,12 @@ class Reader:
 
     def cohort(self, now: float | None = None) -> Cohort:
         return self.batch().cohort(self._site, now)
+
+    def _samples(self) -> dict[str, Sample]:
+        """Of the Specimens that results refer to."""
+        wanted = self._observations.specimens.wanted()
+        self._known |= {name: self._specimens[name] for name in wanted & self._specimens.keys()}
+        return {name: self._known[name] for name in wanted if name in self._known}
 
     def _check_times(self) -> None:
         refuse_mixed_times(self._zone)
