@@ -20,7 +20,7 @@ def test_without_a_zone_the_patient_is_watched_and_the_cycle_says_what_it_lacks(
     report = sepsi.cycle(1, expect="incomplete")
     assert "timezone" in report.problem
     assert sepsi.values("a", "sofa")[-1] == 0
-    assert metric(sepsi, "sepsi_observations_rejected_total", reason="no_time_zone") == 1
+    assert metric(sepsi.api, "sepsi_observations_rejected_total", reason="no_time_zone") == 1
 
 
 def test_with_a_zone_the_same_times_are_placed(deploy, tmp_path):
@@ -42,5 +42,5 @@ def test_a_specimen_is_read_once_and_keeps_urine_out_of_the_score(sepsi, tmp_pat
         sepsi.store.put(result | {"specimen": {"reference": "Specimen/s"}})
         sepsi.cycle(hour)
     assert sepsi.values("a", "sofa") == [0, 0, 0]
-    assert metric(sepsi, "sepsi_fhir_requests_total", resource="Specimen") == 1
+    assert metric(sepsi.api, "sepsi_fhir_requests_total", resource="Specimen") == 1
     assert_equals_file(sepsi, tmp_path)

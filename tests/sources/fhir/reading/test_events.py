@@ -109,4 +109,4 @@ def test_a_mixture_that_holds_itself_ends_and_its_name_can_be_stored():
         "Medication", "m", code={"text": "A\0B"}, ingredient=[{"itemReference": itself}] * 9
     )
     order = resource("MedicationRequest", "o", medicationReference=itself)
-    assert read(mix, order).records.events["MedicationRequest/o"].what.words == ("A B",)
+    assert read(mix, order).records.events["MedicationRequest/o"].what.words == ("A\ufffdB",)

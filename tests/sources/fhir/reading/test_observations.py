@@ -259,6 +259,7 @@ def test_kinds_of_time(elements, hour, approximate):
         ({"subject": None, "encounter": None}, "no_patient"),
         ({"focus": [{"reference": "Patient/fetus"}]}, "about_someone_else"),
         ({"focus": [{"display": "Fetus"}]}, "about_someone_else"),
+        ({"subject": {"reference": "Device/warmer"}}, "about_someone_else"),
         ({"status": "cancelled"}, "withdrawn"),
         ({"status": "registered"}, "withdrawn"),
         ({"valueQuantity": [80]}, "malformed_resource"),
@@ -306,6 +307,16 @@ def test_the_highest_version_counts_whatever_its_clock_or_place():
     second = observed("8867-4", 120, "/min", status="amended")
     second["meta"] = {"versionId": "10", "lastUpdated": THREE}
     assert taken(first, second) == taken(second, first) == [("heart_rate", 120)]
+
+
+@pytest.mark.parametrize(
+    ("elements", "pulses"),
+    [({}, [80, 130]), ({"status": "corrected"}, [130]), ({"meta": {"versionId": "2"}}, [130])],
+)
+def test_one_id_for_two_patients_is_two_results_unless_it_was_revised(elements, pulses):
+    other = observed("8867-4", 130, "/min", patient="q", encounter="f") | {"id": PULSE["id"]}
+    found = taken(PULSE, stay(id="f", patient="q"), other | elements)
+    assert found == [("heart_rate", pulse) for pulse in pulses]
 
 
 def test_a_site_adds_codes_units_and_answers():

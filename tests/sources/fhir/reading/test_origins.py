@@ -96,6 +96,7 @@ def described(signal, place, what):
         ("wbc", "specimen", (SNOMED, "418564007")),
         ("wbc", "specimen", "Ascitic fluid"),
         ("wbc", "bodySite", "Pleural cavity"),
+        ("urine_output", "code", "GU irrigant/urine volume out"),
         ("weight", "code", (LOINC, "50064-5")),
     ],
 )
@@ -139,6 +140,7 @@ def test_another_quantity_is_refused_and_counted(signal, place, what):
         ("creatinine", "panel", "Creatinine clearance, urine and serum"),
         ("creatinine", "panel", "Peritoneal dialysis monthly labs"),
         ("creatinine", "display", "Specimen 24-0301"),
+        ("urine_output", "code", "Net urine after irrigation"),
         ("urine_output", "specimen", (SNOMED, "122575003")),
     ],
 )

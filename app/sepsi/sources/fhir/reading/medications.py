@@ -70,8 +70,9 @@ class MedicationReader:
         record = np.array(list(map(key_of, names)), np.int64)
         patients = Memo[wire.Reference | None, int](lambda each: key_of(target(each, "Patient")))
         patient = np.array([patients[each.subject] for each in given], np.int64)
-        state = states([state_of_status(each.status) for each in given], metas)
-        current = current_versions(record, metas)
+        statuses = [state_of_status(each.status) for each in given]
+        state = states(statuses, metas)
+        current = current_versions(record, patient, statuses, metas)
         events, rows = list(orders.values()), []
         for at in np.flatnonzero(current).tolist():
             each = given[at]

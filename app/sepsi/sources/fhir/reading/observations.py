@@ -1,5 +1,6 @@
 """Observations to checked measurements. This is the hot path, so it works column by column."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import tzinfo
@@ -34,6 +35,7 @@ from sepsi.sources.fhir.reading.wire import Meta, Observation, Reference, Valued
 
 Label = tuple[bytes, str | None, str | None]  # a code as sent, with its unit's two spellings
 
+_NOT_A_PATIENT = re.compile(rb"[/\"](Device|Location|RelatedPerson)\\?/")
 _body_site, _method = attrgetter("body_site"), attrgetter("method")
 
 
@@ -76,7 +78,13 @@ class ObservationReader:
         self._record.append(keys_of([each.id or _content(each) for each in observations]))
         subjects = as_bytes([each.subject for each in observations])
         encounters = as_bytes([each.encounter for each in observations])
-        self._patient += map(self._patients.__getitem__, subjects)
+        self._patient += (patients := list(map(self._patients.__getitem__, subjects)))
+        if not all(patients):
+            self._about_another += (
+                index
+                for index, subject in enumerate(subjects, start=first)
+                if _NOT_A_PATIENT.search(subject)
+            )
         self._encounter += map(self._encounters.__getitem__, encounters)
         self._status += map(self._statuses.__getitem__, [each.status for each in observations])
         self._meta += [each.meta for each in observations]
@@ -152,7 +160,7 @@ class ObservationReader:
         record, patient = np.concatenate(self._record), np.array(self._patient, np.int64)
         encounter = np.array(self._encounter, np.int64)
         state = states(self._status, self._meta)
-        current = current_versions(record, self._meta)
+        current = current_versions(record, patient, self._status, self._meta)
         members, holders = list(self._holder), list(self._holder.values())
         record[members], current[members] = record[holders], current[holders]
         withdrawn = state == WITHDRAWN

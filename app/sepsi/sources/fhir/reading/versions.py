@@ -41,8 +41,14 @@ def states(statuses: Sequence[int], metas: Sequence[Meta | None]) -> Ints:
     return np.maximum(np.array(statuses, np.int8), np.array(versions, np.int8))
 
 
-def current_versions(records: Ints, metas: Sequence[Meta | None]) -> Bools:
-    """Marks the latest copy of each resource: by recency, then by arrival."""
+def current_versions(
+    records: Ints, patients: Ints, statuses: Sequence[int], metas: Sequence[Meta | None]
+) -> Bools:
+    """Marks the latest copy of each resource: by recency, then by arrival.
+
+    Files may each number their resources from 1. So where nothing shows the latest copy to be a
+    revision, one for another patient is another resource.
+    """
     current = np.ones(len(records), dtype=bool)
     order = np.argsort(records)
     starts = run_starts(records[order])
@@ -52,5 +58,19 @@ def current_versions(records: Ints, metas: Sequence[Meta | None]) -> Bools:
     copies = order[np.repeat(counts > 1, counts)]
     ranked = sorted(copies.tolist(), key=lambda index: (recency(metas[index]), index))
     current[copies] = False
-    current[list(dict(zip(records[ranked].tolist(), ranked, strict=True)).values())] = True
+    latest = dict(zip(records[ranked].tolist(), ranked, strict=True))
+    own = dict(
+        zip(
+            zip(records[ranked].tolist(), patients[ranked].tolist(), strict=True),
+            ranked,
+            strict=True,
+        )
+    )
+    for (record, patient), index in own.items():
+        last = latest[record]
+        current[index] = index == last or (
+            bool(patient and patients[last])
+            and statuses[last] == NEW
+            and recency(metas[index]) == recency(metas[last])
+        )
     return current
