@@ -168,7 +168,8 @@ def _charted(part: str, on: Evaluation, at: int) -> list[Evidence]:
     if part == "oxygen":
         return [Evidence("on_oxygen", 1)]
     if part == "consciousness":
-        part = "gcs" if on[_LEVELS["gcs"]][at] < 15 else "acvpu"
+        reduced = (name for name in ("gcs", "gcs_ceiling") if on[_LEVELS[name]][at] < 15)
+        part = next(reduced, "acvpu")
     return [Evidence(part, float(on[_LEVELS[part]][at]))]
 
 

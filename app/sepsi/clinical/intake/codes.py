@@ -34,6 +34,8 @@ _REFUSALS = {
 # Urine by its unit's family: the signal, and the seconds for which a rate is stated.
 _URINE_RATES = {
     "volume_per_hour": ("urine_output", HOUR),
+    "volume_per_shift": ("urine_output", 8 * HOUR),
+    "volume_per_half_day": ("urine_output", 12 * HOUR),
     "volume_per_kg_hour": ("urine_per_kg", HOUR),
     "volume_per_kg_day": ("urine_per_kg", DAY),
 }

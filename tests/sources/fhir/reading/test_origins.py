@@ -2,8 +2,10 @@
 
 import pytest
 
+from sepsi.alerts.policy import Policy
 from sepsi.clinical.intake.systems import LOINC, MDC, SNOMED
 from sepsi.clinical.record.measurements import Flag
+from sepsi.risk.scorer import Scorer
 from sepsi.simulator.resources import blood_pressure, concept
 from sepsi.site import Site
 from tests.support.charts import at, changed, hours_of, observed, plain, points, read, stay, values
@@ -256,6 +258,12 @@ def test_urine_per_kilogram_is_multiplied_by_the_weight(value, unit, since, sign
 def test_eyes_and_movement_alone_can_show_altered_mentation(eye, expected):
     hours = hours_of(read(stay(), observed("9267-6", eye), observed("9268-4", 6)))
     assert points("qsofa", "mentation", hours)[1] == expected
+
+
+def test_an_alert_can_give_eyes_and_movement_as_its_reason():
+    sick = [("9267-6", 2), ("9268-4", 4), ("8867-4", 135), ("9279-1", 28), ("8310-5", 39.5)]
+    scores = Scorer([], Site()).score(hours_of(read(stay(), *(observed(*each) for each in sick))))
+    assert "GCS at most 11" in Policy(Site()).assess(scores).finding(1).reason
 
 
 def test_room_air_as_a_finding_gives_a_ratio():

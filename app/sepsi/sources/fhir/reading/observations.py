@@ -4,7 +4,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import tzinfo
-from operator import attrgetter
 
 import msgspec
 import numpy as np
@@ -36,7 +35,6 @@ from sepsi.sources.fhir.reading.wire import Meta, Observation, Reference, Valued
 Label = tuple[bytes, str | None, str | None]  # a code as sent, with its unit's two spellings
 
 _NOT_A_PATIENT = re.compile(rb"[/\"](Device|Location|RelatedPerson)\\?/")
-_body_site, _method = attrgetter("body_site"), attrgetter("method")
 
 
 class ObservationReader:
@@ -89,16 +87,15 @@ class ObservationReader:
         self._status += map(self._statuses.__getitem__, [each.status for each in observations])
         self._meta += [each.meta for each in observations]
         self._dating.add(observations)
-        if any(map(_body_site, observations)):
-            self._note_origins(first, map(_body_site, observations), self._of_site)
-        if any(map(_method, observations)):
-            self._note_origins(first, map(_method, observations), self._of_method)
 
         parts: list[Valued] = []
         sources: list[int] = []
         worded: list[Observation] = []
         members: list[tuple[int, Observation]] = []
+        has_site = False
         for index, each in enumerate(observations, start=first):
+            if each.body_site or each.method:
+                has_site = True
             if each.focus:
                 self._note_focus(index, each)
             if each.specimen and (each.component or self.meanings[bytes(each.code)]):
@@ -117,6 +114,10 @@ class ObservationReader:
             else:
                 parts.append(each)
                 sources.append(index)
+
+        if has_site:
+            self._note_origins(first, [each.body_site for each in observations], self._of_site)
+            self._note_origins(first, [each.method for each in observations], self._of_method)
 
         plain, source, reading, value = self._plain, self._source, self._reading, self._value
         codes = as_bytes([part.code for part in parts])
@@ -235,8 +236,8 @@ class ObservationReader:
                 words = ("device" if target(focus, "Device") else "", focus.display or "")
                 self._origins[index] |= origins_of(Term(words=words), "site")
 
-    def _note_origins(self, first: int, fields: Iterable[Raw], of: Memo[bytes, int]) -> None:
-        if any(map(of.__getitem__, set(texts := as_bytes(list(fields))))):
+    def _note_origins(self, first: int, fields: list[Raw], of: Memo[bytes, int]) -> None:
+        if any(map(of.__getitem__, set(texts := as_bytes(fields)))):
             for index, text in enumerate(texts, start=first):
                 if origins := of[text]:
                     self._origins[index] |= origins
