@@ -49,7 +49,7 @@ class Dating:
                 self.no_zone.discard(index)
 
     def column(self) -> Ints:
-        return np.array(self._time, np.int64)
+        return np.fromiter(self._time, np.int64)
 
     def _other_time(self, index: int, observation: Observation) -> int | None:
         zone, period, start = self._zone, observation.effective_period, None

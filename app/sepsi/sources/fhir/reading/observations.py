@@ -158,15 +158,15 @@ class ObservationReader:
     def finish(
         self, specimens: Mapping[str, Sample], rejected: Counter[str]
     ) -> tuple[Measurements, Versions, Outcomes]:
-        record, patient = np.concatenate(self._record), np.array(self._patient, np.int64)
-        encounter = np.array(self._encounter, np.int64)
+        record, patient = np.concatenate(self._record), np.fromiter(self._patient, np.int64)
+        encounter = np.fromiter(self._encounter, np.int64)
         state = states(self._status, self._meta)
         current = current_versions(record, patient, self._status, self._meta)
         members, holders = list(self._holder), list(self._holder.values())
         record[members], current[members] = record[holders], current[holders]
         withdrawn = state == WITHDRAWN
         withdrawn[members] |= withdrawn[holders]
-        source, reading = np.array(self._source, np.intp), np.array(self._reading, np.intp)
+        source, reading = np.fromiter(self._source, np.intp), np.fromiter(self._reading, np.intp)
 
         def marked(observations: Iterable[int]) -> Bools:
             mask = np.zeros(len(record), dtype=bool)
@@ -186,7 +186,7 @@ class ObservationReader:
             span=_sparse(dating.spans, len(record))[source],
             flags=_sparse(self._flags, len(source))
             | marked(dating.approximate) * Flag.APPROXIMATE_TIME,
-            value=self._value,
+            value=np.fromiter(self._value, np.float64),
         )
         counted = current[source]
         if self._events:  # which are used, although their code is no signal's

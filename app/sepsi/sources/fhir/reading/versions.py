@@ -38,7 +38,7 @@ def states(statuses: Sequence[int], metas: Sequence[Meta | None]) -> Ints:
         lambda version: (MAYBE_SEEN, NEW, REVISED)[min(_version_number(version), 2)]
     )
     versions = [by_version[meta and meta.version_id] for meta in metas]
-    return np.maximum(np.array(statuses, np.int8), np.array(versions, np.int8))
+    return np.maximum(np.fromiter(statuses, np.int8), np.fromiter(versions, np.int8))
 
 
 def current_versions(
