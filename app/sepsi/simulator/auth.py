@@ -5,6 +5,7 @@ import math
 import secrets
 import threading
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, quote_plus
@@ -34,6 +35,7 @@ class TokenIssuer:
 
     token_seconds: float = 300
     token_requests: float = math.inf  # requests until a token is refused without notice
+    scopes: Collection[str] | None = None  # if given, a request that names any other fails
     issued: int = field(default=0, init=False)
     _tokens: dict[str, tuple[float, float]] = field(default_factory=dict, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
@@ -53,6 +55,8 @@ class TokenIssuer:
         with self._lock:
             if not self._knows_client(request, form, token_url):
                 return json_response({"error": "invalid_client"}, 401)
+            if self.scopes is not None and set(form.get("scope", "").split()) - {*self.scopes}:
+                return json_response({"error": "invalid_scope"}, 400)
             token = secrets.token_urlsafe()
             self._tokens[token] = (time.time() + self.token_seconds, self.token_requests)
             self.issued += 1

@@ -95,13 +95,13 @@ class Chart:
     def _labs(self) -> Entries:
         random = self._stay.random("labs")
         for time in self._rounds(random, lambda t: self._hours(t, 6, 12, 24, emergency=24)):
-            yield from self._results(BLOOD_TESTS, time, random.uniform(0.75, 3) * HOUR, random)
+            yield from self.results(BLOOD_TESTS, time, random.uniform(0.75, 3) * HOUR, random)
 
     def _gases(self) -> Entries:
         stay, random = self._stay, self._stay.random("gases")
         for time in self._rounds(random, lambda t: self._hours(t, 3, 8, 24, emergency=24)):
             if stay.ward(time) == ICU or stay.severity(time) > _UNWELL:
-                yield from self._results(BLOOD_GAS, time, random.uniform(5, 20) * 60, random)
+                yield from self.results(BLOOD_GAS, time, random.uniform(5, 20) * 60, random)
 
     def _infusions(self) -> Entries:
         """Norepinephrine, as a new administration at each change of rate."""
@@ -131,7 +131,7 @@ class Chart:
                 waited = 0
                 yield time
 
-    def _results(
+    def results(
         self, measures: tuple[Measure, ...], drawn: float, delay: float, random: Random
     ) -> Entries:
         issued = drawn + delay

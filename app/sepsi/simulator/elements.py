@@ -8,6 +8,11 @@ from typing import Any
 Resource = dict[str, Any]
 HOUR = 3600.0
 DAY = 24 * HOUR
+_MOMENTS = (
+    *("effectiveDateTime", "effectiveInstant", "authoredOn"),
+    *("performedDateTime", "collectedDateTime"),
+)
+_PERIODS = ("effectivePeriod", "period", "performedPeriod", "collectedPeriod")
 
 
 @lru_cache(maxsize=4096)
@@ -41,10 +46,12 @@ def dig(value: Any, *path: str) -> Any:
 
 def clinical_span(resource: Resource) -> tuple[float, float] | None:
     """When the resource applies; an open end of a period is infinite."""
-    for key in ("effectiveDateTime", "effectiveInstant"):
+    if resource.get("resourceType") == "Specimen":
+        resource = resource["collection"] if isinstance(resource.get("collection"), dict) else {}
+    for key in _MOMENTS:
         if (time := seconds(resource.get(key))) is not None:
             return time, time
-    period = resource.get("effectivePeriod") or resource.get("period")
+    period = next(filter(None, map(resource.get, _PERIODS)), None)
     start, end = seconds(dig(period, "start")), seconds(dig(period, "end"))
     if start is None and end is None:
         return None

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from random import Random
 
 from sepsi.runtime.clock import to_iso
@@ -11,6 +12,7 @@ from sepsi.simulator.charting import Chart, Entries
 from sepsi.simulator.elements import DAY, HOUR
 from sepsi.simulator.stay import CHILDREN, EMERGENCY, ICU, Sepsis, Stay, plan_moves
 from sepsi.simulator.store import ResourceStore
+from sepsi.simulator.treatment import Treatment
 
 CENSUS_ID = "inpatients"  # of the Group and the List that hold the present patients
 _WARDS = {  # id: name, v3 RoleCode
@@ -24,6 +26,8 @@ _WARDS = {  # id: name, v3 RoleCode
 }
 # Hours from the first moment to the worst of the illness, for the first patients.
 _OPENING_PEAKS = (-12, -6, -2, 9, 14, 22)
+# And to when someone acts, for two of them, so that the first page shows care that is due.
+_OPENING_ORDERS = {1: 0.1, 2: 1.5}
 _SEPSIS_SHARE = 0.08
 _CHILD_SHARE = 0.08
 _KEPT_AFTER_DISCHARGE = 4 * DAY
@@ -79,6 +83,8 @@ class Hospital:
         if slot < len(_OPENING_PEAKS):
             admitted = opening - self._history * random.uniform(0.8, 1)
             sepsis = Sepsis.peaking_at(opening + _OPENING_PEAKS[slot] * HOUR, random, shock=True)
+            if slot in _OPENING_ORDERS:
+                sepsis = replace(sepsis, noticed=opening + _OPENING_ORDERS[slot] * HOUR)
         while True:
             yield admitted
             stay = self._plan(admitted, discharged, sepsis, random)
@@ -119,7 +125,7 @@ class Hospital:
                 name=stay.patient.replace("demo-", "Demo "),
             )
         )
-        for entries in Chart(stay).streams():
+        for entries in (*Chart(stay).streams(), Treatment(stay).entries()):
             self._resume(self._publish(entries))
         yield from self._movements(stay)
         del self.stays[stay.encounter]

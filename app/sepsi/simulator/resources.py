@@ -105,7 +105,7 @@ def observation(
     ]
     return _resource(
         "Observation",
-        id or _derived_id(patient, code, float(time)),
+        id or derived_id(patient, code, float(time)),
         status=status,
         category=[concept(_HL7 + "observation-category", category)],
         code=concept(system, code),
@@ -136,7 +136,7 @@ def condition(
     category = "encounter-diagnosis" if encounter else "problem-list-item"
     return _resource(
         "Condition",
-        id or _derived_id(patient, code, encounter),
+        id or derived_id(patient, code, encounter),
         clinicalStatus=concept(_HL7 + "condition-clinical", "active"),
         category=[concept(_HL7 + "condition-category", category)],
         code=concept(system, code),
@@ -162,7 +162,7 @@ def infusion(
     route = concept("http://snomed.info/sct", "47625008", "Intravenous")
     return _resource(
         "MedicationAdministration",
-        id or _derived_id(patient, code, float(start)),
+        id or derived_id(patient, code, float(start)),
         status="in-progress" if end is None else "completed",
         medicationCodeableConcept=concept(system, code),
         subject=_reference("Patient", patient),
@@ -198,5 +198,5 @@ def _period(start: float, end: float | None) -> Resource:
     return _present(start=to_iso(start), end=None if end is None else to_iso(end))
 
 
-def _derived_id(*parts: object) -> str:
+def derived_id(*parts: object) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_OID, repr(parts)))

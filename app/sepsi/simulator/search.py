@@ -22,13 +22,18 @@ PARAMETERS = {
         *("encounter", "subject:identifier", "issued"),
     ),
     "Medication": ("status", "code"),
-    "Specimen": (),
+    "Specimen": ("patient", "collected"),
+    "MedicationRequest": ("patient", "status", "authoredon"),
+    "ServiceRequest": ("patient", "status", "authored"),
+    "Procedure": ("patient", "status", "date"),
+    "DiagnosticReport": ("patient", "status", "date"),
     "MedicationAdministration": ("patient", "status", "code", "effective-time"),
     "Flag": ("patient", "status"),
     "RiskAssessment": ("patient",),
     "Group": ("code",),
     "List": ("patient", "status", "code"),
 }
+TIME_PARAMETERS = ("date", "effective-time", "authoredon", "authored", "collected")
 _PREFIXED = re.compile(r"(eq|ge|gt|le|lt)?(.*)", re.DOTALL)
 
 Query = dict[str, list[str]]  # repeats of a parameter must all match; commas mean "or"
@@ -92,7 +97,7 @@ def find(store: ResourceStore, search: Search) -> list[Record]:
     )
     if before < math.inf:
         records = [record for record in records if record.updated < before]
-    if dates := query.get("date") or query.get("effective-time"):
+    if dates := [value for name in TIME_PARAMETERS for value in query.get(name, ())]:
         low, high = _bounds(dates)
         records = [r for r in records if r.span and r.span[1] >= low and r.span[0] < high]
     for value in query.get("status", ()):

@@ -14,14 +14,14 @@ from sepsi.simulator.bulk import Exports
 from sepsi.simulator.faults import Faults
 from sepsi.simulator.paging import MAX_TARGET_LENGTH, Pager
 from sepsi.simulator.profiles import Profile, profile_named
-from sepsi.simulator.search import PARAMETERS, supported_parameters
+from sepsi.simulator.search import PARAMETERS, TIME_PARAMETERS, supported_parameters
 from sepsi.simulator.store import ResourceStore
 from sepsi.simulator.wire import Listener, Refusal, Request, Response, json_response
 
 _MAX_LOGGED_REQUESTS = 20_000
 _PARAMETER_TYPES = {
     **dict.fromkeys(("_id", "status", "category", "code"), "token"),
-    **dict.fromkeys(("_lastUpdated", "date", "effective-time"), "date"),
+    **dict.fromkeys(("_lastUpdated", *TIME_PARAMETERS), "date"),
     **dict.fromkeys(("patient", "encounter"), "reference"),
 }
 

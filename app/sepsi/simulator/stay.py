@@ -18,6 +18,7 @@ class Sepsis:
     turn: float
     recovered: float
     shock: bool
+    noticed: float | None = None  # when treatment is ordered; otherwise by chance
 
     @classmethod
     def peaking_at(cls, peak: float, random: Random, *, shock: bool) -> "Sepsis":

@@ -17,7 +17,7 @@ def versions(resource: Resource, encounter_span: tuple[float, float] | None) -> 
     lasted = TIMELESS < start < end < math.inf
     final = _latest(start, end)
     match resource["resourceType"]:
-        case "Observation":
+        case "Observation" | "DiagnosticReport":
             final = _latest(final, seconds(resource.get("issued")))
         case "Condition":
             recorded = seconds(resource.get("recordedDate"))
