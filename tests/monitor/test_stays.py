@@ -3,7 +3,8 @@
 import pytest
 
 from sepsi.monitor import roster
-from tests.support.checks import active, assert_equals_file
+from sepsi.simulator import resources
+from tests.support.checks import GROUP, active, assert_equals_file
 from tests.support.deployment import HOUR, SEPTIC, START
 
 
@@ -102,3 +103,50 @@ def test_a_patient_without_vital_signs_or_an_age_is_shown_so(sepsi):
 
     assert problems(sepsi) == {"a": ["no_vital_signs"], "b": ["unknown_age"]}
     assert urgent(sepsi) == ["raised"]
+
+
+def test_a_patient_on_a_ward_is_watched_while_the_encounter_is_planned(sepsi):
+    for name, hour in (("here", 0), ("expected", 0), ("later", 500)):
+        sepsi.admit(name, hour, status="planned")
+    sepsi.cycle(1)
+    assert active(sepsi) == []
+    sepsi.chart("here", 1.5, SEPTIC)
+    sepsi.cycle(1.6, full=False)
+    sepsi.cycle(3)
+    assert (active(sepsi), loud(urgent(sepsi))) == (["here"], ["raised"])
+
+    sepsi.store.put(sepsi.store.get("Encounter", "here") | {"status": "cancelled"})
+    sepsi.cycle(4)
+    assert active(sepsi) == []
+
+
+def test_an_encounter_with_a_faulty_field_or_no_subject_is_not_lost(sepsi):
+    sepsi.admit("a")
+    sepsi.admit("b")
+    sepsi.chart("a", 0.5, SEPTIC)
+    whole = sepsi.store.get("Encounter", "b")
+    sepsi.store.put(sepsi.store.get("Encounter", "a") | {"location": "Ward 3"})
+    sepsi.store.put(whole | {"subject": {"display": "Unknown man"}})
+    sepsi.cycle(1)
+    sepsi.cycle(2)
+    assert problems(sepsi) == {"a": [], "b": ["unreadable_encounter"]}
+    assert urgent(sepsi)[:1] == ["raised"]
+
+    sepsi.store.put(whole)
+    sepsi.chart("b", 2)
+    sepsi.cycle(3)
+    assert problems(sepsi) == {"a": [], "b": []}
+
+
+def test_a_listed_patient_is_watched_while_the_encounter_cannot_be_read(deploy):
+    sepsi = deploy(profile="epic", fhir=GROUP)
+    sepsi.store.put(resources.group("inpatients", ["p-a"]))
+    sepsi.admit("a")
+    sepsi.chart("a", 0.5, SEPTIC)
+    sepsi.server.faults.add("outage", resource_type="Encounter", status=403)
+    sepsi.cycle(1, expect=None)
+    sepsi.server.faults.clear()
+    assert list(problems(sepsi).values()) == [["unreadable_encounter"]]
+
+    sepsi.cycle(1.1)
+    assert (problems(sepsi), loud(urgent(sepsi))) == ({"a": []}, ["raised"])

@@ -12,7 +12,7 @@ import typer
 
 from sepsi.check.findings import Finding
 from sepsi.check.text import plain
-from sepsi.cli.console import SiteOption, print_table, progress
+from sepsi.cli.console import SiteOption, note, print_table, progress
 from sepsi.cli.export import ExportOption, GroupOption, export_if_asked
 from sepsi.errors import ConfigurationError, InputError
 
@@ -79,6 +79,9 @@ def _check_files(paths: list[Path], site: "Site", top: int) -> Checked:
     survey = Survey(site)
     for path in progress(files):
         feed_fhir_file(path, survey.add_json, survey.add_lines)
+    survey.unused += found.rejected
+    for line in found.notes:
+        note(line)
     summary = summarise(survey)
     return [summary], _print_summary(summary, top)
 

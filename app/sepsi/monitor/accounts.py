@@ -19,7 +19,9 @@ def unused_of_batch(batch: Batch, roster: Roster, site: Site) -> Counter[str]:
     if facts.people or facts.contacts or facts.diagnoses or facts.events:
         stays = [each.stay for each in roster.live]
         unused = unused_facts(facts, roster.directory, stays, site.encounters.ignored)
-        unused["unknown_age"] = sum(s.age is None and s.id in facts.contacts for s in stays)
+        unused["unknown_age"] = sum(
+            s.age is None and s.id in facts.contacts for s in stays if s.patient
+        )
     if len(batch.measurements):
         patients = roster.directory.resolve(batch.measurements).patient
         ours = np.isin(patients, keys_of(list(roster.by_patient)))

@@ -9,6 +9,7 @@ import numpy as np
 from sepsi.clinical.record.facts import Event
 from sepsi.clinical.record.measurements import HOUR, Measurements, hour_of, key_of
 from sepsi.clinical.stays.stay import assign
+from sepsi.monitor.accounts import unused_of_batch, unused_of_stored
 from sepsi.monitor.merge import Change, Merge
 from sepsi.monitor.roster import Roster
 from sepsi.runtime.parallel import batches
@@ -50,8 +51,11 @@ class Ingest:
         if facts.events:
             self._store_events(facts.events.values())
         withdraw_events(self.connection, self.roster.source, batch.deleted)
-        if patients:
-            self._merge(batch, {key_of(name): name for name in patients}, since)
+        unused = unused_of_batch(batch, roster, self.site)
+        names = {key_of(name): name for name in patients}
+        added = self._merge(batch, names, since) if names else 0
+        unused["already_read"] = len(batch.measurements) - unused["not_monitored"] - added
+        self.rejected += unused
 
     def _store_events(self, events: Iterable[Event]) -> None:
         """One that is about someone else may have been moved from a patient of ours."""
@@ -62,8 +66,9 @@ class Ingest:
         withdraw_events(self.connection, roster.source, others)
         save_events(self.connection, roster.source, ours)
 
-    def _merge(self, batch: Batch, names: dict[int, str], earliest: int | None) -> None:
-        merge = Merge(batch, self.roster.directory)
+    def _merge(self, batch: Batch, names: dict[int, str], earliest: int | None) -> int:
+        """Returns how many values are new."""
+        merge, added = Merge(batch, self.roster.directory), 0
         since = merge.times_to_load(list(names), self.now)
         if earliest is not None:
             since = {key: min(since.get(key, earliest), earliest) for key in names}
@@ -75,6 +80,8 @@ class Ingest:
                 self._mark(change, names)
                 if self.reread_window:
                     self._keep_ids(change, arrived, reread & some.keys(), names)
+            added += len(change.added)
+        return added
 
     def _keep_ids(
         self, change: Change, arrived: Ids, reread: set[int], names: dict[int, str]
@@ -93,7 +100,6 @@ class Ingest:
     def _mark(self, change: Change, names: dict[int, str]) -> None:
         """In the transaction that changed the values, so that no change goes unscored."""
         self.corrected.update(names[key] for key in np.unique(change.removed.patient).tolist())
-        self.taken += len(change.added)
         times = change.added.time
         self.newest_data = int(times.max(initial=self.newest_data, where=times <= self.now + HOUR))
         changed = Measurements.join([change.added, change.removed])
@@ -101,6 +107,9 @@ class Ingest:
         by_patient = self.roster.by_patient
         stays = list({each.pk: each for name in patients for each in by_patient[name]}.values())
         owner = assign([each.stay for each in stays], changed)
+        waiting = unused_of_stored(change.added, owner[: len(change.added)], self.now)
+        self.taken += len(change.added) - waiting.total()
+        self.rejected += waiting
         first = np.full(len(stays) + 1, np.iinfo(np.int64).max)
         np.minimum.at(first, owner, hour_of(changed.time))
         corrected = set(owner[len(change.added) :].tolist())

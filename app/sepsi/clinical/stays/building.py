@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
+from operator import attrgetter
 
 from sepsi.clinical.record.directory import Directory
 from sepsi.clinical.record.facts import Contact, Diagnosis, Move, Person, Records
@@ -38,13 +39,13 @@ def resolve_stays(records: Records, directory: Directory, site: SiteRules) -> li
         families = families_of(own, directory, ignored)
         merged = directory.merged_into(patient)
         people = [records.people[name] for name in (patient, *merged) if name in records.people]
-        history, flagged = _history(diagnoses.get(patient, ()), families, directory)
-        stays += [
-            _stay(family, patient, merged, people, history, flagged, builder.moves(family))
-            for family in families
-            if not all(contact.is_of(ignored) for contact in family)
-        ]
-    return sorted(stays, key=lambda stay: (stay.patient, stay.start, stay.id))
+        coded = diagnoses.get(patient)
+        history, flagged = _history(coded, families, directory) if coded else ([], [])
+        for family in families:
+            if not family[0].is_of(ignored) or not all(each.is_of(ignored) for each in family):
+                moves = builder.moves(family)
+                stays.append(_stay(family, patient, merged, people, history, flagged, moves))
+    return sorted(stays, key=attrgetter("patient", "start", "id"))
 
 
 def shapes_stays(diagnosis: Diagnosis) -> bool:
@@ -96,7 +97,9 @@ def _stay(
 ) -> Stay:
     root = family[0]
     start, end = start_of(family), end_of(family)
-    birth = next((person.birth for person in people if person.birth is not None), None)
+    birth = sex = None
+    for person in reversed(people):  # the surviving record comes first, and outweighs the others
+        birth, sex = birth if person.birth is None else person.birth, person.sex or sex
     comorbidities: dict[str, int] = {}
     for known, group, coded_for in history:
         if coded_for != root.id and (end is None or known <= end):
@@ -107,10 +110,10 @@ def _stay(
         start=start,
         end=None if end is None else max(end, start),
         age=root.age if birth is None else _age(birth, start),
-        sex=next((person.sex for person in people if person.sex), None),
-        parts=tuple(sorted(contact.id for contact in family[1:])),
+        sex=sex,
+        parts=tuple(sorted(contact.id for contact in family[1:])) if len(family) > 1 else (),
         merged_patients=merged,
-        comorbidities=tuple(sorted(comorbidities.items())),
+        comorbidities=tuple(sorted(comorbidities.items())) if comorbidities else (),
         dated=root.dated,
         moves=moves,
         unread=root.stands_in,

@@ -7,7 +7,7 @@ from sepsi.clinical.tables import load_table
 
 _TABLE = load_table("sepsi.clinical", "classes")
 _RULES = [(rule["class"], re.compile(rule["pattern"])) for rule in _TABLE["rule"]]
-_VERSION_2 = re.compile(r"^$|v2[-/]0004|2\.16\.840\.1\.113883\.(12\.4|18\.5)$")
+_VERSION_2 = re.compile(r"^$|hl7\.org|0004|2\.16\.840\.1\.113883\.(12\.4|18\.5)$")
 STANDARD_CLASSES = frozenset(_TABLE["standard"])
 
 

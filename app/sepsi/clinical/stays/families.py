@@ -39,7 +39,7 @@ def families_of(
 
 
 def start_of(family: Sequence[Contact]) -> int:
-    return min(contact.start or 0 for contact in family)
+    return min([contact.start or 0 for contact in family])
 
 
 def end_of(family: Sequence[Contact]) -> int | None:
@@ -67,7 +67,7 @@ def _closes(closed: Contact, still_open: Contact) -> bool:
     if still_open.part_of:
         return not closed.part_of
     # Contacts that nothing links: only the hospital's own discharge ends what came before it.
-    earlier = still_open.care == "EMER" != closed.care or still_open.stands_in
+    earlier = still_open.care == "EMER" != closed.care
     return earlier and not closed.part_of and closed.care in STANDARD_CLASSES
 
 
@@ -123,7 +123,7 @@ def _one(earlier: Family, later: Family) -> bool:
 def _rank(family: Family) -> tuple[object, ...]:
     root = family[0]
     unsure = root.care not in STANDARD_CLASSES
-    lesser = root.stands_in, _is_emergency(family), bool(root.part_of), _is_partial(root), unsure
+    lesser = _is_emergency(family), bool(root.part_of), _is_partial(root), unsure
     return *lesser, root.start, root.id
 
 

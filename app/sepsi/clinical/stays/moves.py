@@ -47,7 +47,7 @@ class MoveBuilder:
         """One stay's moves in order, none overlapping. Of two at once, the later begun holds."""
         spells = [spell for contact in contacts for spell in _spells(contact)]
         if len(spells) < 2:
-            return tuple(self._move(spell[0], spell[1], spells) for spell in spells)
+            return (self._move(spells[0][0], spells[0][1], spells),) if spells else ()
         times = sorted({time for spell in spells for time in spell[:2] if time is not None})
         waiting = sorted(spells, key=lambda spell: spell[0])[::-1]
         moves: list[Move] = []
@@ -66,7 +66,8 @@ class MoveBuilder:
         return tuple(moves)
 
     def _move(self, start: int, end: int | None, running: list[Spell]) -> Move:
-        *_, latest, contact = ([s for s in running if s[2].place or s[2].ward] or running)[-1]
+        placed = running if len(running) == 1 else [s for s in running if s[2].place or s[2].ward]
+        _, _, latest, contact = (placed or running)[-1]
         ward, bed, setting = self._place(((latest.place, latest.ward),))
         if latest.place and len(running) > 1:
             # A ward, a room and a bed may be listed side by side.

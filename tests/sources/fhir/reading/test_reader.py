@@ -147,7 +147,7 @@ def test_other_entries_and_nested_bundles_cost_nothing():
     cohort = reader.cohort()
     assert values(cohort) == [("heart_rate", 80)]
     assert reader.server_warnings == 1
-    assert cohort.rejected == {"malformed_resource": 1, "unread_type": 1}
+    assert cohort.rejected == {"malformed_resource": 1, "unread_type": 2}
 
 
 def test_every_value_is_either_taken_or_counted():

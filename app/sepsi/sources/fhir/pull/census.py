@@ -1,5 +1,7 @@
 """Finds out who is in hospital, and brings their Patients, Encounters and Conditions up to date."""
 
+from collections import Counter
+
 from msgspec.structs import replace
 
 from sepsi.clinical.hours import LONGEST_STAY
@@ -9,9 +11,11 @@ from sepsi.clinical.record.measurements import DAY, HOUR, key_of
 from sepsi.clinical.status import DORMANT_AFTER
 from sepsi.runtime.clock import to_iso
 from sepsi.sources.batch import Batch
-from sepsi.sources.fhir.pull.fetcher import Fetcher
+from sepsi.sources.fhir.pull.fetcher import Fetcher, Query
 from sepsi.sources.fhir.pull.members import members
+from sepsi.sources.fhir.pull.planned import begun, planned_search
 from sepsi.sources.fhir.pull.searches import Parameters
+from sepsi.sources.fhir.pull.stand_ins import for_members, for_subjectless
 from sepsi.sources.fhir.reading.reader import Reader
 from sepsi.sources.fhir.reading.records import OPEN_STATUSES
 from sepsi.sources.source import Census, CensusQuery
@@ -31,6 +35,8 @@ class _Listing:
         self._ignored = fetcher.site.encounters.ignored
         self._reviewed: set[str] = set()  # patients whose Conditions were all read again
         self._unsearched: set[str] = set()  # listed patients whose Encounters could not be read
+        self._missing: set[str] = set()  # listed Encounters that do not exist
+        self._members: tuple[set[str], set[str]] | None = None  # that may need a stand-in
         self._unfinished: set[str] = set()
         self._without_history: set[str] = set()
 
@@ -47,6 +53,7 @@ class _Listing:
             complete = not lists_all or self._search(
                 "Encounter", {"status": ",".join(OPEN_STATUSES)}
             )
+            self._search("Encounter", planned_search(self.query.now, self.query.full))
         if self.query.last_census is not None:
             for kind in ("Encounter", "Patient", "Condition"):
                 # With a list, the hospital has chosen who is watched.
@@ -60,15 +67,20 @@ class _Listing:
                         complete &= whole
         if complete and lists_all:
             self._confirm_absent(due, sees_changes=source == "search" and follows_changes)
+        self._seen.add(arrived := begun(self.fetcher, self._seen, self.known, self.query.now))
+        self._stand_in()
         self._pass_over_abandoned()
         self._read_former_owners()
         introduced = self.known.people.keys() - unread if follows_changes else set()
         self._introduce(due | unread, introduced, has_encounters=source != "search")
+        self._seen.add(arrived)  # their history has brought them again, as planned
         self._locate(due)
-        batch = Batch(self._seen, withdrawn=self._deleted_diagnoses())
+        withdrawn = self._deleted_diagnoses()
+        rejected = self._reader.unused + Counter(missing_encounter=len(self._missing))
+        batch = Batch(self._seen, rejected=rejected, withdrawn=withdrawn)
         return Census(batch, complete, self._unfinished, self._without_history)
 
-    def _search(self, kind: str, parameters: Parameters) -> bool:
+    def _search(self, kind: str, parameters: Query) -> bool:
         return self.fetcher.search(self._reader.add_json, kind, parameters)
 
     def _list_members(self, source: str, references: list[str]) -> bool:
@@ -85,11 +97,12 @@ class _Listing:
         for reference in references:
             kind, _, name = reference.partition("/")
             named[kind].add(name)
-        strangers = named["Encounter"] - self.known.contacts.keys()
-        self.fetcher.by_id(self._reader, "Encounter", strangers)
+        read = {name: each for name, each in self.known.contacts.items() if not each.stands_in}
+        strangers = named["Encounter"] - read.keys()
+        self._missing = self.fetcher.by_id(self._reader, "Encounter", strangers)
         # A patient who has left the list stays watched until the server says they are discharged.
         began: dict[str, float] = {}
-        for contact in filter(self._is_current, self.known.contacts.values()):
+        for contact in filter(self._is_current, read.values()):
             began[contact.patient] = min(
                 began.get(contact.patient, self.query.closed_since), contact.start or 0
             )
@@ -107,9 +120,20 @@ class _Listing:
 
         found = self.fetcher.by_patient(self._reader, "Encounter", sorted(patients), recent)
         self._unsearched = patients - found
+        if complete:
+            self._members = strangers - self._missing, named["Patient"] - found
         return complete and bool(found or not patients)
 
+    def _stand_in(self) -> None:
+        seen, long_ago = self._seen, self.query.abandoned_before
+        subjectless = [each for each in self._reader.subjectless if each.id not in seen.contacts]
+        seen.add(for_subjectless(subjectless, self.known, long_ago))
+        if self._members:
+            seen.add(list(for_members(*self._members, seen, self.known)))
+
     def _is_current(self, contact: Contact) -> bool:
+        if not contact.patient:
+            return False
         recent = contact.state == "open" or (contact.end or 0) >= self.query.closed_since
         return recent and contact.state != "void" and not contact.is_of(self._ignored)
 
@@ -120,6 +144,7 @@ class _Listing:
             for name, contact in self.known.contacts.items()
             if name not in self._seen.contacts
             and contact.patient not in self._unsearched
+            and not (contact.stands_in and contact.patient)  # whose id is not the server's
             and (
                 contact.state == "open"
                 or ((contact.patient in due or not sees_changes) and self._is_current(contact))
@@ -163,7 +188,7 @@ class _Listing:
             for name, contact in self._seen.contacts.items()
             if (before := self.known.contacts.get(name)) and before.patient != contact.patient
         }
-        self.fetcher.by_id(self._reader, "Patient", former)
+        self.fetcher.by_id(self._reader, "Patient", former - {""})
 
     def _introduce(self, due: set[str], introduced: set[str], has_encounters: bool) -> None:
         """Read the history of new patients, and of those that they were merged with."""

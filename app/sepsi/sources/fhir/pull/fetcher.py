@@ -4,7 +4,7 @@ import re
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import compress
@@ -33,6 +33,8 @@ _SUSPICIOUS_RUN = 8  # failures in a row, after which we ask whether the server 
 _HOPELESS_RUN = 40  # and after which a resource type is left for the next cycle
 _NO_ZONE = f"The server sends times with no offset, which cannot be used. {SET_THE_ZONE}"
 _PLAIN_ID = re.compile(r"[\w.-]+", re.ASCII)
+
+Query = Mapping[str, str | list[str]]  # a parameter may be repeated
 
 
 class Fetcher:
@@ -74,7 +76,7 @@ class Fetcher:
         return not self.profile.per_patient and resource_type in self.profile.last_updated
 
     def search(
-        self, take: Callable[[bytes], object], resource_type: str, parameters: Parameters
+        self, take: Callable[[bytes], object], resource_type: str, parameters: Query
     ) -> bool:
         """Hand over each page while the next is on its way. True if the search was complete."""
 
@@ -224,13 +226,13 @@ class Fetcher:
         is_observation = resource_type == "Observation"
         return self._observation_searches if is_observation else [(resource_type, {})]
 
-    def _pages(self, resource_type: str, parameters: Parameters) -> Iterator[bytes]:
+    def _pages(self, resource_type: str, parameters: Query) -> Iterator[bytes]:
         own_filter = [(resource_type, Parameters())] if "category" in parameters else None
         for name, extra in own_filter or self._searches(resource_type):
             if name in self.offered or self.unavailable[name] < _HOPELESS_RUN:
                 with self._unless_not_offered(name):
                     for page in self.client.search(
-                        resource_type, parameters | extra, self._deadline
+                        resource_type, {**parameters, **extra}, self._deadline
                     ):
                         self.offered.add(name)
                         yield page

@@ -9,15 +9,16 @@ from sepsi.clinical.record.facts import Contact, Records
 _PREFIX = "unread-"
 
 
-def for_subjectless(contacts: Iterable[Contact], known: Records) -> Iterator[Contact]:
+def for_subjectless(contacts: Iterable[Contact], known: Records, since: float) -> Iterator[Contact]:
     """Nothing can be pulled for these, unless an earlier version said whose they are."""
     for contact in contacts:
         before = known.contacts.get(contact.id)
         if before and before.patient:
             yield replace(contact, patient=before.patient)
         else:
-            state = contact.state
-            yield replace(contact, stands_in=True, state="open" if state == "open" else "void")
+            current = contact.state == "open" and (contact.start or since) >= since
+            if current or before:
+                yield replace(contact, stands_in=True, state="open" if current else "void")
 
 
 def for_members(

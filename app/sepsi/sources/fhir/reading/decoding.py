@@ -11,6 +11,7 @@ from msgspec.json import Decoder
 
 from sepsi.errors import InputError
 from sepsi.sources.fhir.reading import wire
+from sepsi.sources.fhir.reading.salvage import salvaged
 from sepsi.sources.fhir.reading.text import has_nul, mended
 
 K = TypeVar("K")
@@ -153,7 +154,10 @@ def _entries(
                     rejected["malformed_resource"] += 1
                 elif len(entry.resource):
                     yield from _entries(entry.resource, entry.full_url, rejected, depth + 1)
-        elif not _is_another_type(kind):
-            rejected["malformed_resource"] += 1
+        elif resource := salvaged(data, kind):
+            rejected["unreadable_field"] += 1
+            yield Entry(resource, url if isinstance(url, str) else None)
+        else:
+            rejected["unread_type" if _is_another_type(kind) else "malformed_resource"] += 1
     except UNREADABLE:
         rejected["malformed_resource"] += 1

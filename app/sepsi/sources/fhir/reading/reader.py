@@ -41,7 +41,7 @@ class Reader:
         self.server_warnings = 0
         self._site, self._zone = site, zone or site.source_zone()
         codes, self._topics = Codes(site), Topics(site)
-        self._rejected: Counter[str] = Counter()
+        self.unused: Counter[str] = Counter()  # but for values, which `batch` counts
         self._observations = ObservationReader(codes, self._topics, self._zone)
         self._medications = MedicationReader(codes, self._zone)
         self._specimens: dict[str, Sample] = {}
@@ -50,10 +50,10 @@ class Reader:
 
     def add_json(self, data: bytes) -> int:
         """Read a Bundle or one resource, and return the number of resources understood."""
-        return self._add(decode_json(data, self._rejected))
+        return self._add(decode_json(data, self.unused))
 
     def add_lines(self, lines: list[bytes]) -> int:
-        return self._add(decode_lines(lines, self._rejected))
+        return self._add(decode_lines(lines, self.unused))
 
     def has(self, resource_type: str, name: str) -> bool:
         """Whether a resource that others refer to has been read."""
@@ -74,7 +74,7 @@ class Reader:
         }
 
     def batch(self) -> Batch:
-        rejected = self._rejected.copy()
+        rejected = self.unused.copy()
         observed, observations, _ = self._observations.finish(self._samples(), rejected)
         events, infused, administrations = self._medications.finish(rejected)
         self._check_times()
@@ -154,21 +154,21 @@ class Reader:
                 event = to_event(resource, event_id(resource, url), self._zone)
                 if event.kind != "culture" or self._topics.of(event.what) == "culture":
                     if not (event.patient or event.encounter or event.kind == "specimen"):
-                        self._rejected["no_patient"] += 1
+                        self.unused["no_patient"] += 1
                     self._count_repeat(Event, event.id)
                     self._add_event(event, resource.meta)
                 elif not read:
-                    self._rejected["unread_type"] += 1
+                    self.unused["unread_type"] += 1
             case wire.OperationOutcome():
                 self.server_warnings += 1
-                self._rejected["unread_type"] += 1
+                self.unused["unread_type"] += 1
             case _ if (record := to_record(resource, url, self._zone)) is None:
-                self._rejected["malformed_resource"] += 1
+                self.unused["malformed_resource"] += 1
                 if isinstance(resource, wire.Encounter):
                     self.subjectless += filter(None, [subjectless(resource, self._zone)])
             case _:
-                if has_unreadable_date(resource, self._zone):
-                    self._rejected["unreadable_date"] += 1
+                if has_unreadable_date(resource, record, self._zone):
+                    self.unused["unreadable_date"] += 1
                 self._count_repeat(type(record), record.id)
                 if self._is_latest(type(record), record.id, resource.meta):
                     self.records.add([record])
@@ -188,7 +188,7 @@ class Reader:
 
     def _count_repeat(self, kind: type, name: str) -> None:
         if (kind, name) in self._versions:
-            self._rejected["repeated_resource"] += 1
+            self.unused["repeated_resource"] += 1
 
     def _is_latest(self, kind: type, name: str, meta: wire.Meta | None) -> bool:
         key = kind, name

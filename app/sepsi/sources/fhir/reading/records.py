@@ -21,11 +21,15 @@ _SNOMED = re.compile(r"snomed|2\.16\.840\.1\.113883\.6\.96$", re.IGNORECASE)
 _NOT_CODE = re.compile(r"[^A-Z0-9]")
 _OVER = {"inactive", "remission", "resolved"}
 _LONGEST_LABEL = 200
+_NO_PERIOD, _NO_CLASS = wire.Period(), wire.Coding()
+
+# An Encounter repeats its times in its locations, and names the same few places as others.
+_earliest, _latest = lru_cache(8)(times.earliest), lru_cache(8)(times.latest)
 
 
 def to_record(resource: wire.Resource, url: str | None, zone: tzinfo) -> Record | None:
     """None when the resource cannot be told apart from others, or names no patient."""
-    by_url = url_name(url, type(resource).__name__)
+    by_url = url_name(url, type(resource).__name__) if url else ""
     name = usable(resource.id) or by_url
     aliases = (by_url,) if by_url and by_url != name else ()
     match resource:
@@ -54,16 +58,14 @@ def subjectless(encounter: wire.Encounter, zone: tzinfo) -> Contact | None:
     return _contact(encounter, name, "", (), zone) if name else None
 
 
-def has_unreadable_date(resource: wire.Resource, zone: tzinfo) -> bool:
+def has_unreadable_date(resource: wire.Resource, record: Record, zone: tzinfo) -> bool:
     """Whether a birth, admission or discharge was stated but has to be taken as unknown."""
-    match resource:
-        case wire.Patient(birth_date=str(born)):
-            return times.earliest(born, zone) is None
-        case wire.Encounter(period=wire.Period(start=start, end=end)):
-            return any(
-                text and read(text, zone) is None
-                for text, read in ((start, times.earliest), (end, times.latest))
-            )
+    if type(resource) is wire.Patient and type(record) is Person:
+        return resource.birth_date is not None and record.birth is None
+    if type(resource) is wire.Encounter and (period := resource.period):
+        return bool(period.start and _earliest(period.start, zone) is None) or bool(
+            period.end and _latest(period.end, zone) is None
+        )
     return False
 
 
@@ -97,42 +99,44 @@ def _date(text: Any, period: Raw | None = None, bound: str = "start") -> str | N
 
 
 def _identifiers(identifiers: tuple[wire.Identifier, ...] | None) -> tuple[str, ...]:
-    return tuple(filter(None, map(identifier_name, identifiers or ())))
+    return tuple(filter(None, map(identifier_name, identifiers))) if identifiers else ()
 
 
 def _person(patient: wire.Patient, name: str, aliases: tuple[str, ...], zone: tzinfo) -> Person:
-    def linked(kind: str) -> tuple[str, ...]:
-        others = (target(link.other, "Patient") for link in patient.link or () if link.type == kind)
-        return tuple(filter(None, others))
-
-    called = min(patient.name or [wire.Name()], key=lambda each: each.use != "official")
-    number = min(
-        patient.identifier or [wire.Identifier()],
-        key=lambda each: not (each.type and "MR" in each.type.codes()),
-    )
+    names, identifiers = patient.name or (wire.Name(),), patient.identifier or (wire.Identifier(),)
+    called, number = names[0], identifiers[0]
+    if len(names) > 1:
+        called = min(names, key=lambda each: each.use != "official")
+    if len(identifiers) > 1:
+        number = min(identifiers, key=lambda each: not (each.type and "MR" in each.type.codes()))
     gender = (patient.gender or "").strip().lower()
     died = _date(patient.deceased_date_time)
-    first, last = times.earliest(died, zone), times.latest(died, zone)
+    first, last = (times.earliest(died, zone), times.latest(died, zone)) if died else (None, None)
     return Person(
         name,
         birth=times.earliest(patient.birth_date, zone),
         sex="male" if gender == "male" else "female" if gender == "female" else None,
         name=_label(*called.given or (), called.family) or _label(called.text),
         number=_label(number.value),
-        replaced_by=next(iter(linked("replaced-by")), ""),
-        replaces=linked("replaces"),
+        replaced_by=next(iter(_linked(patient, "replaced-by")), "") if patient.link else "",
+        replaces=_linked(patient, "replaces") if patient.link else (),
         aliases=aliases + _identifiers(patient.identifier),
         death=None if first is None or last is None else (first, last),
     )
 
 
+def _linked(patient: wire.Patient, kind: str) -> tuple[str, ...]:
+    others = (target(link.other, "Patient") for link in patient.link or () if link.type == kind)
+    return tuple(filter(None, others))
+
+
 def _contact(
     encounter: wire.Encounter, name: str, patient: str, aliases: tuple[str, ...], zone: tzinfo
 ) -> Contact:
-    period, status = encounter.period or wire.Period(), (encounter.status or "").strip().lower()
-    start, end = times.earliest(period.start, zone), times.latest(period.end, zone)
+    period, status = encounter.period or _NO_PERIOD, (encounter.status or "").strip().lower()
+    start, end = _earliest(period.start, zone), _latest(period.end, zone)
     spells = [
-        (times.earliest(spell.period and spell.period.start, zone), spell)
+        (_earliest(spell.period and spell.period.start, zone), spell)
         for spell in encounter.location or ()
         if spell.location and spell.status not in ("planned", "reserved")
     ]
@@ -145,7 +149,7 @@ def _contact(
     # An end on an Encounter still in progress is a plan, so the patient stays watched.
     is_open = status in OPEN_STATUSES or (status != "finished" and end is None)
     origin, disposition = _origin_and_disposition(bytes(encounter.hospitalization))
-    kind, types = encounter.kind or wire.Coding(), _texts(bytes(encounter.type))
+    kind, types = encounter.kind or _NO_CLASS, _texts(bytes(encounter.type))
     code, standard = _classes(kind, types)
     return Contact(
         name,
@@ -155,12 +159,9 @@ def _contact(
         start=min(known_starts, default=None) if start is None else start,
         end=None if is_open else end,
         part_of=target(encounter.part_of, "Encounter"),
-        places=tuple(
-            (target(spell.location, "Location"), _label(spell.location and spell.location.display))
-            for spell in here
-        ),
+        places=tuple([_place(spell.location) for spell in here]),
         aliases=aliases + _identifiers(encounter.identifier),
-        moves=tuple(_move(spell, began, known_starts, start, end, zone) for began, spell in spells),
+        moves=tuple([_move(spell, at, known_starts, start, end, zone) for at, spell in spells]),
         service=_texts(bytes(encounter.service_type)) + types,
         origin=origin,
         disposition=disposition,
@@ -194,12 +195,17 @@ def _move(
     discharged: int | None,
     zone: tzinfo,
 ) -> Move:
-    ended = times.latest(spell.period and spell.period.end, zone)
+    ended = _latest(spell.period and spell.period.end, zone)
     if ended is None and spell.status == "completed":
         since = began or admitted or 0
         ended = min((each for each in starts if each > since), default=discharged or since)
-    place = spell.location
-    return Move(began, ended, _label(place and place.display), place=target(place, "Location"))
+    place, display = _place(spell.location)
+    return Move(began, ended, display, place=place)
+
+
+@lru_cache(maxsize=4096)
+def _place(reference: wire.Reference | None) -> tuple[str, str]:
+    return target(reference, "Location"), _label(reference and reference.display)
 
 
 @lru_cache(maxsize=256)

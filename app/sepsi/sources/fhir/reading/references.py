@@ -24,6 +24,9 @@ def identifier_name(identifier: Identifier | None) -> str:
 def url_name(url: str | None, resource_type: str) -> str:
     """The id in a relative, absolute, versioned or `urn:` reference to a type of resource."""
     url = (url or "").strip()
+    kind, _, name = url.partition("/")
+    if kind == resource_type and name and "/" not in name:
+        return usable(name)
     if url.startswith("urn:"):
         return usable(url.rpartition(":")[2])
     if url.startswith(f"{resource_type}?identifier="):
