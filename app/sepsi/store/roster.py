@@ -93,11 +93,15 @@ _SIBLINGS = Query(
     .where(stays.c.state != "cancelled")
     .order_by(stays.c.pk != _own.c.pk)
 )
+_OWN = Query(  # for a stay whose patient is not known
+    select(stays.c.body).where(stays.c.pk == bindparam("pk"), stays.c.patient == "")
+)
 
 
 def stay_with_siblings(connection: Connection, pk: int) -> list[Stay]:
     """A stay, and then the same patient's others."""
-    return list(map(_decode_stay, _SIBLINGS.column(connection, pk=pk)))
+    bodies = _SIBLINGS.column(connection, pk=pk) or _OWN.column(connection, pk=pk)
+    return list(map(_decode_stay, bodies))
 
 
 _SET_ONCE = ("source", "id", "monitored_since", "synced_hour")

@@ -10,6 +10,7 @@ from sepsi.clinical.record.directory import Directory
 from sepsi.clinical.record.measurements import DAY, HOUR, Flag, Measurements, key_of
 from sepsi.clinical.signals import SIGNALS, VITAL_SIGNS
 from sepsi.clinical.stays.cohort import Cohort
+from sepsi.clinical.stays.families import CONTINUED_WITHIN
 from sepsi.clinical.stays.stay import Stay
 from sepsi.errors import TooLargeError
 from sepsi.site import Site
@@ -25,7 +26,6 @@ from sepsi.triage.variables import (
 MINUTE = 60
 EARLIEST, LATEST = 30 * MINUTE, 2 * HOUR  # the first vital sign, before and after arrival
 TRIAGE_LASTS = 15 * MINUTE  # from that sign
-ADMITTED_WITHIN = 6 * HOUR  # a stay that starts this soon after the visit continues it
 HISTORY = 183 * DAY
 NEARBY = 10  # stays on each side, among which an admission is looked for
 _OXYGEN_ABOVE = {"oxygen_flow": 0, "fio2": 0.215, "ventilated": 0, "on_oxygen": 0}
@@ -80,14 +80,14 @@ class _Charts:
             admissions = [
                 later
                 for later in stays[at + 1 : at + 1 + NEARBY]
-                if later.start <= (stay.end or arrival + DAY) + ADMITTED_WITHIN
+                if later.start <= (stay.end or arrival + DAY) + CONTINUED_WITHIN
                 and self._visits[later.id].care != "EMER"
             ]
             admissions += [  # one that was opened first, and still runs
                 other
                 for other in stays[max(at - NEARBY, 0) : at]
                 if self._visits[other.id].care != "EMER"
-                and other.start >= arrival - ADMITTED_WITHIN
+                and other.start >= arrival - CONTINUED_WITHIN
                 and (other.end is None or other.end > arrival)
             ]
             if arrivals:

@@ -217,3 +217,20 @@ def test_alerts_lead_with_their_reason_and_say_why_they_are_quiet(deploy, rules)
     dying = text(client.get("/stays/dying", follow_redirects=True))
     assert "A comfort-care order is in force" in dying
     assert "%" not in dying.partition("BP 82/44")[0]
+
+
+def test_the_board_says_whose_age_or_encounter_is_not_known(hospital):
+    sepsi = hospital()
+    sepsi.admit("ageless", born=None, locations=[("a", START, None)])
+    sepsi.chart("ageless", 1)
+    sepsi.admit("nobody")
+    sepsi.store.put(sepsi.store.get("Encounter", "nobody") | {"subject": {"display": "Unknown"}})
+    sepsi.cycle(2)
+    client = signed_in(sepsi)
+    keys = dict(sepsi.db.execute("SELECT id, pk FROM stays").fetchall())
+
+    assert listed(sepsi, client)["unscored"] == ["nobody"]
+    assert "Encounter nobody ? Encounter not read" in text(client.get("/"))
+    assert text(client.get("/")).count("Age unknown") == 1
+    assert "would be wrong for a child" in text(client.get(f"/chart/{keys['ageless']}"))
+    assert "not known whose it is" in text(client.get(f"/chart/{keys['nobody']}"))

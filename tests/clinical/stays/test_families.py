@@ -67,6 +67,7 @@ def test_an_outpatient_contact_takes_no_results_unless_the_site_watches_them():
         (stay(0, 3, "a") | EMERGENCY, stay(2, None, "b"), ("b", 0, None, "a")),
         (stay(0, None, "a") | EMERGENCY, stay(30, 40, "b"), ("b", 0, 40, "a")),
         (stay(0, None, "a") | EMERGENCY, stay(1, 2, "b") | LOCAL, ("b", 0, None, "a")),
+        (stay(0, None, "a") | EMERGENCY, stay(1, 2, "b", class_code="ACUTE"), ("b", 0, None, "a")),
         (stay(0, None, "a"), stay(2, 4, "b") | EMERGENCY, ("a", 0, None, "b")),
         (stay(0, None, "a"), stay(0, None, "b"), ("a", 0, None, "b")),
         (stay(0, 9, "a"), stay(0, None, "b"), ("a", 0, None, "b")),

@@ -13,6 +13,7 @@ _SAME_ARRIVAL = HOUR
 _LONGEST_EMERGENCY = 3 * DAY  # an older visit that is still open was forgotten
 _MOST_COMPARED = 10  # earlier stays that a contact may continue
 _FOREVER = 2**62
+_ADMISSIONS = ("IMP", "NONAC", "OBSENC", "SS")  # ACUTE may be a spell in intensive care
 _PARTIAL = frozenset(("abteilungskontakt", "versorgungsstellenkontakt"))  # ISiK's levels
 _LEFT = re.compile(r"home|^exp|died|dead|death|deceased|advice|^left|elope|other-hcf", re.I)
 
@@ -67,8 +68,7 @@ def _closes(closed: Contact, still_open: Contact) -> bool:
     if still_open.part_of:
         return not closed.part_of
     # Contacts that nothing links: only the hospital's own discharge ends what came before it.
-    earlier = still_open.care == "EMER" != closed.care
-    return earlier and not closed.part_of and closed.care in STANDARD_CLASSES
+    return still_open.care == "EMER" and not closed.part_of and closed.care in _ADMISSIONS
 
 
 def _by_parent(
