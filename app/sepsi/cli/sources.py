@@ -17,7 +17,10 @@ def confirm_move(
         str, typer.Argument(help="The source; `default` for SEPSI_FHIR_URL.")
     ] = "default",
 ) -> None:
-    """Confirm that a source's present address is the same server, with the same patient ids."""
+    """Accept a source's new address.
+
+    Do so only if it is the same server, with the same patient ids.
+    """
     from sepsi.cli.environment import read_settings
     from sepsi.sources.source import configured_sources
     from sepsi.store import audit, servers, sources

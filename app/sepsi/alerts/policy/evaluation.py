@@ -1,6 +1,7 @@
 """Applies the policy's triggers to scored hours."""
 
 import hashlib
+from math import isnan
 
 import msgspec
 import numpy as np
@@ -120,7 +121,11 @@ class Policy:
         at = start + worst
         order = np.argsort(-severity[:, worst], kind="stable")
         holding = [names[index] for index in order if severity[index, worst]]
-        evidence = [list(self._conditions[name].explain(on, at)) for name in holding]
+        # A condition can hold because a value is unknown, and such a value has no wording.
+        evidence = [
+            [each for each in self._conditions[name].explain(on, at) if not isnan(each.value)]
+            for name in holding
+        ]
         compared = next((each.compared for each in evidence[0] if each.compared), (1.0, 1.0))
         words = reason([each for some in evidence for each in some], on.moments.one(at))
         return Finding(holding[0], *compared, words or self.labels[holding[0]])
