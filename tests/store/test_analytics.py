@@ -13,6 +13,7 @@ from sepsi.clinical.record.facts import Event, Term
 from sepsi.simulator import resources
 from sepsi.store.database import connect, migrate, one
 from sepsi.store.events import save_events
+from sepsi.store.labels import outdate_labels
 from sepsi.store.tables import metadata
 from tests.support.deployment import HOUR, SEPTIC, START, lead_model
 
@@ -103,6 +104,8 @@ def test_moves_events_and_labels_are_shown_and_outlive_the_purge(sepsi, analyst)
         Event("outside", "p-123", "order", recorded=START - HOUR),
     ]
     save_events(sepsi.db, "default", given)
+    outdate_labels(sepsi.db, [1, 2, 3, 4])  # as a pull of those events does
+    sepsi.cycle()
     sepsi.api.post("/v1/reviews", json={"with_alerts": 4, "without_alerts": 0})
     for name in "ab":
         reviewer = sepsi.client("clinician", name)

@@ -4,6 +4,7 @@ from itertools import count
 
 from sepsi.clinical.infection.care import CareReader
 from sepsi.clinical.record.facts import Event, Term
+from sepsi.runtime.clock import to_iso
 from sepsi.site import Site
 
 START = 1_709_251_200  # midnight UTC on 1 March 2024
@@ -50,3 +51,28 @@ def culture(hour, test="Blood culture", **fields):
 
 def care_of(*events, site=None):
     return CareReader(site or Site()).read(events)
+
+
+def infected(patient, time, encounter):
+    """As FHIR: a blood culture, and a dose of an antibiotic ten minutes later."""
+    subject, visit = {"reference": f"Patient/{patient}"}, {"reference": f"Encounter/{encounter}"}
+    return [
+        {
+            "resourceType": "Observation",
+            "id": f"culture-{patient}-{time}",
+            "status": "preliminary",
+            "category": [{"coding": [{"code": "laboratory"}]}],
+            "code": {"coding": [{"system": "http://loinc.org", "code": "600-7"}]},
+            "subject": subject,
+            "effectiveDateTime": to_iso(time),
+        },
+        {
+            "resourceType": "MedicationAdministration",
+            "id": f"dose-{patient}-{time}",
+            "status": "completed",
+            "medicationCodeableConcept": {"text": "Meropenem 1 g"},
+            "subject": subject,
+            "context": visit,
+            "effectiveDateTime": to_iso(time + 600),
+        },
+    ]

@@ -66,7 +66,7 @@ def test_the_flow_counts_each_stay_under_the_first_criterion_that_it_fails(tmp_p
         "Sex unknown": 1,
         "Not a finished stay of 2 to 100 days": 3,
         "Fewer than 5 of the 6 vital signs": 1,
-        "No ICD-10 code": 1,
+        "No ICD code": 1,
         "Coded R65.1": 1,
         "Sepsis without a SOFA rise of 2": 1,
         "Onset under 3 hours after admission": 1,

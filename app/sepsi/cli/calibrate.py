@@ -7,6 +7,7 @@ import typer
 from sepsi.cli.console import SiteOption, note, print_table, progress
 from sepsi.cli.export import ExportOption, GroupOption, export_if_asked
 from sepsi.cli.labelled import (
+    DefinitionOption,
     FolderOption,
     LabelsOption,
     ModelOption,
@@ -35,6 +36,7 @@ def calibrate(
             help="Pages per 100 patient-days, from rules and model together; needs no labels.",
         ),
     ] = None,
+    definition: DefinitionOption = None,
     labels: LabelsOption = None,
     site: SiteOption = None,
     export: ExportOption = None,
@@ -61,7 +63,7 @@ def calibrate(
     trained, hospital = open_model(model), load_site(site)
     Policy(hospital)  # a mistake in it shows before the long work
     export_if_asked(export, group, site, paths, output)
-    data = read_dataset(paths, hospital, labels)
+    data = read_dataset(paths, hospital, labels, definition)
     calibrated = calibration.calibrate(trained, data, goal, hospital, progress)
     if not calibrated.model.card.results:
         note("The probabilities are unchanged: fitting them needs more labelled stays.")

@@ -6,7 +6,14 @@ import typer
 
 from sepsi.cli.console import SiteOption, note, print_table, progress
 from sepsi.cli.export import ExportOption, GroupOption, export_if_asked
-from sepsi.cli.labelled import Ages, LabelsOption, ModelOption, PathsArgument, read_dataset
+from sepsi.cli.labelled import (
+    Ages,
+    DefinitionOption,
+    LabelsOption,
+    ModelOption,
+    PathsArgument,
+    read_dataset,
+)
 from sepsi.cli.reports import ColumnsOption, OutcomeOption, ReportOption, check_report, write_report
 from sepsi.errors import InputError
 
@@ -18,6 +25,7 @@ def evaluate(
     population: Annotated[
         Ages | None, typer.Option(help="Whose stays; by default, those the model is served for.")
     ] = None,
+    definition: DefinitionOption = None,
     labels: LabelsOption = None,
     site: SiteOption = None,
     threshold: Annotated[
@@ -48,8 +56,10 @@ def evaluate(
 
     check_report(output, paths)
     if triage_model := open_triage_model(model):
-        if population or threshold or vitals_every:
-            raise InputError("--population, --threshold and --vitals-every are for hourly scores.")
+        if population or threshold or vitals_every or definition:
+            raise InputError(
+                "--definition, --population, --threshold and --vitals-every are for hourly scores."
+            )
         export_if_asked(export, group, site, paths, output)
         visits = triage.read_visits(paths, load_site(site), labels, columns, outcome)
         write_report(output, *triage.evaluate(triage_model, visits))
@@ -65,7 +75,7 @@ def evaluate(
         chosen = {trained.model.card.name: threshold}
         hospital = replace(hospital, thresholds=hospital.thresholds | chosen)
     data, ages = (
-        read_dataset(paths, hospital, labels),
+        read_dataset(paths, hospital, labels, definition),
         population.population if population else None,
     )
     data = at_rounds(data, vitals_every) if vitals_every else data

@@ -25,6 +25,20 @@ class Ages(StrEnum):
         return "adults" if self is Ages.ADULTS else "children"
 
 
+class Sepsis(StrEnum):
+    SEPSIS3 = "sepsis3"
+    ASE = "ase"
+    ICD = "icd"
+
+
+DEFINITION_HELP = "Sepsis-3, the CDC's Adult Sepsis Event, or diagnosis codes."
+DefinitionOption = Annotated[
+    Sepsis | None,
+    typer.Option(
+        case_sensitive=False,
+        help=f"{DEFINITION_HELP} By default a file's own labels, or the codes.",
+    ),
+]
 PathsArgument = Annotated[
     list[Path],
     typer.Argument(help="FHIR Bundles, NDJSON (plain or gzip), .psv files, or folders of them."),
@@ -40,13 +54,15 @@ FolderOption = Annotated[Path, typer.Option("--output", "-o", help="The new mode
 ReplaceOption = Annotated[bool, typer.Option("--replace", help="Overwrite a model in that folder.")]
 
 
-def read_dataset(paths: list[Path], site: "Site", labels: Path | None = None) -> "Dataset":
+def read_dataset(
+    paths: list[Path], site: "Site", labels: Path | None = None, definition: Sepsis | None = None
+) -> "Dataset":
     from sepsi.training.cohorts.labels import apply_labels
     from sepsi.training.cohorts.loading import load_dataset
 
     if labels and not labels.exists():
         raise InputError(f"{labels} does not exist.")
-    data, rejected = load_dataset(paths, site, progress)
+    data, rejected = load_dataset(paths, site, progress, definition.value if definition else None)
     note(f"Read {len(data.stays):,} stays with {len(data.measurements):,} values.")
     for reason, count in rejected.most_common():
         note(f"  Not used: {count:,} {reason.replace('_', ' ')}.")

@@ -12,6 +12,7 @@ from sepsi.cli import (
     discover,
     evaluate,
     keys,
+    label,
     models,
     score,
     service,
@@ -52,6 +53,7 @@ app.command()(service.serve)
 app.command()(service.cycle)
 app.command()(check.check)
 app.command()(score.score)
+app.command()(label.label)
 app.command()(train.train)
 app.command()(evaluate.evaluate)
 app.command()(calibrate.calibrate)

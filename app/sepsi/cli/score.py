@@ -12,6 +12,7 @@ from sepsi.cli.console import SiteOption, note, output_file, progress
 from sepsi.errors import InputError, ModelError
 
 if TYPE_CHECKING:
+    from sepsi.clinical.stays.cohort import Cohort
     from sepsi.risk.scorer import Scorer
     from sepsi.site import Site
 
@@ -40,31 +41,10 @@ def score(
     from sepsi.reports.score_table import write_scores
     from sepsi.runtime.parallel import in_parallel
     from sepsi.site import load_site
-    from sepsi.sources.files import is_input, load
 
-    if is_input(output, paths):
-        raise InputError(f"{output} is both an input and the output.")
     hospital = load_site(site)
     scorer, policy = _scorer(model, hospital), Policy(hospital)
-    cohorts = load(paths, hospital, progress)
-    rejected = sum((cohort.rejected for cohort in cohorts), Counter[str]())
-    if rejected:
-        reasons = (
-            f"{count:,} {reason.replace('_', ' ')}" for reason, count in rejected.most_common()
-        )
-        note(f"Not used: {', '.join(reasons)}.")
-    for cohort in cohorts:
-        for line in cohort.notes:
-            note(line)
-    if ageless := sum(cohort.counts["unknown_age"] for cohort in cohorts):
-        note(f"Stays of unknown age, which are scored as adults': {ageless:,}.")
-    stays = sum(len(cohort.stays) for cohort in cohorts)
-    if not stays:
-        raise InputError(
-            "No hospital stay was found. The files need an Encounter with a subject, of a class "
-            "that the site file does not ignore (by default: "
-            f"{', '.join(type(hospital.encounters)().ignored_classes)})."
-        )
+    cohorts = read_cohorts(paths, output, hospital)
 
     def batches() -> Iterator[Hours]:
         for cohort in cohorts:
@@ -79,8 +59,36 @@ def score(
     with output_file(output) as stream:
         decided = in_parallel(partial(decide, scorer, policy), batches())
         rows = write_scores(stream, scorer, decided, inputs)
-    values = sum(len(cohort.measurements) for cohort in cohorts) - rejected["no_stay"]
+    stays = sum(len(cohort.stays) for cohort in cohorts)
+    values = sum(len(cohort.measurements) - cohort.rejected["no_stay"] for cohort in cohorts)
     note(f"Scored {rows:,} hours of {stays:,} stays from {values:,} values.")
+
+
+def read_cohorts(paths: list[Path], output: Path, site: "Site") -> list["Cohort"]:
+    """Says what could not be used."""
+    from sepsi.sources.files import is_input, load
+
+    if is_input(output, paths):
+        raise InputError(f"{output} is both an input and the output.")
+    cohorts = load(paths, site, progress)
+    rejected = sum((cohort.rejected for cohort in cohorts), Counter[str]())
+    if rejected:
+        reasons = (
+            f"{count:,} {reason.replace('_', ' ')}" for reason, count in rejected.most_common()
+        )
+        note(f"Not used: {', '.join(reasons)}.")
+    for cohort in cohorts:
+        for line in cohort.notes:
+            note(line)
+    if ageless := sum(cohort.counts["unknown_age"] for cohort in cohorts):
+        note(f"Stays of unknown age, which are scored as adults': {ageless:,}.")
+    if not any(cohort.stays for cohort in cohorts):
+        raise InputError(
+            "No hospital stay was found. The files need an Encounter with a subject, of a class "
+            "that the site file does not ignore (by default: "
+            f"{', '.join(type(site.encounters)().ignored_classes)})."
+        )
+    return cohorts
 
 
 def _scorer(folder: Path | None, site: "Site") -> "Scorer":

@@ -10,6 +10,7 @@ from sepsi.cli.console import SiteOption, note, progress
 from sepsi.cli.export import ExportOption, GroupOption, export_if_asked
 from sepsi.cli.labelled import (
     Ages,
+    DefinitionOption,
     FolderOption,
     LabelsOption,
     PathsArgument,
@@ -31,6 +32,7 @@ def train(
         ),
     ] = "sepsi_plus",
     population: Annotated[Ages, typer.Option(help="Whose stays to train on.")] = Ages.ADULTS,
+    definition: DefinitionOption = None,
     labels: LabelsOption = None,
     site: SiteOption = None,
     test: Annotated[
@@ -69,6 +71,8 @@ def train(
         raise InputError(f"There is no recipe {recipe}. Choose from {', '.join(offered)}.")
     if recipe == TRIAGE and test:
         raise InputError("Triage keeps its own test part. For other visits, use `sepsi evaluate`.")
+    if recipe == TRIAGE and definition:
+        raise InputError("--definition is for hourly models. Triage has its own outcomes.")
     if recipe != TRIAGE and (columns or outcome or search):
         raise InputError("--columns, --outcome and --search need --recipe triage.")
     if arrivals and (recipe, population) != ("sepsi_plus", Ages.ADULTS):
@@ -80,9 +84,11 @@ def train(
     if recipe == TRIAGE:
         triage.train(triage.read_visits(paths, hospital, labels, columns, outcome), search, output)
         return
-    data = read_dataset(paths, hospital, labels)
+    data = read_dataset(paths, hospital, labels, definition)
     test_data = (
-        labelled_stays(read_dataset(test, hospital), population.population) if test else None
+        labelled_stays(read_dataset(test, hospital, None, definition), population.population)
+        if test
+        else None
     )
     if test_data and {stay.id for stay in data.stays} & {stay.id for stay in test_data.stays}:
         raise InputError("Some of the --test stays are also in the training data.")

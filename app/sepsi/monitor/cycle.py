@@ -15,6 +15,7 @@ from sepsi.clinical.status import DORMANT_AFTER
 from sepsi.errors import SepsiError
 from sepsi.monitor.gauges import population_gauges
 from sepsi.monitor.ingest import Ingest
+from sepsi.monitor.labelling import label_discharged
 from sepsi.monitor.model_registry import ModelRegistry
 from sepsi.monitor.pull import Pull
 from sepsi.monitor.roster import Roster
@@ -159,6 +160,7 @@ class Cycle:
             with connection.transaction():
                 gauges = population_gauges(source, scorer, present)
                 metrics.replace_gauges(connection, source, gauges)
+            label_discharged(connection, roster, self._site, synced)
 
         problems = session.problems
         if scoring.failed:

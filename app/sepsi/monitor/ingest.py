@@ -1,22 +1,23 @@
 """Applies a Batch to the stored record, and marks the hours that have to be scored again."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from sepsi.clinical.record.facts import Event
+from sepsi.clinical.infection.care import CareReader
 from sepsi.clinical.record.measurements import HOUR, Measurements, hour_of, key_of
 from sepsi.clinical.stays.stay import assign
 from sepsi.monitor.accounts import unused_of_batch, unused_of_stored
+from sepsi.monitor.events import store_events, suspicion_changes
 from sepsi.monitor.merge import Change, Merge
 from sepsi.monitor.roster import Roster
 from sepsi.runtime.parallel import batches
 from sepsi.site import Site
 from sepsi.sources.batch import Batch
 from sepsi.store.database import Connection
-from sepsi.store.events import save_events, withdraw_events
 from sepsi.store.result_ids import Ids, load_ids, save_ids
 from sepsi.store.roster import save_touches
 
@@ -48,23 +49,25 @@ class Ingest:
         described = facts.people or facts.contacts or facts.places or facts.diagnoses
         if described or batch.withdrawn or roster.is_due(self.now):
             roster.update(self.connection, batch, self.site, self.now)
-        if facts.events:
-            self._store_events(facts.events.values())
-        withdraw_events(self.connection, self.roster.source, batch.deleted)
+        if facts.events or batch.deleted:
+            with self.connection.transaction():
+                self._store_events(batch)
         unused = unused_of_batch(batch, roster, self.site)
         names = {key_of(name): name for name in patients}
         added = self._merge(batch, names, since) if names else 0
         unused["already_read"] = len(batch.measurements) - unused["not_monitored"] - added
         self.rejected += unused
 
-    def _store_events(self, events: Iterable[Event]) -> None:
-        """One that is about someone else may have been moved from a patient of ours."""
-        roster = self.roster
-        resolved = list(map(roster.directory.resolve_event, events))
-        ours = [each for each in resolved if each.patient in roster.by_patient]
-        others = [each.id for each in resolved if each.patient not in roster.by_patient]
-        withdraw_events(self.connection, roster.source, others)
-        save_events(self.connection, roster.source, ours)
+    @cached_property
+    def _care(self) -> CareReader:
+        return CareReader(self.site)
+
+    def _store_events(self, batch: Batch) -> None:
+        db, roster = self.connection, self.roster
+        changed = store_events(db, roster, batch.records.events.values(), batch.deleted)
+        roster.outdate_labels(db, {each.patient for each in changed})
+        if flags := suspicion_changes(db, roster, self._care, changed):
+            roster.update(db, flags, self.site, self.now)
 
     def _merge(self, batch: Batch, names: dict[int, str], earliest: int | None) -> int:
         """Returns how many values are new."""
@@ -117,3 +120,4 @@ class Ingest:
         for index in touched:
             stays[index].touch(int(first[index]), index in corrected)
         save_touches(self.connection, [stays[index] for index in touched])
+        self.roster.outdate_labels(self.connection, {stays[at].stay.patient for at in touched})

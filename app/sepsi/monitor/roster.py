@@ -1,5 +1,6 @@
 """Turns fresh records into the stays to monitor, and marks the hours that a change touches."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from sepsi.site import Site
 from sepsi.sources.batch import Batch
 from sepsi.store import alerts, retention, roster
 from sepsi.store.database import Connection
+from sepsi.store.labels import outdate_labels
 from sepsi.store.roster import Cursor, MonitoredStay
 
 
@@ -57,6 +59,10 @@ class Roster:
         roster.forget_cursors(connection, self.source, patients)
         for name in patients:
             self.cursors.pop(name, None)
+
+    def outdate_labels(self, connection: Connection, patients: Iterable[str]) -> None:
+        own = (each for name in patients for each in self.by_patient.get(name, ()))
+        outdate_labels(connection, [each.pk for each in own if each.state == "discharged"])
 
     def is_due(self, now: float) -> bool:
         """Whether a stay changes although none of its facts has."""
@@ -136,6 +142,7 @@ class Roster:
             self.forget_cursors(connection, strangers)
             self._store_records(connection, of_patients(before, earlier, concerned), records, site)
             hand_over_alerts(connection, vanished, self.live, now)
+            self.outdate_labels(connection, concerned)
             # An Encounter that was moved or unmerged may have been a patient's only one.
             if left := tracked.keys() - siblings.keys():
                 retention.forget_patients(connection, self.source, left)
@@ -174,6 +181,7 @@ class Roster:
     ) -> None:
         """Keep only what describes a monitored patient's stays."""
         patients = {name for monitored in self.stays for name in monitored.stay.patients}
+        contacts = {name for each in self.live for name in (each.stay.id, *each.stay.parts)}
         directory, ignored = self.directory, site.encounters.ignored
         referenced = {directory.encounter(each.part_of) for each in records.contacts.values()} | {
             directory.encounter(each.encounter)
@@ -186,7 +194,9 @@ class Roster:
                 case Person():
                     return record.id
                 case Diagnosis():
-                    return directory.patient(record.patient) if shapes_stays(record) else None
+                    labels_a_stay = directory.encounter(record.encounter) in contacts
+                    needed = labels_a_stay or shapes_stays(record)
+                    return directory.patient(record.patient) if needed else None
                 case Contact():
                     useful = not record.is_of(ignored) or record.part_of or record.id in referenced
                     return (

@@ -13,7 +13,7 @@ from sepsi.clinical.signals import INPUTS
 from sepsi.clinical.status import STATUSES
 from sepsi.risk.scorer import Scorer
 
-_ALERT_COLUMNS = ("risk", "alert", "triggers", "page")
+_ALERT_COLUMNS = ("suspected_infection", "risk", "alert", "triggers", "page")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -45,6 +45,7 @@ def write_scores(out: TextIO, scorer: Scorer, batches: Iterable[Decisions], inpu
             *(_numbers(result.value) for result in scores.results.values()),
             np.array(STATUSES, dtype=object)[scores.status].tolist(),
             *(_numbers(hours.last(name)) for name in signals),
+            np.where(hours.flag("suspected_infection"), "1", "").tolist(),
             _numbers(decisions.risk),
             [priority or "" for priority in decisions.priority],
             decisions.triggers,

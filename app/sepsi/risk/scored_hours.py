@@ -86,6 +86,7 @@ class ScoredHours:
     flags: NDArray[np.uint8]  # of each input
     status: Ints
     child: Bools
+    suspected_infection: Bools
 
     @classmethod
     def of(cls, scores: Scores, rows: Iterable[int] | None = None) -> "ScoredHours":
@@ -106,6 +107,7 @@ class ScoredHours:
             np.array(flags).astype(np.uint8).T[at],
             scores.status[at],
             hours.child[at],
+            hours.flag("suspected_infection")[at],
         )
 
     def __len__(self) -> int:
@@ -171,6 +173,7 @@ class ScoredHour(NamedTuple):
             "status": cast(Status, STATUSES[status]),
             "lead": self.lead,
             "scores": self._scores(status),
+            "suspected_infection": self.table.suspected_infection.item(self.row) or None,
         }
         if inputs:
             view["inputs"] = self._inputs()

@@ -1,7 +1,7 @@
 """What reports need of a stay whose measurements are purged.
 
-It lies in tables of its own, so that neither a cycle nor the API ever meets such a stay. Moves
-and events stay where they are.
+It lies in tables of its own, so that neither a cycle nor the API ever meets such a stay. Moves,
+events and labels stay where they are.
 """
 
 from collections.abc import Sequence
@@ -35,6 +35,7 @@ from sepsi.store.tables import (
     archived_stays,
     moves,
     scores,
+    sepsis_labels,
     stays,
 )
 
@@ -76,7 +77,13 @@ _EXPIRED = Query(
 )
 _FORGET = [
     Query(delete(key.table).where(key == _CHOSEN))
-    for key in (archived_stays.c.pk, archived_scores.c.stay, archived_alerts.c.stay, moves.c.stay)
+    for key in (
+        archived_stays.c.pk,
+        archived_scores.c.stay,
+        archived_alerts.c.stay,
+        moves.c.stay,
+        sepsis_labels.c.stay,
+    )
 ]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 import msgspec
-from sqlalchemy import Text, any_, bindparam, delete, select
+from sqlalchemy import Text, any_, bindparam, delete, exists, select
 
 from sepsi.clinical.record.facts import Event
 from sepsi.store.database import Connection, storable
@@ -20,6 +20,16 @@ _LOAD = Query(
     select(events.c.body)
     .where(_OF_SOURCE, events.c.patient == any_(array("patients", Text)))
     .order_by(events.c.at, events.c.id)
+)
+_NAMED = Query(select(events.c.body).where(_OF_SOURCE, events.c.id == any_(array("ids", Text))))
+_ANY = Query(
+    select(
+        exists().where(
+            _OF_SOURCE,
+            events.c.patient == any_(array("patients", Text)),
+            events.c.kind == any_(array("kinds", Text)),
+        )
+    )
 )
 
 
@@ -38,6 +48,16 @@ def withdraw_events(connection: Connection, source: str, ids: Iterable[str]) -> 
 def load_events(connection: Connection, source: str, patients: Iterable[str]) -> list[Event]:
     """In order of time, with the undated last."""
     return list(map(_decode, _LOAD.column(connection, source=source, patients=list(patients))))
+
+
+def events_named(connection: Connection, source: str, ids: Iterable[str]) -> list[Event]:
+    return list(map(_decode, _NAMED.column(connection, source=source, ids=[*map(storable, ids)])))
+
+
+def has_events(
+    connection: Connection, source: str, patients: Iterable[str], kinds: list[str]
+) -> bool:
+    return bool(_ANY.value(connection, source=source, patients=list(patients), kinds=kinds))
 
 
 def _row(source: str, event: Event) -> tuple[object, ...]:

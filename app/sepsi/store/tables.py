@@ -460,6 +460,15 @@ reviews = Table(
     UniqueConstraint("source", "encounter"),
 )
 
+sepsis_labels = Table(
+    "sepsis_labels",
+    metadata,
+    _key("stay", BigInteger),  # live or archived, so there is no foreign key
+    _key("definition", Text),
+    _required("body", Text),
+    _required("outdated", Boolean),
+)
+
 review_labels = Table(
     "review_labels",
     metadata,

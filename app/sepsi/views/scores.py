@@ -69,6 +69,8 @@ class HourScores(TypedDict):
     lead: str | None
     """The score that the patient's alert is listed under: a model, or for a child `phoenix`."""
     scores: dict[str, Score]
+    suspected_infection: bool | None
+    """True for 72 hours after a culture and an antimicrobial. Otherwise null: it is not known."""
     inputs: NotRequired[dict[str, Input]]
     final: NotRequired[bool]
     """The hour was over when the server was last read. Late results can still change it."""

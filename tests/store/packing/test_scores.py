@@ -42,6 +42,7 @@ VIEW = {
     "hour": 4,
     "status": "limited",
     "lead": "model",
+    "suspected_infection": None,
     "scores": {
         "model": {"value": 0.1, "status": "limited", "threshold": 0.5}
         | {"above_threshold": False, "version": "v1"},
@@ -73,10 +74,17 @@ def test_packing_loses_no_bit(data, count):
         data.draw(arrays(np.uint8, (count, 2))),
         data.draw(arrays(np.int64, count, elements=st.integers(0, 3))),
         data.draw(arrays(bool, count)),
+        data.draw(arrays(bool, count)),
     ]
     rows = packing.pack(ScoredHours(LEGEND, np.arange(count), numbers.view(np.float32), *rest))
     read = packing.unpack(LEGEND, range(count), [2] * count, rows)
-    found = (read.numbers.view(np.uint32), read.flags, read.status, read.child)
+    found = (
+        read.numbers.view(np.uint32),
+        read.flags,
+        read.status,
+        read.child,
+        read.suspected_infection,
+    )
     assert [each.tolist() for each in found] == [each.tolist() for each in (numbers, *rest)]
 
 

@@ -28,6 +28,7 @@ _WORDS = {
     "on_oxygen": "on oxygen",
     "postpartum": "recently pregnant",
     "neutropenia": "known neutropenia",
+    "suspected_infection": "suspected infection",
 }
 _RESPONSIVENESS = (
     "alert",

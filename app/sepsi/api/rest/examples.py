@@ -51,6 +51,7 @@ HOUR: HourScores = {
     "hour": 31,
     "status": "ok",
     "lead": "sepsi_plus",
+    "suspected_infection": None,
     "scores": {
         "sepsi_plus": {
             "value": 0.012,

@@ -57,6 +57,13 @@ class Care:
         return [each for each in self.fluids if each.is_bolus(weight)]
 
 
+class Sources(NamedTuple):
+    """Which kinds of record the data hold at all. Without them, silence says nothing."""
+
+    medications: bool
+    cultures: bool
+
+
 class CareReader:
     def __init__(self, site: SiteRules) -> None:
         self._topics = Topics(site)
@@ -69,6 +76,9 @@ class CareReader:
         """Whatever its status."""
         note = event.result if event.kind in _OF_DRUGS else None
         return self._meaning(event.kind, event.what, event.route, note)
+
+    def bears_on_infection(self, event: Event) -> bool:
+        return (meaning := self.meaning(event)) == "culture" or isinstance(meaning, Product)
 
     def read(self, events: Iterable[Event]) -> Care:
         drugs, cultures, lactates, fluids, ventilation = [], [], [], [], []
@@ -97,6 +107,19 @@ class CareReader:
 
     def by_stay(self, stays: Sequence[Stay], events: Iterable[Event]) -> list[Care]:
         return list(map(self.read, events_by_stay(stays, filter(self.meaning, events))))
+
+    def sources(self, events: Iterable[Event]) -> Sources:
+        """Infusions alone do not count: many exports hold the vasopressors and no other drug."""
+        medications = cultures = False
+        for event in events:
+            meaning = self.meaning(event)
+            medications |= event.kind in ("medication_order", "dose") or isinstance(
+                meaning, Product
+            )
+            cultures |= event.kind == "culture" or meaning == "culture"
+            if medications and cultures:
+                break
+        return Sources(medications, cultures)
 
     def _meaning_of(self, kind: EventKind, what: Term, route: Term, note: Term | None) -> Meaning:
         topic = self._topics.of(what)

@@ -1,13 +1,17 @@
 """Suspected infection: a culture and an antimicrobial close together (Seymour, JAMA 2016)."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from sepsi.clinical.infection.care import Antimicrobial, Care
+from sepsi.clinical.infection.care import Antimicrobial, Care, CareReader
 from sepsi.clinical.infection.cultures import Culture
+from sepsi.clinical.record.directory import Directory
+from sepsi.clinical.record.facts import Diagnosis, Event
 from sepsi.clinical.record.measurements import DAY, HOUR
 
+FLAG = "suspected_infection"
 CULTURE_WITHIN = 24 * HOUR  # after the antimicrobial
 ANTIMICROBIAL_WITHIN = 72 * HOUR  # after the culture
 LASTS = 72 * HOUR  # as a sign of infection, from when both were known
@@ -55,6 +59,21 @@ def suspected_periods(care: Care) -> list[tuple[int, int]]:
             since, until = joined[-1][0], max(until, joined.pop()[1])
         joined.append((since, until))
     return joined
+
+
+def suspicion_flags(
+    events: Iterable[Event], directory: Directory, reader: CareReader
+) -> list[Diagnosis]:
+    """Each patient's suspected periods, as the facts that stays take their flags from."""
+    by_patient = defaultdict(list)
+    for event in filter(reader.bears_on_infection, events):
+        by_patient[directory.patient_of(event.patient, event.encounter)].append(event)
+    return [
+        Diagnosis(f"{FLAG}/{patient}/{since}", patient, recorded=since, abatement=until, flag=FLAG)
+        for patient, own in by_patient.items()
+        if patient
+        for since, until in suspected_periods(reader.read(own))
+    ]
 
 
 def _pairs(

@@ -1,11 +1,13 @@
 """Whole stays with their measurements, from a record that is complete."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sepsi.clinical.arrays import Bools
+from sepsi.clinical.infection.care import CareReader
+from sepsi.clinical.infection.suspicion import suspicion_flags
 from sepsi.clinical.record.directory import Directory
 from sepsi.clinical.record.facts import Records
 from sepsi.clinical.record.measurements import DAY, Measurements, key_of
@@ -47,7 +49,9 @@ def build_cohort(
     if doubtful:
         dating = Dating(records, directory, values, ignored)
         records.add(dating.dated(contact, now) for contact in doubtful)
-    stays = resolve_stays(records, directory, site)
+    suspected = suspicion_flags(records.events.values(), directory, CareReader(site))
+    flagged = replace(records, diagnoses=records.diagnoses | {each.id: each for each in suspected})
+    stays = resolve_stays(flagged, directory, site)
     rejected["no_stay"] = int(np.count_nonzero(assign(stays, values) < 0))
     return Cohort(
         stays, values, rejected + unused_facts(records, directory, stays, ignored), records

@@ -1,7 +1,7 @@
 """A scored hour as bytes. All numbers are little-endian.
 
 Format 1: the legend's numbers as float32s; then a byte for each input's flags, one for the status,
-and one that is 1 for a child.
+and one that adds 1 for a child and 2 for suspected infection.
 
 Format 2: the same as 16-bit words, two for each float32 and one for each of those bytes, less the
 words that a blank hour has too. In a blank hour each float32 is NaN (0x7FC00000) and the rest is 0.
@@ -25,9 +25,9 @@ Words = NDArray[np.uint16]  # a row for each hour
 
 def pack(scored: ScoredHours) -> list[bytes]:
     numbers = scored.numbers.astype("<f4", copy=False).view(_WORD)
-    words = np.column_stack(
-        [numbers, scored.flags, scored.status.astype(_WORD), scored.child]
-    ).astype(_WORD, copy=False)
+    patient = scored.child + scored.suspected_infection * np.uint8(2)
+    parts = (numbers, scored.flags, scored.status.astype(_WORD), patient)
+    words = np.column_stack(parts).astype(_WORD, copy=False)
     kept = words != _blank(scored.legend)
     bits = np.packbits(kept, axis=1, bitorder="little")
     counts = np.bitwise_count(bits).sum(axis=1, dtype=np.int64)
@@ -46,8 +46,9 @@ def unpack(
         words[at] = _READERS[format](legend, [rows[index] for index in at])
     numbers = words[:, : 2 * legend.width].view("<f4").astype(np.float32)
     small = words[:, 2 * legend.width :].astype(np.uint8)
+    patient = (small[:, -1] & bit != 0 for bit in (1, 2))
     return ScoredHours(
-        legend, np.array(hours, np.int64), numbers, small[:, :-2], small[:, -2], small[:, -1] == 1
+        legend, np.array(hours, np.int64), numbers, small[:, :-2], small[:, -2], *patient
     )
 
 

@@ -17,7 +17,7 @@ from sepsi.training.cohorts.dataset import Dataset
 SHORTEST_DAYS, LONGEST_DAYS = 2, 100
 EARLIEST_ONSET = 3  # hours after admission
 ONE_OF = {"adults": "adult", "children": "child", "everyone": "patient"}
-GIVE_OUTCOMES = "Give Conditions coded in ICD-10, a SepsisLabel column, or --labels."
+GIVE_OUTCOMES = "Give Conditions with ICD codes, a SepsisLabel column, or --labels."
 
 
 class Step(NamedTuple):

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from dateutil import parser  # type: ignore[import-untyped]
 
+from sepsi.clinical.infection.coded import NO_ONSET, first_sofa_rise
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay
 from sepsi.errors import InputError
 from sepsi.reports.score_table import as_text_cell
 from sepsi.sources.files import opened
 from sepsi.sources.tables.delimited import BLANK, NO, YES, Table, read_table, spelling
-from sepsi.training.cohorts.coding import NO_ONSET, first_sofa_rise
 from sepsi.training.cohorts.dataset import NEVER, Dataset
 
 _COLUMNS = ("encounter", "sepsis", "onset")

@@ -8,10 +8,10 @@ import numpy as np
 
 from sepsi.clinical.arrays import Bools, Floats
 from sepsi.clinical.hours import Hours
+from sepsi.clinical.infection.coded import NO_ONSET
 from sepsi.clinical.signals import INFUSIONS, INPUTS, SIGNALS, VITAL_SIGNS
 from sepsi.errors import InputError
 from sepsi.sources.tables.delimited import NO, YES, spelling
-from sepsi.training.cohorts.coding import NO_ONSET
 from sepsi.training.cohorts.columns import Cases, ColumnMap, read_cases
 from sepsi.training.cohorts.dataset import Dataset, Texts
 
