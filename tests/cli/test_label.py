@@ -41,3 +41,14 @@ def test_an_input_is_never_overwritten(tmp_path):
     path = write_ndjson(tmp_path / "stays.ndjson", fhir_stay("e"))
     with pytest.raises(InputError, match="both an input and the output"):
         label(tmp_path, output=path)
+
+
+def test_a_dose_takes_the_reason_of_its_order(tmp_path):
+    culture, dose = infected("p-e", at(8), "e")
+    order = {name: dose[name] for name in ("subject", "medicationCodeableConcept", "status")}
+    order |= {"resourceType": "MedicationRequest", "id": "o", "authoredOn": to_iso(at(8))}
+    order |= {"intent": "order", "reasonCode": [{"text": "Surgical prophylaxis"}]}
+    dose["request"] = {"reference": "MedicationRequest/o"}
+    path = write_ndjson(tmp_path / "stays.ndjson", fhir_stay("e", rise=9), [culture, order, dose])
+    (row,), _ = label(path)
+    assert (row["septic"], row["suspected_infection"]) == ("0", "")

@@ -87,6 +87,8 @@ def evaluate(
 def _summarise(results: dict[str, Any]) -> None:
     from sepsi.training.report import in_words, number
 
+    if results["data"]["weighted"]:
+        note(results["data"]["sources"][-1])
     if auroc := results["same_hour_auroc"]:
         value, low, high = (number(auroc[key]) for key in ("value", "low", "high"))
         note(f"Same-hour AUROC of {results['model']['name']}: {value} ({low} to {high}).")

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from sepsi.alerts.priority import Severity
-from sepsi.clinical.arrays import Bools
+from sepsi.clinical.arrays import Bools, Floats
 from sepsi.clinical.record.measurements import DAY, HOUR
 from sepsi.reports.alert_hours import AlertHours
 from sepsi.reports.rates import Rate, estimates, ratio
+from sepsi.reports.review_weights import weighted
 from sepsi.reports.workload import workload
 
 FIRST_HOURS = 48  # stays are compared over these, since a longer one has more chances to alert
@@ -70,12 +71,12 @@ def trigger_rates(hours: AlertHours, rows: Bools) -> dict[str, dict[str, Rate]]:
     return found
 
 
-def measure_alerts(hours: AlertHours, rows: Bools) -> dict[str, Any]:
+def measure_alerts(hours: AlertHours, rows: Bools, weight: Floats | None = None) -> dict[str, Any]:
     """The counts and both kinds of rates, with intervals. Triggers that page most come first."""
     by_trigger = trigger_rates(hours, rows)
     overall, present = alert_rates(hours, rows), hours.ever(rows)
     of_triggers = {f"{t} {k}": rate for t, rates in by_trigger.items() for k, rate in rates.items()}
-    found = estimates(overall | of_triggers, present)
+    found = estimates(weighted(overall | of_triggers, weight), present)
     triggers = {t: {key: found[f"{t} {key}"] for key in rates} for t, rates in by_trigger.items()}
     return {
         "stays": int(present.sum()),
@@ -87,22 +88,29 @@ def measure_alerts(hours: AlertHours, rows: Bools) -> dict[str, Any]:
     }
 
 
-def by_setting(hours: AlertHours, settings: tuple[str, ...], rows: Bools) -> dict[str, Any]:
+def by_setting(
+    hours: AlertHours, settings: tuple[str, ...], rows: Bools, weight: Floats | None = None
+) -> dict[str, Any]:
     """`measure_alerts` for "all", and for each care setting that occurs."""
     parts = {name: rows & (hours.setting == name) for name in settings}
-    whole = measure_alerts(hours, rows)
+    whole = measure_alerts(hours, rows, weight)
     return {"all": whole} | {
-        name: whole if (part == rows).all() else measure_alerts(hours, part)
+        name: whole if (part == rows).all() else measure_alerts(hours, part, weight)
         for name, part in parts.items()
         if part.any()
     }
 
 
-def late_against_early(hours: AlertHours, flagged: Bools, rows: Bools) -> dict[str, float]:
+def late_against_early(
+    hours: AlertHours, flagged: Bools, rows: Bools, weight: Floats | None = None
+) -> dict[str, float]:
     """The share of the monitored rows that are flagged. A high ratio betrays a hidden clock."""
     rows, hour = rows & hours.monitored, hours.hours_in_stay
     bands = {"early": rows & (hour >= EARLY[0]) & (hour < EARLY[1]), "late": rows & (hour >= LATE)}
-    shares = {name: ratio(flagged[band].sum(), band.sum()) for name, band in bands.items()}
+    shares = {
+        name: Rate(hours.count(flagged & band), hours.count(band)).value(weight)
+        for name, band in bands.items()
+    }
     return shares | {
         "ratio": ratio(shares["late"], shares["early"]),
         "late_stays": int(hours.ever(bands["late"]).sum()),

@@ -141,7 +141,7 @@ class Event(_Record, frozen=True):
     unit: str = ""
     rate: float | None = None
     rate_unit: str = ""
-    result: Term = Term()
+    result: Term = Term()  # of a drug, the reason for it
     based_on: str = ""  # the id of the order or the specimen
 
     @property

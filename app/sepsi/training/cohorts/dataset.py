@@ -42,6 +42,8 @@ class Dataset:
     unknown_because: Texts  # empty where the outcome is known
     hospital: Texts
     sources: tuple[str, ...] = ()  # where the data and labels came from, with credit
+    alerted: Floats | None = None  # of a review sample: 1 or 0 as it was drawn; NaN outside it
+    weight: Floats | None = None  # how many stays each stands for, if not just itself
 
     def select(self, chosen: Bools) -> "Dataset":
         if chosen.all():
@@ -54,11 +56,17 @@ class Dataset:
             onset=self.onset[chosen],
             unknown_because=self.unknown_because[chosen],
             hospital=self.hospital[chosen],
+            alerted=None if self.alerted is None else self.alerted[chosen],
+            weight=None if self.weight is None else self.weight[chosen],
         )
 
     @property
     def septic(self) -> Bools:
         return np.isfinite(self.onset)
+
+    @cached_property
+    def weights(self) -> Floats:
+        return np.ones(len(self.stays)) if self.weight is None else self.weight
 
     @cached_property
     def all_hours(self) -> Hours:

@@ -30,13 +30,15 @@ class Label(NamedTuple):
     encounter: str
     septic: bool
     onset: str  # as typed; may be empty
+    alerted: bool | None = None  # the group that a review drew it from
 
 
 def read_labels(table: Table) -> list[Label]:
     """Rows with neither a verdict nor an onset are not reviewed yet, and are skipped."""
     labels = []
     columns = (table.columns[name] for name in _COLUMNS)
-    for line, encounter, sepsis, onset in zip(table.lines, *columns, strict=True):
+    drawn: Sequence[str | None] = table.columns.get("alerted", [None for _ in table.lines])
+    for line, encounter, sepsis, onset, group in zip(table.lines, *columns, drawn, strict=True):
         sepsis, onset = ("" if cell.lower() in BLANK else cell for cell in (sepsis, onset))
         if not sepsis and not onset:
             continue
@@ -46,7 +48,10 @@ def read_labels(table: Table) -> list[Label]:
             raise InputError(f"line {line} names no encounter")
         if onset and sepsis.lower() in NO:
             raise InputError(f"line {line} gives an onset for a stay without sepsis")
-        labels.append(Label(line, encounter, sepsis.lower() in YES, onset))
+        if group is not None and group.lower() not in (*YES, *NO):
+            raise InputError(f"line {line}: alerted must be 1 or 0, as the review drew the stay")
+        alerted = None if group is None else group.lower() in YES
+        labels.append(Label(line, encounter, sepsis.lower() in YES, onset, alerted))
     return labels
 
 
@@ -91,8 +96,16 @@ def apply_labels(data: Dataset, path: Path, zone: tzinfo) -> tuple[Dataset, int]
     for at, (hour, _) in reviewed.items():
         onset[at] = unreviewed[at] if hour is None else hour
         reasons[at] = NO_ONSET if np.isnan(onset[at]) else ""
-    sources = (*data.sources, f"A labels file sets the outcome of {len(reviewed):,} stays.")
-    labelled = replace(data, onset=onset, unknown_because=np.array(reasons), sources=sources)
+    source, alerted = f"A labels file sets the outcome of {len(reviewed):,} stays.", None
+    if matched[0].alerted is not None:
+        alerted = np.full(len(onset), np.nan)
+        alerted[[index[each.encounter] for each in matched]] = [each.alerted for each in matched]
+    elif others := np.count_nonzero(~np.isnan(np.delete(onset, list(reviewed)))):
+        source += f" Another {others:,} were not reviewed, and keep the data's own."
+    sources = (*data.sources, source)
+    labelled = replace(
+        data, onset=onset, unknown_because=np.array(reasons), sources=sources, alerted=alerted
+    )
     return labelled, len(labels) - len(matched)
 
 

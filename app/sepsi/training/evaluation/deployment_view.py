@@ -8,7 +8,8 @@ import numpy as np
 from sepsi.clinical.arrays import Bools
 from sepsi.reports.alert_hours import WARNING_HOURS
 from sepsi.reports.bootstrap import Estimate, bootstrap
-from sepsi.reports.rates import estimates, ratio
+from sepsi.reports.rates import Rate, estimates, ratio
+from sepsi.reports.review_weights import weighted
 from sepsi.training.cohorts.dataset import Dataset, Progress
 from sepsi.training.evaluation.comparison import Comparison
 from sepsi.training.measures.hourly import Hourly
@@ -26,8 +27,9 @@ def deployment_view(
     known = ~np.isnan(comparison.everyone.onset)
 
     def measured(name: str, members: Bools) -> dict[str, Estimate]:
-        alerts = estimates({"alerts_per_100_days": comparison.workloads[name]}, members)
-        return {**bootstrap(hourly[name].measures, members[known]), **alerts}
+        workload = weighted({"alerts_per_100_days": comparison.workloads[name]}, data.weight)
+        own = bootstrap(lambda times: hourly[name].measures(times * data.weights), members[known])
+        return {**own, **estimates(workload, members)}
 
     return {
         "scores": {
@@ -35,7 +37,11 @@ def deployment_view(
             for name in progress(list(scores), "Resampling")
         },
         "best_utility": {
-            name: best_utility(data.to_onset, comparison.rises.get(name, score.value))
+            name: best_utility(
+                data.to_onset,
+                comparison.rises.get(name, score.value),
+                data.weights[data.hours.stay],
+            )
             for name, score in scores.items()
         },
         "at_equal_sensitivity": _at_equal_sensitivity(comparison, hourly),
@@ -62,41 +68,48 @@ def _at_equal_sensitivity(comparison: Comparison, hourly: dict[str, Hourly]) -> 
         (data.to_onset >= 0) & (data.to_onset <= WARNING_HOURS)
     )
     peak = np.maximum.reduceat(np.where(counts, risk, 0), data.first_row)
-    cut_offs = np.append(np.inf, np.sort(peak[data.septic])[::-1])
+    order, weight = np.argsort(-peak[data.septic]), data.weights
+    cut_offs = np.append(np.inf, peak[data.septic][order])
+    warned = np.append(0, weight[data.septic][order].cumsum()) / weight[data.septic].sum()
     comparisons = {}
     for name in comparison.rules:
-        rule = hourly[name].measures()
-        cut_off = cut_offs[round(rule["septic_stays_warned"] * data.septic.sum())]
+        rule = hourly[name].measures(data.weight)
+        cut_off = cut_offs[np.searchsorted(warned, rule["septic_stays_warned"] - 1e-9)]
         comparisons[name] = {
             "septic_stays_warned": rule["septic_stays_warned"],
             "other_stays_alerted_by_rule": rule["other_stays_alerted"],
-            "other_stays_alerted_by_model": float((peak[~data.septic] >= cut_off).mean()),
+            "other_stays_alerted_by_model": Rate(
+                ~data.septic & (peak >= cut_off), ~data.septic
+            ).value(weight),
         }
     return comparisons
 
 
 def _calibration(comparison: Comparison) -> dict[str, Any]:
-    label, risk = (
-        comparison.data.label[comparison.data.scored],
-        comparison.model.value[comparison.data.scored],
-    )
+    data, rows = comparison.data, comparison.data.scored
+    label, risk = data.label[rows], comparison.model.value[rows]
+    weight = data.weights[data.hours.stay[rows]]
     return {
-        "mean_predicted": ratio(risk.sum(), len(risk)),
-        "observed": ratio(label.sum(), len(risk)),
-        "brier": ratio(((risk - label) ** 2).sum(), len(risk)),
-        "deciles": reliability(label, risk),
+        "mean_predicted": ratio(float(risk @ weight), weight.sum()),
+        "observed": ratio(float(label @ weight), weight.sum()),
+        "brier": ratio(float((risk - label) ** 2 @ weight), weight.sum()),
+        "deciles": reliability(label, risk, weight=weight),
     }
 
 
 def _by_day(comparison: Comparison) -> list[dict[str, Any]]:
     """The share of hours flagged in stays without sepsis. A climb betrays a hidden clock."""
     data = comparison.data
+    weight = data.weights[data.hours.stay]
     day, well = data.hours.hours_in_stay // 24 + 1, data.scored & ~data.septic[data.hours.stay]
     return [
         {
             "days": name,
             "stays": len(np.unique(data.hours.stay[rows])),
-            "flagged": {key: float(s.flagged[rows].mean()) for key, s in comparison.scores.items()},
+            "flagged": {
+                key: float(np.average(s.flagged[rows], weights=weight[rows]))
+                for key, s in comparison.scores.items()
+            },
         }
         for name, low, high in _bands(DAYS)
         if (rows := well & (day >= low) & (day < high)).any()

@@ -22,7 +22,7 @@ def policy_view(data: Dataset, site: Site, risk: Floats, card: Card) -> dict[str
     served = as_served(data, risk)
     (assessment,) = assess(data, site, served, [card])
     hours = alert_hours(data, assessment)
-    settings = by_setting(hours, SETTINGS, np.ones(len(hours.stay), bool))
+    settings = by_setting(hours, SETTINGS, np.ones(len(hours.stay), bool), data.weight)
     leads = can_lead(card) and not np.isnan(served).all()
     flags = {"high_trigger": assessment.severity >= Severity.HIGH, "high_alert": hours.high}
     not_septic = {"other_stays": hours.without_sepsis, "all_stays": hours.to_onset > HOURS_BEFORE}
@@ -36,9 +36,14 @@ def policy_view(data: Dataset, site: Site, risk: Floats, card: Card) -> dict[str
         },
         "labels": policy.labels,
         "settings": settings,
-        "first_48_hours": by_setting(hours, SETTINGS, hours.hours_in_stay <= FIRST_HOURS),
+        "first_48_hours": by_setting(
+            hours, SETTINGS, hours.hours_in_stay <= FIRST_HOURS, data.weight
+        ),
         "late_against_early": {
-            whose: {name: late_against_early(hours, flag, rows) for name, flag in flags.items()}
+            whose: {
+                name: late_against_early(hours, flag, rows, data.weight)
+                for name, flag in flags.items()
+            }
             for whose, rows in not_septic.items()
         },
     }

@@ -23,6 +23,7 @@ from sepsi.training.evaluation.comparison import Comparison
 from sepsi.training.evaluation.deployment_view import deployment_view
 from sepsi.training.evaluation.paper_view import paper_view, window_curves
 from sepsi.training.evaluation.policy_view import policy_view
+from sepsi.training.evaluation.review_sample import review_sample
 from sepsi.training.fitting.folder import Trained
 from sepsi.training.fitting.summary import too_few_cases
 from sepsi.training.measures.hourly import Hourly
@@ -52,6 +53,12 @@ def evaluate(
         raise InputError(
             f"These data have no {ONE_OF[population]}'s stay. --population chooses other ages."
         )
+    doubts: list[str] = []
+    if data.alerted is not None:
+        if np.isnan(data.alerted).all():
+            raise InputError(f"The labels file reviews no {ONE_OF[population]}'s stay.")
+        data, doubts = review_sample(data, trained.model, site, progress)
+        everyone = data
     eligible, flow = paper_cohort(everyone, population)
     eligible = eligible[labelled_mask(everyone, population)]
     risk = in_chunks(trained.model.predict, data.all_hours, progress)
@@ -63,6 +70,7 @@ def evaluate(
         views, curves = _of_scores(Comparison.of(trained, data, risk, site), eligible, progress)
         if views["paper"] and not warnings:
             warnings = too_few_cases(septic[eligible], "the paper's protocol rests")
+    warnings += doubts
     if not card.reliable:
         warnings.append("The model's own card says that it is not reliable.")
     results = {
@@ -77,6 +85,7 @@ def evaluate(
             "hours": int(data.labelled_hours.sum()),
             "withheld_hours": int((data.labelled_hours & ~data.all_scored).sum()),
             "stays_without_outcome": len(data.stays) - len(septic),
+            "weighted": data.weight is not None,
             "sources": data.sources,
             "flow": [step._asdict() for step in flow],
         },
@@ -95,8 +104,8 @@ def _of_scores(
     """The views that need stays both with and without sepsis, and their curves."""
     data, paper = comparison.data, None
     hourly = {name: Hourly(data, score) for name, score in comparison.scores.items()}
-    curves = {"hourly": {name: each.ranking.curves() for name, each in hourly.items()}}
-    if 0 < data.septic[eligible].sum() < eligible.sum():
+    curves = {"hourly": {name: each.ranking.curves(data.weight) for name, each in hourly.items()}}
+    if data.weight is None and 0 < data.septic[eligible].sum() < eligible.sum():
         paper = paper_view(comparison, eligible) | {"cohort": cohort_table(data, eligible)}
         curves["paper"] = window_curves(comparison, eligible)
     views = {

@@ -48,8 +48,8 @@ class Ranking:
             "aupr": ratio(float((np.diff(true) * precision).sum()), true[-1]),
         }
 
-    def curves(self) -> dict[str, Floats]:
-        false, true = self._called(None)
+    def curves(self, weight: Floats | None = None) -> dict[str, Floats]:
+        false, true = self._called(weight)
         precision = true[1:] / (true[1:] + false[1:])
         return {
             "fall_out": false / max(false[-1], 1),
@@ -88,11 +88,15 @@ def spread(values: Sequence[float]) -> dict[str, float]:
     }
 
 
-def reliability(truth: Bools, probability: Floats, groups: int = 10) -> list[dict[str, float]]:
+def reliability(
+    truth: Bools, probability: Floats, groups: int = 10, weight: Floats | None = None
+) -> list[dict[str, float]]:
     """Predicted beside observed frequency, in groups of equal size from low risk to high."""
     parts = np.array_split(np.argsort(probability, kind="stable"), groups)
+    weight = np.ones(len(truth)) if weight is None else weight
+    columns = {"predicted": probability, "observed": truth.astype(np.float64)}
     return [
-        {"predicted": float(probability[rows].mean()), "observed": float(truth[rows].mean())}
+        {name: float(np.average(of[rows], weights=weight[rows])) for name, of in columns.items()}
         for rows in parts
         if len(rows)
     ]

@@ -22,8 +22,8 @@ def gain_from_alerting(to_onset: Floats) -> tuple[Floats, Floats]:
     return gain, np.maximum(gain, 0)
 
 
-def best_utility(to_onset: Floats, score: Floats) -> float:
+def best_utility(to_onset: Floats, score: Floats, weight: Floats | float = 1) -> float:
     """At the threshold that suits these very data best, so it is optimistic."""
     gain, most = gain_from_alerting(to_onset)
     _, rank = np.unique(-score, return_inverse=True)
-    return ratio(np.bincount(rank, gain).cumsum().max(initial=0), most.sum())
+    return ratio(np.bincount(rank, gain * weight).cumsum().max(initial=0), (most * weight).sum())

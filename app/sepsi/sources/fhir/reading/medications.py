@@ -36,7 +36,7 @@ Product = tuple[Term, Drug | None]
 _COLUMNS = ("record", "patient", "encounter", "time", "span", "signal", "flags", "value")
 _LARGEST_MIX = 50  # Medications
 _LONGEST_BAG = 7 * 24 * 60  # minutes
-_NO_DOSAGE, _NO_AMOUNT = wire.Dosage(), Amount()
+_NO_DOSAGE, _NO_AMOUNT, _NO_REASON = wire.Dosage(), Amount(), Term()
 
 
 class MedicationReader:
@@ -156,13 +156,14 @@ class MedicationReader:
             Term.join(term_of(each.route) for each in instructions),
             *_stated(first.dose_quantity),
             *_stated(first.rate_quantity),
+            _reason(order),
         )
 
     def _dose(
         self, name: str, given: wire.MedicationAdministration, what: Term, orders: dict[str, Event]
     ) -> Event:
         dosage, status, request = given.dosage or _NO_DOSAGE, event_status(given.status), ""
-        route, rate = term_of(dosage.route), _stated(dosage.rate_quantity)
+        route, rate, reason = term_of(dosage.route), _stated(dosage.rate_quantity), _reason(given)
         if (ratio := dosage.rate_ratio) and (top := _stated(ratio.numerator))[0] is not None:
             per, unit = _stated(ratio.denominator)
             rate = (top[0] or 0) / (per or 1), f"{top[1]}/{unit}"
@@ -174,6 +175,7 @@ class MedicationReader:
             if order := orders.get(request):  # a dose may carry nothing but a formulary code
                 what = what if what.words else what + order.what
                 route = route if dosage.route else order.route
+                reason = reason if given.reason_code else order.result
         start, end = bounds(given.effective_date_time, given.effective_period, self._zone)
         return Event(
             name,
@@ -188,6 +190,7 @@ class MedicationReader:
             route,
             *_stated(dosage.dose),
             *rate,
+            reason,
             based_on=request,
         )
 
@@ -220,6 +223,10 @@ def _infused_over(given: wire.MedicationAdministration) -> int:
             minutes = in_base_unit("duration", _amount(time)) or 0
             return round(60 * minutes) if 0 < minutes < _LONGEST_BAG else 0
     return 0
+
+
+def _reason(use: wire.MedicationUse) -> Term:
+    return Term.join(map(term_of, use.reason_code)) if use.reason_code else _NO_REASON
 
 
 def _amount(quantity: wire.Quantity | None) -> Amount:

@@ -210,6 +210,7 @@ class MedicationUse(Resource):
     subject: Reference | None = None
     medication_codeable_concept: Concept | None = None
     medication_reference: Reference | None = None
+    reason_code: tuple[Concept, ...] | None = None
     contained: tuple[dict[str, Any], ...] | None = None
 
 
