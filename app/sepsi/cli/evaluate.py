@@ -43,7 +43,7 @@ def evaluate(
     export: ExportOption = None,
     group: GroupOption = None,
 ) -> None:
-    """Report what the alert policy catches and costs, and how the model and each score do."""
+    """Report what the alert policy and a model catch and cost."""
     from msgspec.structs import replace
 
     from sepsi.alerts.policy import Policy
