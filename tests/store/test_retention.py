@@ -169,7 +169,11 @@ def test_history_is_all_that_is_left_of_a_purged_stay_until_it_expires_too(deplo
     sepsi.cycle(3 * DAY)
 
     kept = rows_kept(sepsi).keys() - {"records"}  # the ward's
-    assert kept == {name for name in metadata.tables if "archived" in name} | {"moves", "events"}
+    assert kept == {name for name in metadata.tables if "archived" in name} | {
+        "moves",
+        "events",
+        "sepsis_labels",
+    }
     assert (
         sepsi.db.execute("SELECT unnest(hour), unnest(data) FROM archived_scores").fetchall()
         == hours

@@ -165,3 +165,9 @@ def test_the_adult_sepsis_event_counts_the_hospitals_own_days():
 def test_adult_sepsis_events_that_clifpy_is_not_asked_about(facts, values, end, organs):
     found = label("ase", facts, values, end=end)
     assert (found.septic, found.organs) == (bool(organs), organs)
+
+
+def test_an_end_in_the_year_9999_stands_for_none():
+    never = (253_402_300_799 - START) / 3600
+    facts = [*FOUR_DAYS, culture(never), event("procedure", "Intubation", 60, never)]
+    assert label("ase", facts, NORMAL, end=None, zone=ZoneInfo("Asia/Tokyo")).septic

@@ -25,6 +25,7 @@ from sepsi.clinical.tables import load_table
 
 DAYS = 4
 VASOPRESSORS = ("norepinephrine", "epinephrine", "dopamine", "phenylephrine", "vasopressin")
+_LAST = 2**37  # in the year 6325; a date in 9999 would overflow the calendar
 _LABS = ("creatinine", "bilirubin", "platelets", "lactate")
 _CUTS_SHORT = load_table("sepsi.clinical", "care")["discharge"]["cuts_short"]
 
@@ -39,6 +40,7 @@ class _Calendar:
         self._days: dict[int, int] = {}
 
     def day_of(self, moment: int) -> int:
+        moment = min(moment, _LAST)
         quarter = moment // 900  # every zone's offset is a whole number of quarter hours
         if quarter not in self._days:
             self._days[quarter] = datetime.fromtimestamp(moment, self._zone).toordinal()

@@ -1,6 +1,7 @@
 """The cultures among a patient's events. The rules are in data/care.toml."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
@@ -54,15 +55,16 @@ def cultures_among(events: Sequence[Event]) -> list[Culture]:
         for (time, specimen), found in results.items()
     ]
     # An order stays beside its sample, since it dates the suspicion.
+    samples = sorted((each.specimen, each.time) for each in taken)
     ordered = {
-        order._replace(taken=order.taken and not any(_fulfils(each, order) for each in taken))
-        for order in orders
+        each._replace(taken=each.taken and not _has_sample(each, samples)) for each in orders
     }
     return sorted([*taken, *ordered])
 
 
-def _fulfils(culture: Culture, order: Culture) -> bool:
-    return culture.specimen == order.specimen and -HOUR <= culture.time - order.time <= DAY
+def _has_sample(order: Culture, samples: list[tuple[str, int]]) -> bool:
+    first = bisect_left(samples, (order.specimen, order.time - HOUR))
+    return first < bisect_right(samples, (order.specimen, order.time + DAY))
 
 
 @lru_cache(maxsize=10_000)

@@ -17,6 +17,7 @@ ANTIMICROBIAL_WITHIN = 72 * HOUR  # after the culture
 LASTS = 72 * HOUR  # as a sign of infection, from when both were known
 _SAME_DOSE = 2 * HOUR  # two systems may each chart it
 _SAME_COURSE = 2 * DAY
+_MOST_NEAR = 50  # entries for one culture; the first few decide, and a flood must not be slow
 _FOREVER = 2**62
 
 
@@ -83,7 +84,8 @@ def _pairs(
     pairs = []
     for culture in cultures:
         first = bisect_left(times, culture.time - CULTURE_WITHIN)
-        if near := evidence[first : bisect_right(times, culture.time + ANTIMICROBIAL_WITHIN)]:
+        last = bisect_right(times, culture.time + ANTIMICROBIAL_WITHIN)
+        if near := evidence[first : min(last, first + _MOST_NEAR)]:
             pairs.append((culture, near))
     return pairs
 
