@@ -6,12 +6,16 @@ from sepsi.clinical.signals import SIGNALS
 from tests.support.policy import assess
 
 
+def some_value(random, signal):
+    return np.clip(round(random.uniform(*signal.plausible)), *signal.plausible)
+
+
 def test_every_triggered_hour_of_any_chart_has_a_reason_and_finite_numbers():
     random, levels = np.random.default_rng(0), [s for s in SIGNALS.values() if s.kind == "level"]
     worded = 0
     for _ in range(60):
         rows = [
-            (signal.name, random.uniform(0, 30), round(random.uniform(*signal.plausible)))
+            (signal.name, random.uniform(0, 30), some_value(random, signal))
             for signal in random.choice(levels, 40)
         ]
         flag = random.choice(["pregnant", "hypercapnia", "neutropenia", None])
