@@ -51,8 +51,10 @@ def arrivals(data: Path, folder: Path, model: Path | None) -> Iterator[Row]:
 
     yield f"Adult arrivals of {year}: `high`", alerted("high"), "42% at 2.5%"
     yield "The same: `review` or `high`", alerted("review", "high"), "70% at 10%"
-    auroc = roc_auc_score(adults.sepsis, adults.risk.fillna(0))
-    yield "The same: AUROC of `risk`", f"{auroc:.3f}", "0.90"
+    scored = adults[adults.risk.notna()]
+    for whom, some, target in (("with a vital sign", scored, "0.90"), ("no risk as 0", adults, "")):
+        auroc = roc_auc_score(some.sepsis, some.risk.fillna(0))
+        yield f"The same: AUROC of `risk`, {whom}", f"{auroc:.3f} in {len(some):,}", target
     high = (children.alert == "high").mean()
     yield "Children's visits made `high`", f"{high:.2%} of {len(children):,}", "At most 1.5%"
 

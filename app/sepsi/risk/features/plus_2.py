@@ -45,7 +45,10 @@ CHANGING |= {"platelets": EITHER, "hemoglobin": EITHER, "calcium": EITHER}
 CHANGE_SPAN = 36  # hours; it holds yesterday's result
 # Tests that are ordered for a reason, or whose timing tells of one.
 ORDERED = ("lactate", "paco2", "ast", "bilirubin", "calcium", "troponin_i", "sao2", "fio2")
-REPEATED = (("glucose", 24), ("lactate", 8), ("lactate", 24), ("calcium", 24), ("ph", 24))
+REPEATED = (
+    *(("glucose", 24), ("lactate", 8), ("lactate", 24), ("calcium", 24)),
+    *(("ph", 24), ("ph", 48), ("wbc", 48)),
+)
 
 
 def plus_2_features(hours: Hours) -> Iterator[Feature]:
@@ -138,6 +141,9 @@ def _breathing(hours: LastSeen) -> Iterator[Feature]:
 
     lasted, says = partial(hours.ventilated_for, 12, 4), "for about {number} of 12 h"
     yield Feature("latest_12h_ventilation", "ventilation", lasted, UP, says, charting=True)
+    # Ventilation that has gone on for days says less than ventilation that is new.
+    lasted, says = partial(hours.ventilated_for, 48, 8), "for about {number} of 48 h"
+    yield Feature("latest_48h_ventilation", "ventilation", lasted, DOWN, says, charting=True)
     yield Feature("since_ventilation", "ventilation", since, DOWN, charting=True)
     yield Feature("latest_fio2", "fio2", fio2, UP)
     yield Feature("latest_fio2_from_max", "fio2", weaned, says="{change} within 24 h")
