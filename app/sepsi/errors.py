@@ -42,6 +42,14 @@ class TooLargeError(InputError):
     """Input is past a stated limit."""
 
 
+class MessageError(InputError):
+    """A message from a feed or a file cannot be understood."""
+
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__(message)
+        self.code = code  # of HL7's table 0357
+
+
 class UnauthenticatedError(SepsiError):
     """The caller has not shown who they are."""
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from sepsi.check.survey import Code, Survey, Unmapped
+from sepsi.check.survey import Code, Surveyed, Unmapped
 from sepsi.clinical.intake.codes import Codes
 from sepsi.clinical.intake.values import Value, from_number, from_words
 from sepsi.clinical.signals import SIGNALS
@@ -44,7 +44,7 @@ class Suggestion(NamedTuple):
     fit: float  # the share of values that would be taken
 
 
-def suggest(survey: Survey) -> dict[Code, Suggestion]:
+def suggest(survey: Surveyed) -> dict[Code, Suggestion]:
     commonest = Counter[tuple[str, str]]()
     for (system, _), seen in survey.unmapped.items():
         wording = system, seen.display.lower()

@@ -8,7 +8,7 @@ import numpy as np
 
 from sepsi.check.findings import Finding
 from sepsi.check.suggestions import Suggestion, suggest
-from sepsi.check.survey import Code, Survey, Unmapped
+from sepsi.check.survey import Code, Surveyed, Unmapped
 from sepsi.check.text import plain
 from sepsi.clinical.intake.zones import SET_THE_ZONE
 from sepsi.clinical.record.measurements import DAY
@@ -76,7 +76,7 @@ class Summary:
             )
 
 
-def summarise(survey: Survey, sample: Collection[str] | None = None) -> Summary:
+def summarise(survey: Surveyed, sample: Collection[str] | None = None) -> Summary:
     """With a sample of patients, coverage is that of their open stays."""
     cohort = survey.cohort()
     in_sample = [

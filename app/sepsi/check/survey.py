@@ -1,9 +1,14 @@
 """Reads FHIR as the service does, and also keeps a tally of what the service would pass over."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Protocol
 
+from sepsi.clinical.intake.codes import Reading
 from sepsi.clinical.intake.zones import UnknownZone
+from sepsi.clinical.record.facts import Records
+from sepsi.clinical.stays.cohort import Cohort
 from sepsi.site import Site
 from sepsi.sources.fhir.reading import wire
 from sepsi.sources.fhir.reading.decoding import Entry, Memo, decode_json, decode_lines, decode_part
@@ -11,6 +16,7 @@ from sepsi.sources.fhir.reading.reader import Reader
 from sepsi.sources.fhir.reading.values import has_value
 
 Code = tuple[str, str]  # system and code
+Number = tuple[float, str | None, str | None]  # with its unit's two spellings
 
 _MOST_KEPT = 2000  # values of one code
 
@@ -21,31 +27,38 @@ class Unmapped:
 
     count: int = 0
     display: str = ""
-    numbers: list[tuple[float, str | None, str | None]] = field(default_factory=list)
+    numbers: list[Number] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
-    _written_for: dict[str, bytes] = field(default_factory=dict)
+    _written_for: dict[str, object] = field(default_factory=dict)
 
-    def add(self, part: wire.Valued, concept: wire.Concept, subject: bytes) -> None:
+    def add(self, value: Number | str | None, display: str, text: str, patient: object) -> None:
+        """Free `text` may be about one person, so it names the code once two patients share it."""
         self.count += 1
-        if not self.display:
-            self._name(concept, subject)
-        if self.count > _MOST_KEPT or not has_value(part):
-            return
-        if (quantity := part.value_quantity) and quantity.value is not None:
-            self.numbers.append((quantity.value, quantity.code, quantity.unit))
-        elif part.value_integer is not None:
-            self.numbers.append((part.value_integer, None, None))
-        else:
-            coded = part.value_codeable_concept or wire.Concept()
-            words = [part.value_string, *coded.words(), *coded.codes(), str(part.value_boolean)]
-            self.texts.append(next(filter(None, words)).strip().lower())
-
-    def _name(self, concept: wire.Concept, subject: bytes) -> None:
-        """Free text may be about one person, so it counts once two patients share it."""
-        self.display = next((c.display for c in concept.coding or () if c.display), "")
-        text = concept.text
-        if not self.display and text and self._written_for.setdefault(text, subject) != subject:
+        self.display = self.display or display
+        if not self.display and text and self._written_for.setdefault(text, patient) != patient:
             self.display = text
+        if self.count <= _MOST_KEPT and value is not None:
+            if isinstance(value, str):
+                self.texts.append(value.strip().lower())
+            else:
+                self.numbers.append(value)
+
+
+class Surveyed(Protocol):
+    """What a summary is made from, whatever the format."""
+
+    site: Site
+    records: Records
+    unmapped: dict[Code, Unmapped]
+    statuses: dict[str, str]  # by contact, in the source's own word
+
+    @property
+    def lacks_zone(self) -> bool: ...
+
+    def cohort(self) -> Cohort: ...
+
+    def outcomes(self) -> Iterable[tuple[tuple[object, str | None, str | None], Reading, str, int]]:
+        """A code with its unit's two spellings, its reading, any refusal, and how often."""
 
 
 class Survey(Reader):
@@ -85,7 +98,22 @@ class Survey(Reader):
                 for part in (*parts, resource) if has_value(resource) or not parts else parts:
                     if self._observations.meanings[bytes(part.code)] is None:
                         concept = self._concepts[bytes(part.code)]
-                        self.unmapped[_code(concept)].add(part, concept, bytes(resource.subject))
+                        display = next((c.display for c in concept.coding or () if c.display), "")
+                        self.unmapped[_code(concept)].add(
+                            _value(part), display, concept.text or "", bytes(resource.subject)
+                        )
+
+
+def _value(part: wire.Valued) -> Number | str | None:
+    if not has_value(part):
+        return None
+    if (quantity := part.value_quantity) and quantity.value is not None:
+        return quantity.value, quantity.code, quantity.unit
+    if part.value_integer is not None:
+        return part.value_integer, None, None
+    coded = part.value_codeable_concept or wire.Concept()
+    words = [part.value_string, *coded.words(), *coded.codes(), str(part.value_boolean)]
+    return next(filter(None, words))
 
 
 def _code(concept: wire.Concept) -> Code:

@@ -28,7 +28,7 @@ _RULE = "# " + "-" * 78
 def check(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(help="FHIR files or folders. Without any, the configured servers."),
+        typer.Argument(help="FHIR or HL7 v2 files, or folders. Without any, the FHIR servers."),
     ] = None,
     url: Annotated[
         str | None, typer.Option(help="Check only this server, in place of SEPSI_FHIR_URL.")
@@ -66,24 +66,32 @@ def check(
 
 
 def _check_files(paths: list[Path], site: "Site", top: int) -> Checked:
+    from sepsi.check.messages import MessageSurvey
     from sepsi.check.summary import summarise
     from sepsi.check.survey import Survey
     from sepsi.sources.fhir.files import FORMAT, feed_fhir_file
     from sepsi.sources.files import find_files
+    from sepsi.sources.hl7v2.files import FORMAT as MESSAGES
 
     found = find_files(paths)
-    if not (files := found.get(FORMAT)):
+    surveys: list[Survey | MessageSurvey] = []
+    if files := found.get(FORMAT):
+        surveys.append(survey := Survey(site))
+        for path in progress(files):
+            feed_fhir_file(path, survey.add_json, survey.add_lines)
+    notes = [*found.notes]
+    if files := found.get(MESSAGES):
+        surveys.append(messages := MessageSurvey(files, site, progress))
+        notes += messages.notes
+    if not surveys:
         raise InputError(
             f"{next(iter(found)).name} files have no codes to check. Use `sepsi score`."
         )
-    survey = Survey(site)
-    for path in progress(files):
-        feed_fhir_file(path, survey.add_json, survey.add_lines)
-    survey.unused += found.rejected
-    for line in found.notes:
+    surveys[0].unused += found.rejected
+    for line in notes:
         note(line)
-    summary = summarise(survey)
-    return [summary], _print_summary(summary, top)
+    summaries = [summarise(each) for each in surveys]
+    return summaries, all([_print_summary(each, top) for each in summaries])  # noqa: C419
 
 
 def _check_servers(
