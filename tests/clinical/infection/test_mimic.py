@@ -32,6 +32,19 @@ def test_sepsis3_finds_the_keys_stays_and_few_others(cohort, test_data):
     assert len(septic & others) <= 0.05 * len(others)
 
 
+def test_the_units_doses_alone_do_not_clear_a_ward_patient(test_data):
+    (cohort,) = load([test_data / "mimic-demo-fhir"], SITE)
+    orders = pd.read_csv(test_data / "mimic-demo-key/suspicion_of_infection.csv")
+    treated = set(orders[orders.specimen == "BLOOD CULTURE"].encounter)
+    labels = zip(cohort.stays, label_cohort(cohort, SITE, "sepsis3", SITE.zone), strict=True)
+    on_wards = {
+        label.septic
+        for stay, label in labels
+        if stay.id in treated and all(move.setting != "intensive_care" for move in stay.moves)
+    }
+    assert on_wards == {None}
+
+
 def test_hourly_sofa_follows_the_key(cohort, test_data):
     key = pd.read_csv(test_data / "mimic-demo-key/sofa.csv.gz", parse_dates=["endtime"])
     ends = key.endtime.dt.tz_localize(SITE.zone, ambiguous=False, nonexistent="shift_forward")

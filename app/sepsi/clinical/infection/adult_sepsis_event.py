@@ -61,7 +61,7 @@ def adult_sepsis_events(histories: Histories, zone: tzinfo) -> list[Label]:
     calendar = _Calendar(zone)
     labels, presumed = [], {}
     for at, stay in enumerate(histories.stays):
-        obstacle = histories.obstacle(stay)
+        obstacle = histories.obstacle(at)
         found = [] if obstacle else list(_infections(histories, at, calendar))
         if any(each.presumed for each in found):
             presumed[at] = [each for each in found if each.presumed]

@@ -20,7 +20,7 @@ from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay, assign
 from sepsi.clinical.tables import load_table
 
 _RULES = load_table("sepsi.clinical", "care")
-_OF_DRUGS = ("medication_order", "dose", "infusion", "fluid")
+OF_DRUGS = ("medication_order", "dose", "infusion", "fluid")
 
 Meaning = Product | Literal["culture", "lactate", "fluid", "ventilation"] | None
 
@@ -74,7 +74,7 @@ class CareReader:
 
     def meaning(self, event: Event) -> Meaning:
         """Whatever its status."""
-        note = event.result if event.kind in _OF_DRUGS else None
+        note = event.result if event.kind in OF_DRUGS else None
         return self._meaning(event.kind, event.what, event.route, note)
 
     def bears_on_infection(self, event: Event) -> bool:
@@ -123,7 +123,7 @@ class CareReader:
 
     def _meaning_of(self, kind: EventKind, what: Term, route: Term, note: Term | None) -> Meaning:
         topic = self._topics.of(what)
-        if kind in _OF_DRUGS:
+        if kind in OF_DRUGS:
             product = systemic_antimicrobial(what, route, note or Term(), topic == "antimicrobial")
             return product or ("fluid" if kind == "fluid" else None)
         if topic == "screening" or self._topics.of(route) == "screening":

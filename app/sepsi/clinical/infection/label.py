@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Literal, get_args
 
 import msgspec
@@ -11,7 +12,7 @@ import numpy as np
 
 from sepsi.clinical.arrays import Ints
 from sepsi.clinical.hours import ADULT_AGE
-from sepsi.clinical.infection.care import Care, CareReader, Sources
+from sepsi.clinical.infection.care import OF_DRUGS, Care, CareReader, Sources, events_by_stay
 from sepsi.clinical.record.directory import Directory
 from sepsi.clinical.record.facts import Diagnosis, Records
 from sepsi.clinical.record.measurements import DAY, Measurements
@@ -23,10 +24,12 @@ DEFINITIONS: tuple[Definition, ...] = get_args(Definition)
 
 CHILD = "A child, and the definition is for adults"
 NO_MEDICATIONS = "No medication orders or doses in the data"
+ONLY_INTENSIVE_CARE = "Only intensive care's medications are in the data"
 NO_CULTURES = "No cultures in the data"
 NO_MEASUREMENTS = "Infection without any measure of organ function"
 STILL_OPEN = "Too early to say in an open stay"
 _ON_ADMISSION = 2 * DAY
+_NEARLY_ALL = 0.9  # a step-down ward may share the unit's system
 _NO_SOURCES = Sources(medications=False, cultures=False)
 
 
@@ -100,13 +103,33 @@ class Histories:
         stays = [self.stays[at] for at in np.flatnonzero(wanted).tolist()]
         return stays, self.measurements[wanted[self.owner]]
 
-    def obstacle(self, stay: Stay) -> str:
+    def obstacle(self, at: int) -> str:
         """Why a definition that rests on an adult's treatment cannot judge the stay."""
+        stay = self.stays[at]
         if stay.age is not None and stay.age < ADULT_AGE:
             return CHILD
         if not self.sources.medications:
             return NO_MEDICATIONS
-        return "" if self.sources.cultures else NO_CULTURES
+        if not self.sources.cultures:
+            return NO_CULTURES
+        unseen = self.care[at].cultures and not _in_intensive_care(stay)
+        return ONLY_INTENSIVE_CARE if unseen and self._only_intensive_care_gives_drugs else ""
+
+    @cached_property
+    def _only_intensive_care_gives_drugs(self) -> bool:
+        """As in an export from a unit's own charting system, beside the hospital's laboratory."""
+        if self.known_sources.medications or not any(map(_in_intensive_care, self.stays)):
+            return False
+        drugs = [each for each in self.records.events.values() if each.kind in OF_DRUGS]
+        if any(each.kind == "medication_order" for each in drugs):
+            return False
+        by_stay = events_by_stay(self.stays, map(self.directory.resolve_event, drugs))
+        in_unit = list(map(_in_intensive_care, compress(self.stays, by_stay)))
+        return sum(in_unit) >= _NEARLY_ALL * len(in_unit)
+
+
+def _in_intensive_care(stay: Stay) -> bool:
+    return any(move.setting == "intensive_care" for move in stay.moves)
 
 
 def began_on_admission(stay: Stay, onset: int) -> bool:

@@ -31,7 +31,7 @@ class _Course(NamedTuple):
 
 def sepsis3_labels(histories: Histories) -> list[Label]:
     stays = histories.stays
-    obstacles = list(map(histories.obstacle, stays))
+    obstacles = list(map(histories.obstacle, range(len(stays))))
     suspected = list(map(suspicions, histories.care))
     labels = [
         Label(None if why else False, None, found[0].time if found else None, reason=why)
