@@ -11,6 +11,7 @@ from sepsi.clinical.stays.classes import STANDARD_CLASSES
 CONTINUED_WITHIN = 6 * HOUR  # from the end of one contact to the start of the next
 _SAME_ARRIVAL = HOUR
 _LONGEST_EMERGENCY = 3 * DAY  # an older visit that is still open was forgotten
+_LONGEST_OPEN = 180 * DAY  # the same, of any contact
 _MOST_COMPARED = 10  # earlier stays that a contact may continue
 _FOREVER = 2**62
 _ADMISSIONS = ("IMP", "NONAC", "OBSENC", "SS")  # ACUTE may be a spell in intensive care
@@ -103,6 +104,8 @@ def _one(earlier: Family, later: Family) -> bool:
     first = min(later, key=lambda contact: contact.start or 0)
     start = first.start or 0
     if end is not None and start > end + CONTINUED_WITHIN:
+        return False
+    if end is None and start > max(contact.start or 0 for contact in earlier) + _LONGEST_OPEN:
         return False
     if not _numbers(earlier).isdisjoint(_numbers(later)):
         return True

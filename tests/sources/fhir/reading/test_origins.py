@@ -270,3 +270,9 @@ def test_room_air_as_a_finding_gives_a_ratio():
     air = observed("722742002", system=SNOMED)
     hours = hours_of(read(stay(), air, observed("2703-7", 63, "mm[Hg]")))
     assert plain(hours.last("pf_ratio"))[1] == 300
+
+
+def test_a_label_that_states_the_aim_is_still_the_measurement():
+    pressure = observed("8478-0", 55, "mm[Hg]")
+    pressure["code"]["text"] = "MAP (goal > 65)"
+    assert values(read(stay(), pressure)) == [("mean_bp", 55)]
