@@ -147,6 +147,25 @@ def test_a_listed_patient_is_watched_while_the_encounter_cannot_be_read(deploy):
     sepsi.cycle(1, expect=None)
     sepsi.server.faults.clear()
     assert list(problems(sepsi).values()) == [["unreadable_encounter"]]
+    for kind in ("Flag", "RiskAssessment"):
+        [entry] = sepsi.get(f"/fhir/{kind}", patient="p-a")["entry"][:1]
+        assert entry["resource"]["subject"] == {"reference": "Patient/p-a"}
+        assert "encounter" not in entry["resource"]
 
     sepsi.cycle(1.1)
     assert (problems(sepsi), loud(urgent(sepsi))) == ({"a": []}, ["raised"])
+
+
+def test_urine_per_kilogram_is_counted_until_there_is_a_weight(sepsi):
+    sepsi.admit("a")
+    sepsi.observe("a", 0.5, "9187-6", 0.2, "mL/kg")
+    sepsi.observe("a", 1.5, "29463-7", 60, "kg")
+    sepsi.cycle(2)
+    sepsi.observe("a", 2.5, "9187-6", 0.3, "mL/kg")
+    sepsi.cycle(3)
+
+    [counted] = [
+        line for line in sepsi.api.get("/metrics").text.splitlines() if "no_weight" in line
+    ]
+    assert float(counted.split()[-1]) == 1
+    assert sepsi.history("a")[3]["inputs"]["urine_output"]["value"] == 18

@@ -132,3 +132,12 @@ def test_labels_as_people_save_them(text, label):
 def test_doubtful_labels_are_refused_by_line(rows, message, label):
     with pytest.raises(InputError, match=message):
         label(HEADER + rows)
+
+
+def test_an_onset_needs_an_offset_where_the_site_names_no_zone(tmp_path):
+    data, labels = load(tmp_path, fhir_stay("a")), tmp_path / "labels.csv"
+    labels.write_text(HEADER + "a,1,2024-03-02 06:30+01:00")
+    assert onsets(apply_labels(data, labels, None)[0]) == {"a": 30}
+    labels.write_text(HEADER + "a,1,2024-03-02 06:30")
+    with pytest.raises(InputError, match="line 2: the onset has no offset"):
+        apply_labels(data, labels, None)

@@ -67,7 +67,7 @@ def read_dataset(
     for reason, count in rejected.most_common():
         note(f"  Not used: {count:,} {reason.replace('_', ' ')}.")
     if labels:
-        data, unmatched = apply_labels(data, labels, site.zone)
+        data, unmatched = apply_labels(data, labels, site.named_zone)
         note(data.sources[-1])
         if unmatched:
             note(f"Warning: {unmatched:,} of its labels name no encounter in the data.")

@@ -9,7 +9,9 @@ import numpy as np
 
 from sepsi.clinical.infection.care import CareReader
 from sepsi.clinical.record.measurements import HOUR, Measurements, hour_of, key_of
-from sepsi.clinical.stays.stay import assign
+from sepsi.clinical.stays.dating import CLOCK_DRIFT
+from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay, assign
+from sepsi.clinical.stays.weights import count_unweighed, per_kilogram
 from sepsi.monitor.accounts import unused_of_batch, unused_of_stored
 from sepsi.monitor.events import store_events, suspicion_changes
 from sepsi.monitor.merge import Change, Merge
@@ -18,6 +20,7 @@ from sepsi.runtime.parallel import batches
 from sepsi.site import Site
 from sepsi.sources.batch import Batch
 from sepsi.store.database import Connection
+from sepsi.store.measurements import load_measurements
 from sepsi.store.result_ids import Ids, load_ids, save_ids
 from sepsi.store.roster import save_touches
 
@@ -111,6 +114,7 @@ class Ingest:
         stays = list({each.pk: each for name in patients for each in by_patient[name]}.values())
         owner = assign([each.stay for each in stays], changed)
         waiting = unused_of_stored(change.added, owner[: len(change.added)], self.now)
+        waiting["no_weight"] = self._unweighed(change.added, [each.stay for each in stays])
         self.taken += len(change.added) - waiting.total()
         self.rejected += waiting
         first = np.full(len(stays) + 1, np.iinfo(np.int64).max)
@@ -121,3 +125,12 @@ class Ingest:
             stays[index].touch(int(first[index]), index in corrected)
         save_touches(self.connection, [stays[index] for index in touched])
         self.roster.outdate_labels(self.connection, {stays[at].stay.patient for at in touched})
+
+    def _unweighed(self, added: Measurements, stays: list[Stay]) -> int:
+        values = added[per_kilogram(added) & (added.time <= self.now + CLOCK_DRIFT)]
+        if not len(values):
+            return 0
+        since = min(stay.start for stay in stays) - BEFORE_ADMISSION
+        patients = dict.fromkeys(np.unique(values.patient).tolist(), since)
+        known = load_measurements(self.connection, self.roster.source, patients)
+        return count_unweighed(values, assign(stays, values), known, assign(stays, known))

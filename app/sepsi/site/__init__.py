@@ -65,8 +65,13 @@ class Site(SiteRules, msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def zone(self) -> ZoneInfo:
-        """For what people read and type."""
+        """For what people read, and type where a page names the zone."""
         return ZoneInfo(self.timezone or "UTC")
+
+    @property
+    def named_zone(self) -> ZoneInfo | None:
+        """For what people type anywhere else."""
+        return self.zone if self.timezone else None
 
     def source_zone(self, on_local: Callable[[], None] | None = None) -> tzinfo:
         """For a source's times. A live one passes `on_local`, to hear that a zone is needed."""

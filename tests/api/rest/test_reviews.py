@@ -201,3 +201,10 @@ def test_a_withdrawn_stay_is_not_mistaken_for_the_patients_next(sepsi):
 
     assert "withdrawn" in sepsi.api.get(f"/v1/reviews/{id}").json()["detail"]
     assert label(sepsi.api, id) == 409
+
+
+def test_an_onset_needs_an_offset_where_the_site_names_no_zone(deploy):
+    body = {"sepsis": True, "onset": "2027-01-01T12:30"}
+    refused = deploy().api.post("/v1/reviews/1/label", json=body)
+    assert refused.status_code == 422
+    assert "offset" in refused.json()["detail"]

@@ -44,6 +44,15 @@ def pulse(hour, encounter="e"):
         (("E", VERSION_2, ""), [], "EMER"),
         (("I", VERSION_2, ""), ["Follow-up"], "IMP"),
         (("P", "urn:local", "Psychiatry"), [], ""),
+        (("O", "", "Observation"), [], "IMP"),
+        (("P", "", "Psychiatric inpatient"), [], "IMP"),
+        (("IP", "urn:local", ""), ["Follow-up care"], "IMP"),
+        (("1", "urn:local", ""), ["Hospital admission", "Outpatient referral"], "IMP"),
+        *(
+            (SUPPORT, [each], "")
+            for each in ("Transfer from clinic", "Video EEG monitoring", "Portal hypertension")
+        ),
+        (SUPPORT, ["Video Visit"], "VR"),
         (("UNK", "", "unknown"), ["Between Visit"], "AMB"),
         (("IMP", "", ""), ["Office Visit"], ""),
     ],
@@ -92,6 +101,8 @@ def test_one_stay(first, second, expected):
         (stay(0, None, "a") | EMERGENCY, stay(200, None, "b")),
         (stay(0, 3, "a") | EMERGENCY, stay(3, 9, "b", patient="q")),
         (stay(0, 3, "a"), stay(4, 9, "b")),
+        (stay(-9000, None, "a") | CASE, stay(0, 9, "b") | CASE),
+        (stay(-9000, None, "a"), stay(0, 9, "b") | LOCAL),
         (stay(0, 3, "a") | CASE, stay(100, 109, "b") | CASE),
     ],
 )
@@ -140,3 +151,19 @@ def test_a_value_in_the_future_is_not_used_unless_all_dates_were_shifted(now, fu
 @pytest.mark.parametrize("born", [None, "1850-01-01", "2054-01-01", "soon"])
 def test_an_unknown_age_is_counted(born):
     assert read(patient("p", birth_date=born), stay()).counts["unknown_age"] == 1
+
+
+@pytest.mark.parametrize("end", [None, 6])
+def test_a_shifted_stay_without_a_start_begins_with_its_values(end):
+    period = stay(0, end)["period"]
+    del period["start"]
+    reader = Reader(Site())
+    reader.add_json(bundle(stay(0, end) | {"period": period}, pulse(1), pulse(5)))
+    cohort = reader.cohort(at(-1_000_000))
+    assert [(each.start, each.end) for each in cohort.stays] == [(at(1), end and at(end))]
+
+
+@pytest.mark.parametrize(("weighed", "counted"), [(0, 0), (1.9, 0), (2.5, 1)])
+def test_urine_per_kilogram_without_a_weight_is_counted(weighed, counted):
+    chart = [observed("9187-6", 0.2, "mL/kg", 1.5), observed("29463-7", 60, "kg", weighed)]
+    assert read(stay(), *chart).rejected["no_weight"] == counted

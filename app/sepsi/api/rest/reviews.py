@@ -14,7 +14,7 @@ from sepsi.api.auth.access import Caller, Gate
 from sepsi.api.problems import GUARDED, problems
 from sepsi.api.responses import Source, example, json_response
 from sepsi.clinical.signals import SIGNALS
-from sepsi.errors import ConflictError
+from sepsi.errors import ConflictError, InputError
 from sepsi.reports import adjudication
 from sepsi.reports.score_table import as_text_cell
 from sepsi.runtime.clock import to_iso
@@ -39,11 +39,13 @@ class Label(BaseModel):
     sepsis: bool
     onset: datetime | None = Field(
         None,
-        description="Needed with sepsis. Without an offset, it is in the site's zone.",
+        description="Needed with sepsis. Without an offset, it is in the site file's `timezone`.",
         examples=["2027-01-02T08:30:00Z"],
     )
 
-    def verdict(self, zone: ZoneInfo) -> reviews.Verdict:
+    def verdict(self, zone: ZoneInfo | None) -> reviews.Verdict:
+        if self.onset and not (self.onset.tzinfo or zone):
+            raise InputError("The onset needs an offset, since the site file names no timezone.")
         onset = self.onset and self.onset.replace(tzinfo=self.onset.tzinfo or zone)
         return reviews.Verdict(self.sepsis, None if onset is None else int(onset.timestamp()))
 
@@ -182,7 +184,7 @@ def review_case(gate: Gate, id: ReviewId) -> Response:
 @router.post("/{id:int}/label", status_code=204, responses=problems(400, 404, 409, 413))
 def label_review(gate: Gate, id: ReviewId, label: Label) -> None:
     """Give your label. It is final."""
-    verdict, now = label.verdict(gate.service.site.zone), gate.service.settings.clock.now()
+    verdict, now = label.verdict(gate.service.site.named_zone), gate.service.settings.clock.now()
     with gate.admit("clinician") as caller:
         adjudication.label(caller.db, id, caller.who, verdict, now)
 

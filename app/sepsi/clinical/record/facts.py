@@ -24,6 +24,7 @@ EventStatus = Literal["done", "active", "stopped", "planned", "not_given", "with
 SEPSIS_LABEL = (
     "sepsis_label"  # the flag of a data set's own verdict on a stay; scoring never sees it
 )
+STAND_IN_PREFIX = "unread-"  # before a patient's id, for their contact that could not be read
 
 
 class _Part(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):

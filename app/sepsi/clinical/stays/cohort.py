@@ -16,6 +16,7 @@ from sepsi.clinical.stays.building import resolve_stays
 from sepsi.clinical.stays.dating import CLOCK_DRIFT, Dating, awaits_patient, lacks_end
 from sepsi.clinical.stays.stay import Stay, assign
 from sepsi.clinical.stays.unused import unused_facts
+from sepsi.clinical.stays.weights import count_unweighed
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,9 @@ def build_cohort(
     suspected = suspicion_flags(records.events.values(), directory, CareReader(site))
     flagged = replace(records, diagnoses=records.diagnoses | {each.id: each for each in suspected})
     stays = resolve_stays(flagged, directory, site)
-    rejected["no_stay"] = int(np.count_nonzero(assign(stays, values) < 0))
+    owner = assign(stays, values)
+    rejected["no_stay"] = int(np.count_nonzero(owner < 0))
+    rejected["no_weight"] = count_unweighed(values, owner, values, owner)
     return Cohort(
         stays, values, rejected + unused_facts(records, directory, stays, ignored), records
     )
@@ -65,12 +68,14 @@ def _in_the_future(
     future = values.time > now + CLOCK_DRIFT
     if not future.any():
         return future
+    present = set(np.unique(values.patient[~future]).tolist())
     shifted = [
         key_of(name)
         for contact in records.contacts.values()
         if contact.state != "void"
-        and max(contact.start or 0, 0 if lacks_end(contact, now) else contact.end or 0) > now + DAY
         for patient in [directory.survivor(contact.patient)]
+        if max(contact.start or 0, 0 if lacks_end(contact, now) else contact.end or 0) > now + DAY
+        or (contact.start is None and key_of(patient) not in present)
         for name in (patient, *directory.merged_into(patient))
     ]
     return future & ~np.isin(values.patient, shifted)

@@ -14,6 +14,7 @@ from fhir.resources.R4B.riskassessment import RiskAssessment
 from pydantic import ValidationError
 
 from sepsi.alerts.priority import REVIEW
+from sepsi.clinical.record.facts import STAND_IN_PREFIX
 from sepsi.runtime.clock import to_iso
 from sepsi.sources.fhir.reading.references import reference_to
 from sepsi.views.alerts import Alert, Evidence
@@ -110,7 +111,7 @@ def flag(id: str, alert: Alert, evidence: Evidence, ended_at: int | None) -> Res
             "text": ". ".join(sentences) + ".",
         },
         subject=reference_to("Patient", alert["patient"]),
-        encounter=reference_to("Encounter", alert["encounter"]),
+        encounter=_encounter(alert["encounter"], alert["patient"]),
         period=period,
         author={"display": "Sepsi"},
     )
@@ -144,7 +145,7 @@ def risk_assessment(
         status=status,
         code={"coding": [{"system": SYSTEM, "code": "sepsis-risk", "display": "Sepsis risk"}]},
         subject=reference_to("Patient", patient),
-        encounter=reference_to("Encounter", encounter),
+        encounter=_encounter(encounter, patient),
         occurrenceDateTime=to_iso(time),
         performer={"display": "Sepsi"},
         method=method,
@@ -166,6 +167,11 @@ def searchset(base: str, matches: Sequence[Resource], warning: str | None = None
             for url, resource, mode in entries
         ]
     return bundle
+
+
+def _encounter(name: str, patient: str) -> object:
+    """A server refuses a reference to an Encounter that it does not have."""
+    return None if name == STAND_IN_PREFIX + patient else reference_to("Encounter", name)
 
 
 def _build(model: type[Model], **elements: Any) -> Resource:

@@ -13,6 +13,7 @@ import numpy as np
 from dateutil import parser  # type: ignore[import-untyped]
 
 from sepsi.clinical.infection.coded import NO_ONSET, first_sofa_rise
+from sepsi.clinical.intake.zones import SET_THE_ZONE
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay
 from sepsi.errors import InputError
@@ -74,7 +75,7 @@ def _name(title: str) -> str:
     return re.sub(r"_?(id|time|hour)$", "", spelling(title)) or spelling(title)
 
 
-def apply_labels(data: Dataset, path: Path, zone: tzinfo) -> tuple[Dataset, int]:
+def apply_labels(data: Dataset, path: Path, zone: tzinfo | None) -> tuple[Dataset, int]:
     """With the number of labels whose encounter is not in the data."""
     index = stay_index(data.stays)
     reviewed: dict[int, tuple[float | None, int]] = {}
@@ -120,7 +121,7 @@ def _day_first(labels: list[Label]) -> bool | None:
     return orders.pop() if len(orders) == 1 else None
 
 
-def _onset(label: Label, stay: Stay, zone: tzinfo, day_first: bool | None) -> float | None:
+def _onset(label: Label, stay: Stay, zone: tzinfo | None, day_first: bool | None) -> float | None:
     if not label.septic:
         return NEVER
     if not label.onset:
@@ -137,7 +138,7 @@ def _onset(label: Label, stay: Stay, zone: tzinfo, day_first: bool | None) -> fl
     return float(hour_of(max(time, stay.start)))
 
 
-def _time(label: Label, zone: tzinfo, day_first: bool | None) -> int:
+def _time(label: Label, zone: tzinfo | None, day_first: bool | None) -> int:
     hint = "write it as 2024-03-25 14:30"
     numeric = _DAY_AND_MONTH.match(label.onset)
     if numeric and day_first is None and int(numeric[1]) != int(numeric[3]):
@@ -153,6 +154,8 @@ def _time(label: Label, zone: tzinfo, day_first: bool | None) -> int:
                     datetime(2004, 3, 2, 1, 0, 0, 0, zone),
                 )
             )
+        if time == again and time.tzinfo is None:
+            raise InputError(f"line {label.line}: the onset has no offset from UTC. {SET_THE_ZONE}")
         if time == again:
             return int(time.timestamp())
     except (ValueError, OverflowError, Warning):

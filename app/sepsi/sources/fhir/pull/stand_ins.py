@@ -4,9 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from sepsi.clinical.record.facts import Contact, Records
-
-_PREFIX = "unread-"
+from sepsi.clinical.record.facts import STAND_IN_PREFIX, Contact, Records
 
 
 def for_subjectless(contacts: Iterable[Contact], known: Records, since: float) -> Iterator[Contact]:
@@ -27,7 +25,7 @@ def for_members(
     """For a list's members whose Encounters were not read; and the end of those that now were."""
     contacts = known.contacts | seen.contacts
     admitted = {c.patient for c in contacts.values() if c.state != "void" and not c.stands_in}
-    wanted = {_PREFIX + name: name for name in patients if name not in admitted}
+    wanted = {STAND_IN_PREFIX + name: name for name in patients if name not in admitted}
     wanted |= {name: "" for name in encounters if name not in seen.contacts}
     for name, patient in wanted.items():
         if name not in contacts or contacts[name].stands_in:

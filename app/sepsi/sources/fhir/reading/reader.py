@@ -16,6 +16,7 @@ from sepsi.clinical.stays.cohort import Cohort
 from sepsi.site import Site
 from sepsi.sources.batch import NEW, Batch, Versions
 from sepsi.sources.fhir.reading import wire
+from sepsi.sources.fhir.reading.collisions import Collisions
 from sepsi.sources.fhir.reading.decoding import Entry, decode_json, decode_lines
 from sepsi.sources.fhir.reading.events import event_id, observed_event, to_event
 from sepsi.sources.fhir.reading.medications import MedicationReader
@@ -47,6 +48,7 @@ class Reader:
         self._specimens: dict[str, Sample] = {}
         self._known = {} if known is None else known
         self._versions: dict[tuple[type, str], wire.Meta | None] = {}
+        self._collisions = None if zone else Collisions()  # one server's ids are its own
 
     def add_json(self, data: bytes) -> int:
         """Read a Bundle or one resource, and return the number of resources understood."""
@@ -78,6 +80,8 @@ class Reader:
         observed, observations, _ = self._observations.finish(self._samples(), rejected)
         events, infused, administrations = self._medications.finish(rejected)
         self._check_times()
+        if self._collisions:
+            self._collisions.refuse(self.records)
         self.records.add(self._with_specimens())
         self.records.events.update((event.id, event) for event in events)
         versions = Versions(
@@ -142,6 +146,8 @@ class Reader:
                     self._medications.orders[name] = resource
             case wire.Medication():
                 self._medications.add_medication(resource, url)
+                if (code := resource.code) and resource.id:
+                    self._note(resource, resource.id, frozenset((*code.codes(), *code.words())))
             case (
                 wire.ServiceRequest() | wire.Procedure() | wire.DiagnosticReport() | wire.Specimen()
             ):
@@ -156,6 +162,7 @@ class Reader:
                     if not (event.patient or event.encounter or event.kind == "specimen"):
                         self.unused["no_patient"] += 1
                     self._count_repeat(Event, event.id)
+                    self._note(resource, event.id, event)
                     self._add_event(event, resource.meta)
                 elif not read:
                     self.unused["unread_type"] += 1
@@ -170,6 +177,7 @@ class Reader:
                 if has_unreadable_date(resource, record, self._zone):
                     self.unused["unreadable_date"] += 1
                 self._count_repeat(type(record), record.id)
+                self._note(resource, record.id, record)
                 if self._is_latest(type(record), record.id, resource.meta):
                     self.records.add([record])
 
@@ -185,6 +193,10 @@ class Reader:
             for event in events.values()
             if event.kind == "culture" and (specimen := events.get(event.based_on))
         ]
+
+    def _note(self, resource: wire.Resource, name: str, content: object) -> None:
+        if self._collisions:
+            self._collisions.note(type(resource).__name__, name, content, resource.meta)
 
     def _count_repeat(self, kind: type, name: str) -> None:
         if (kind, name) in self._versions:
