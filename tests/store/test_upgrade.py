@@ -200,7 +200,11 @@ def test_open_high_alerts_carry_on_until_their_patient_worsens(release, sepsi):
     for later in (0.1, 1, 20):
         sepsi.cycle(hour + later)
     assert ongoing
-    assert news() == []
+    # Its record holds no antibiotic.
+    untreated = [
+        (id, "escalated") for id, alert in ongoing.items() if alert["state"] == "confirmed"
+    ]
+    assert news() == untreated
     assert all(sepsi.get(f"/v1/alerts/{id}")["reason"] for id in ongoing)
 
     for name in stays:
@@ -209,4 +213,4 @@ def test_open_high_alerts_carry_on_until_their_patient_worsens(release, sepsi):
     sepsi.cycle(hour + 21)
     # In intensive care, the rules interrupt no one.
     due = [a["id"] for a in before if a["severity"] != "shock" and a["ward"] != "Intensive care"]
-    assert sorted(news()) == sorted((id, "worsened") for id in due)
+    assert sorted(news()) == sorted([*untreated, *((id, "worsened") for id in due)])

@@ -37,11 +37,9 @@ def answer(
     reason: str | None = None,
 ) -> None:
     """Act on an alert, with its entries in the feed and the audit trail. A repeat does nothing."""
-    reason = " ".join((reason or "").split()) or None
+    reason = checked_reason(reason)
     if action == "dismiss" and reason is None:
         raise InputError("Say why the alert is dismissed.")
-    if reason and (len(reason) > LONGEST_REASON or not reason.isprintable()):
-        raise InputError(f"A reason is at most {LONGEST_REASON} printable characters.")
     if action == "snooze" and not 1 <= (minutes or 0) <= LONGEST_SNOOZE_MINUTES:
         raise InputError(f"A snooze lasts from 1 to {LONGEST_SNOOZE_MINUTES} minutes.")
     state, allowed = TRANSITIONS[action]
@@ -68,6 +66,14 @@ def answer(
             metrics.add_to_counters(
                 connection, metrics.observation(name, (), ANSWER_BUCKETS, waited)
             )
+
+
+def checked_reason(reason: str | None) -> str | None:
+    """On one line, or None if it is blank."""
+    reason = " ".join((reason or "").split())
+    if len(reason) > LONGEST_REASON or not reason.isprintable():
+        raise InputError(f"A reason is at most {LONGEST_REASON} printable characters.")
+    return reason or None
 
 
 def run_timers(connection: Connection, site: Site, now: float) -> None:

@@ -19,6 +19,7 @@ from sepsi.api.rest import (
     administration,
     alerts,
     bundles,
+    care_bundles,
     models,
     notifications,
     operations,
@@ -52,7 +53,17 @@ def create_app(settings: Settings, address: str) -> FastAPI:
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    for module in (alerts, scores, bundles, triage, models, administration, resources, reviews):
+    for module in (
+        alerts,
+        care_bundles,
+        scores,
+        bundles,
+        triage,
+        models,
+        administration,
+        resources,
+        reviews,
+    ):
         app.include_router(module.router, dependencies=KNOWN_PARAMETERS)
     # These list no patients, and are called by programs that may add parameters of their own.
     for module in (operations, cds, notifications):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from fastapi import Request
 
+from sepsi.alerts.bundle_tracking import Tracker
 from sepsi.alerts.delivery.targets import alert_targets
 from sepsi.alerts.policy import Policy
 from sepsi.api.auth.oidc import Provider
@@ -30,6 +31,7 @@ class Service:
         self.settings = settings
         self.site = load_site(settings.site)
         self.policy = Policy(self.site)
+        self.tracker = Tracker(self.site, self.policy)
         self.configured = configured_sources(settings)
         self.alert_targets = list(alert_targets(settings))
         self.registry = ModelRegistry(self.site)

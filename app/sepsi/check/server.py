@@ -7,6 +7,7 @@ from sepsi.check.findings import Finding
 from sepsi.check.searches import SamplingClient, Searches, Unfit, find, recent
 from sepsi.check.survey import Survey
 from sepsi.check.text import plain
+from sepsi.check.treatment import offered_treatment
 from sepsi.clinical.record.directory import Directory
 from sepsi.errors import FhirError, InputError
 from sepsi.runtime.clock import Clock
@@ -70,6 +71,7 @@ class ServerCheck:
         yield from searches.run()
         self._pull(sample, searches.working, now)
         yield from self._problems()
+        yield from offered_treatment(self._client, self._survey.site, sample[:1], now)
 
     def _connection(self) -> Finding:
         statement = self._client.capabilities()

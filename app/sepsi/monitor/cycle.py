@@ -10,6 +10,7 @@ from typing import Literal
 
 import structlog
 
+from sepsi.alerts.bundle_tracking import Tracker
 from sepsi.clinical.record.measurements import DAY, HOUR
 from sepsi.clinical.status import DORMANT_AFTER
 from sepsi.errors import SepsiError
@@ -22,10 +23,12 @@ from sepsi.monitor.roster import Roster
 from sepsi.monitor.scoring import Scoring
 from sepsi.monitor.server_identity import check_address, check_patients
 from sepsi.monitor.site_change import adopt_site
+from sepsi.monitor.treatment import Treatment
 from sepsi.settings import Settings
 from sepsi.site import load_site
 from sepsi.sources.source import CensusQuery, Source, configured_sources
 from sepsi.store import metrics, sources
+from sepsi.store.bundles import alerts_to_track
 from sepsi.store.database import Connection, Unreachable
 from sepsi.store.metrics import Sample
 from sepsi.store.retention import purge_expired
@@ -101,8 +104,12 @@ class Cycle:
                 pull, scoring = self._begin(connection, roster, state.offered, now)
             except SepsiError:
                 return set()
-            pull.changes({name for stay in stays for name in stay.patients})
+            names = {name for stay in stays for name in stay.patients}
+            treatment = Treatment(pull, state.treatment, full=False, only=names)
+            pull.changes(names)
+            treatment.read(before_alerts=True)
             scoring.run(pull.synced)
+            state = self._follow_treatment(treatment, scoring, state)
             synced = pull.mark_synced()
             self._count_work(pull.ingest, scoring)
             self._save(connection, _with_newest_data(state, pull.ingest))
@@ -140,7 +147,9 @@ class Cycle:
             sources.save_source(connection, state)
 
         pull.unfinished |= census.unfinished
+        treatment = Treatment(pull, state.treatment, full)
         pull.changes(roster.by_patient)
+        treatment.read(before_alerts=True)
         scoring.run(pull.synced)
         refused = {*state.unavailable, *session.unavailable}
         if (refused & session.offered) - {*state.offered, *self.source.incidental}:
@@ -149,7 +158,7 @@ class Cycle:
         if full:  # after the alerts, which should not wait for it
             pull.reread(query.due)
             pull.check_alerts(just_read=query.due)
-            scoring.run(pull.synced)
+        state = self._follow_treatment(treatment, scoring, state)
         if census.complete:  # the results have shown how far the source's clock had come
             state = state._replace(census_at=session.now)
         synced = pull.mark_synced()
@@ -175,6 +184,28 @@ class Cycle:
             offered=sorted(session.offered | set(state.offered).difference(session.unavailable)),
             active_stays=report.active_stays,
         )
+
+    def _follow_treatment(
+        self, treatment: Treatment, scoring: Scoring, state: SourceState
+    ) -> SourceState:
+        """After the alerts. What it reads may be a sign of infection, or end in comfort care."""
+        pull, db = treatment.pull, scoring.connection
+        scoring.run(pull.synced)
+        treatment.read()
+        if treatment.full:
+            treatment.verify()
+        scoring.run(pull.synced)
+        self._state = state = state.with_treatment(treatment.state)
+        sources.save_source(db, state)
+        try:
+            tracked = alerts_to_track(db, self.name, treatment.only)
+            Tracker(self._site, scoring.policy).update(db, tracked, scoring.now, pull.complete)
+        except Unreachable:
+            raise
+        except Exception:
+            log.exception("bundles_not_tracked", source=self.name)
+            pull.session.problems.append("Care bundles could not be updated; see the log.")
+        return state
 
     def _census_query(
         self, connection: Connection, roster: Roster, now: int, full: bool

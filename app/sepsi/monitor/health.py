@@ -54,5 +54,5 @@ def _health(settings: Settings, source: SourceState, unwritable: str | None) -> 
         "last_success": None if source.succeeded_at is None else to_iso(source.succeeded_at),
         "newest_data": None if source.newest_data is None else to_iso(source.newest_data),
         "problem": problem,
-        "unavailable": list(source.unavailable),
+        "unavailable": sorted({*source.unavailable, *source.treatment.unread}),
     }

@@ -9,6 +9,7 @@ from sepsi.clinical.record.measurements import DAY, HOUR, hour_of, key_of
 from sepsi.clinical.stays.stay import BEFORE_ADMISSION
 from sepsi.monitor.alert_results import results_under_alerts
 from sepsi.monitor.ingest import Ingest
+from sepsi.sources.batch import Batch
 from sepsi.sources.source import Pulled, Session
 from sepsi.store import roster as stored
 from sepsi.store.result_ids import expire_ids
@@ -22,6 +23,10 @@ class Pull:
     reread_every: float  # seconds
     synced: set[str] = field(default_factory=set)  # patients whose results are up to date
     unfinished: set[str] = field(default_factory=set)  # patients to re-read on the next cycle
+    new: set[str] = field(default_factory=set)  # those read from the start of their stay
+    read_again: set[str] = field(default_factory=set)
+    complete: set[str] = field(default_factory=set)  # those whose doses are up to date too
+    on_events: Callable[[Batch], None] = lambda _: None
 
     def __post_init__(self) -> None:
         self._db, self._roster = self.ingest.connection, self.ingest.roster
@@ -50,6 +55,7 @@ class Pull:
             cursors[name] = Cursor(name, new[name], self.session.now, int(due))
 
         known = {name: cursors[name].pulled_at for name in needed if name not in new}
+        self.new.update(new)
         self.session.changes(known, partial(self._apply, advance))
         self.session.history(new, self._roster.records, partial(self._apply, begin))
         self._verify_unlisted()
@@ -71,6 +77,7 @@ class Pull:
 
         def put_off(name: str) -> None:
             cursors[name].reread_at = int(self._now + self.reread_every)
+            self.read_again.add(name)
 
         self.session.history(since, self._roster.records, partial(self._apply, put_off))
         self._verify_unlisted()
@@ -110,7 +117,9 @@ class Pull:
     def _apply(self, move_cursor: Callable[[str], None], pulled: Pulled) -> None:
         """A cursor moves only after the values are stored, so a crash between loses nothing."""
         self.ingest.apply(pulled.batch, pulled.patients)
+        self.on_events(pulled.batch)
         self.synced |= pulled.synced
+        self.complete |= pulled.complete
         cursors = self._roster.cursors
         for name in pulled.complete:
             move_cursor(name)

@@ -13,6 +13,7 @@ from sepsi.errors import DatabaseError
 from sepsi.monitor.cycle import Cycle
 from sepsi.monitor.model_registry import ModelRegistry
 from sepsi.monitor.pull_queue import PullQueue
+from sepsi.monitor.treatment import WaitingForCare
 from sepsi.settings import Settings
 from sepsi.site import load_site
 from sepsi.sources.source import configured_sources
@@ -70,6 +71,7 @@ class Puller:
         log.info("leading", source=self._cycle.name)
         self.due.set()
         retry_at, queue = float("inf"), PullQueue(self._cycle.source.pulls_by_patient)
+        waiting = WaitingForCare(self._cycle.name, self._cycle.settings.clock)
         while not self._stop.is_set():
             wait = 0 if self.due.is_set() else _POLL_SECONDS
             queue.add(sources.pulls_requested(connection, self._cycle.name, wait))
@@ -89,6 +91,8 @@ class Puller:
             elif patients := queue.patients_due(started):
                 synced = self._cycle.run_for(connection, patients)
                 queue.pulled_patients(synced, time.monotonic())
+            elif patients := waiting.due(connection):
+                self._cycle.run_for(connection, patients)
 
 
 def run_monitor(settings: Settings, address: str, stop: threading.Event) -> None:

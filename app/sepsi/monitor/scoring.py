@@ -13,7 +13,7 @@ from sepsi.alerts.patient_alerts import update_patient_alerts
 from sepsi.alerts.policy import Policy
 from sepsi.alerts.priority import HIGH, INFO, REVIEW
 from sepsi.alerts.score_alerts import update_score_alerts
-from sepsi.clinical.arrays import Floats
+from sepsi.clinical.arrays import Floats, Ints
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.clinical.status import STATUSES, vital_signs_age
@@ -23,6 +23,7 @@ from sepsi.risk.scored_hours import Legend, ScoredHours
 from sepsi.risk.scorer import Scorer, Scores
 from sepsi.runtime.parallel import THREADS, started
 from sepsi.store.alerts import alert_sample, lock_feed, trigger_sample
+from sepsi.store.bundles import start_clocks
 from sepsi.store.database import Connection, Unreachable
 from sepsi.store.measurements import save_carried
 from sepsi.store.metrics import Sample
@@ -143,6 +144,7 @@ class Scoring:
                 self.roster.by_patient,
                 self.now,
             )
+            start_clocks(db, stays[_infected_now(scored.assessment)].tolist(), self.now)
             raised += update_score_alerts(db, self.scorer, scores, monitored_stays, ended, self.now)
         self.alerts_raised += raised
         self.hours_scored += len(scored.table)
@@ -181,6 +183,14 @@ class Scoring:
                 strict=True,
             )
         ]
+
+
+def _infected_now(assessment: Assessment) -> Ints:
+    """The stays' latest rows, of those with a sign of infection in that hour."""
+    assert assessment.signs  # a policy's assessment has them
+    signs = assessment.signs()
+    latest = np.flatnonzero(np.diff(signs.moments.hours.stay, append=-1))
+    return np.intersect1d(latest, signs.moments.row[signs.infection])
 
 
 def _state(plan: Plan, dormant: bool) -> StayState:

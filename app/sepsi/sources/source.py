@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from pydantic import BaseModel
 
@@ -46,6 +46,17 @@ class Pulled:
     complete: set[str]  # those of whom nothing is left to read
 
 
+@dataclass(frozen=True)
+class TreatmentQuery:
+    since: Mapping[str, int]  # every monitored patient, and the clinical time from which to read
+    whole: set[str]  # those to be read from that time
+    watched: set[str]  # and those to keep current, where each costs requests of their own
+    read_to: dict[str, int]  # by kind of request; the source moves these on
+    unread: set[str]  # kinds that it refused or failed; the source keeps this up to date
+    full: bool  # the time to try such a kind again
+    before_alerts: bool  # only what can quieten an alert, and briefly
+
+
 class Request(NamedTuple):
     resource: str
     outcome: str  # "ok", or a short fixed word for the failure
@@ -82,6 +93,19 @@ class Session(Protocol):
 
     def verify(self, ids: Mapping[str, Collection[str]], apply: Apply) -> None:
         """Whether these `Batch.result_ids` of each patient still exist, and as what."""
+
+
+@runtime_checkable
+class TreatmentSession(Protocol):
+    """A session that has to ask for orders and cultures. A failure is not among its `problems`."""
+
+    def treatment(self, query: TreatmentQuery, apply: Callable[[Batch], None]) -> None: ...
+
+    def verify_events(self, ids: Collection[str], unread: Collection[str]) -> Batch:
+        """Whether these events still exist, and as what."""
+
+    def readable_care(self, read: Collection[str]) -> set[str]:
+        """Which of doses, fluids and cultures it would show, given the kinds that are `read`."""
 
 
 class Source(Protocol):

@@ -23,10 +23,18 @@ from sepsi.store.database import Connection
 from sepsi.store.encounters import root_encounter
 from sepsi.store.query import Query, array
 from sepsi.store.stay_hours import HOUR, IS_LATEST, STAY, StayHour, scored_hours, stay_hours
-from sepsi.store.tables import alert_events, alerts, scores, stays
+from sepsi.store.tables import alert_events, alerts, bundle_items, bundles, scores, stays
 
 Group = Literal[
-    "unanswered", "review", "answered", "comfort", "unscored", "children", "ranked", "dormant"
+    "unanswered",
+    "confirmed",
+    "review",
+    "answered",
+    "comfort",
+    "unscored",
+    "children",
+    "ranked",
+    "dormant",
 ]
 
 
@@ -50,6 +58,7 @@ def _groups_query() -> Query:
             func.bool_or(waiting & alerts.c.escalated).label("escalated"),
             func.bool_or(alerts.c.severity == Severity.SHOCK.label).label("shock"),
             func.bool_or(alerts.c.comfort_care).label("comfort_care"),
+            func.bool_or(alerts.c.state == "confirmed").label("confirmed"),
         )
         .where(
             alerts.c.closed_at.is_(None),
@@ -59,6 +68,15 @@ def _groups_query() -> Query:
         .where((alerts.c.state != "dismissed") | alerts.c.comfort_care)
         .group_by(alerts.c.stay)
         .cte("called")
+    )
+    late = (bundle_items.c.name == "antibiotics") & (bundle_items.c.state == "overdue")
+    treated = (
+        select(alerts.c.stay, func.bool_or(late & ~bundles.c.finished).label("late"))
+        .select_from(bundles.join(alerts, alerts.c.id == bundles.c.alert).join(bundle_items))
+        .where(bundles.c.started_at > bindparam("since"), bundles.c.confirmed_at.is_not(None))
+        .where(bundles.c.stopped_at.is_(None), ~alerts.c.silent)
+        .group_by(alerts.c.stay)
+        .cte("treated")
     )
     # The limit keeps this a look-up for each stay without a risk, and not a join of all scores.
     child = (
@@ -75,6 +93,7 @@ def _groups_query() -> Query:
         (stays.c.state == "dormant", "dormant"),
         (called.c.comfort_care, "comfort"),
         (called.c.waiting, "review"),
+        (called.c.confirmed | treated.c.stay.is_not(None), "confirmed"),
         (called.c.stay.is_not(None), "answered"),
         (out_of_date, "unscored"),
         (child.c.hour.is_not(None), "children"),
@@ -83,10 +102,15 @@ def _groups_query() -> Query:
     )
     return Query(
         select(stays.c.pk, group, child)
-        .select_from(stays.outerjoin(called, called.c.stay == stays.c.pk).outerjoin(child, true()))
+        .select_from(
+            stays.outerjoin(called, called.c.stay == stays.c.pk)
+            .outerjoin(child, true())
+            .outerjoin(treated, treated.c.stay == stays.c.pk)
+        )
         .where(_IS_OPEN, stays.c.ward == func.coalesce(bindparam("ward", type_=Text), stays.c.ward))
         .order_by(
             called.c.escalated.is_(true()).desc(),
+            treated.c.late.is_(true()).desc(),
             called.c.shock.is_(true()).desc(),
             stays.c.risk.desc().nulls_first(),
             stays.c.pk,
@@ -98,10 +122,20 @@ _GROUPS = _groups_query()
 
 
 def grouped_stays(
-    connection: Connection, ward: str | None, stale_before: float, overdue_before: float
+    connection: Connection,
+    ward: str | None,
+    stale_before: float,
+    overdue_before: float,
+    confirmed_since: float,
 ) -> dict[Group, list[int]]:
     """Every open stay, the most urgent of each group first."""
-    rows = _GROUPS.rows(connection, ward=ward, stale=int(stale_before), overdue=int(overdue_before))
+    rows = _GROUPS.rows(
+        connection,
+        ward=ward,
+        stale=int(stale_before),
+        overdue=int(overdue_before),
+        since=int(confirmed_since),
+    )
     groups: dict[Group, list[int]] = {name: [] for name in get_args(Group)}
     for row in rows:
         groups[row[1]].append(row[0])

@@ -31,6 +31,12 @@ _ANY = Query(
         )
     )
 )
+_IDS = Query(
+    select(events.c.id)
+    .where(_OF_SOURCE, events.c.patient == any_(array("patients", Text)))
+    .where(events.c.at >= bindparam("since"))
+    .order_by(events.c.at.desc())
+)
 
 
 def save_events(connection: Connection, source: str, given: Iterable[Event]) -> None:
@@ -58,6 +64,13 @@ def has_events(
     connection: Connection, source: str, patients: Iterable[str], kinds: list[str]
 ) -> bool:
     return bool(_ANY.value(connection, source=source, patients=list(patients), kinds=kinds))
+
+
+def event_ids(
+    connection: Connection, source: str, patients: Iterable[str], since: int
+) -> list[str]:
+    """The newest first."""
+    return _IDS.column(connection, source=source, patients=list(patients), since=since)
 
 
 def _row(source: str, event: Event) -> tuple[object, ...]:

@@ -29,6 +29,7 @@ from sepsi.clinical.stays.stay import Stay
 from sepsi.settings import Settings
 from sepsi.store import archive, tables
 from sepsi.store.alerts import lock_feed
+from sepsi.store.bundles import forget_orphans
 from sepsi.store.database import Connection
 from sepsi.store.measurements import day_of
 from sepsi.store.query import Query, array, unnest
@@ -64,6 +65,7 @@ def purge_expired(
     purge_stays(connection, source, cutoffs)
     purge_removed_sources(connection, configured, cutoffs)
     _purge_archive(connection, cutoffs.history)
+    forget_orphans(connection)
     _OLD_AUDIT.run(connection, age=settings.audit_retention_days * DAY)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import msgspec
 from sqlalchemy import BigInteger, Text, any_, bindparam, delete, func, select, true
 from sqlalchemy.dialects.postgresql import insert
 
@@ -12,6 +13,14 @@ from sepsi.store.query import Query, array, replacing
 from sepsi.store.tables import census, sources
 
 _CHANNEL = "sepsi_pull"
+
+
+class TreatmentState(msgspec.Struct):
+    read_to: dict[str, int] = {}  # by kind of request, on the source's clock
+    unread: set[str] = set()  # kinds of request that it refused or failed
+    # Of doses, fluids and cultures: those that it has ever shown, and those that it shows now
+    seen: set[str] = set()
+    known: set[str] = set()
 
 
 class SourceState(NamedTuple):
@@ -27,6 +36,14 @@ class SourceState(NamedTuple):
     active_stays: int = 0
     offered: Sequence[str] = ()  # kinds of request that the server has answered
     site_digest: int | None = None  # of the rules by which its stays were read
+    treatment_json: str = "{}"
+
+    @property
+    def treatment(self) -> TreatmentState:
+        return msgspec.json.decode(self.treatment_json, type=TreatmentState)
+
+    def with_treatment(self, treatment: TreatmentState) -> "SourceState":
+        return self._replace(treatment_json=msgspec.json.encode(treatment, order="sorted").decode())
 
 
 _LOAD = Query(select(*sources.c[SourceState._fields]))

@@ -107,6 +107,7 @@ sources = Table(
     _required("offered", ARRAY(Text), default="{}"),
     _required("active_stays", Integer),
     Column("site_digest", BigInteger),  # of the site file's rules by which its stays were read
+    _required("treatment_json", Text, default="{}"),  # how far its treatment has been read
 )
 
 census = Table("census", metadata, _key("source", Text), _key("reference", Text))
@@ -347,6 +348,43 @@ cds_cards = Table(
     _required("caller", Text),
     _required("viewer", Text),
     _required("taken", ARRAY(Text), default="{}"),
+)
+
+bundles = Table(
+    "bundles",
+    metadata,
+    _serial("id"),
+    _required("alert", BigInteger, index=True),  # live or archived
+    _required("guideline", Text, default=""),  # empty until its items are first worked out
+    _required("started_at", BigInteger),
+    _required("cause", Text),
+    Column("stopped_at", BigInteger),
+    Column("ending", Text),
+    Column("confirmed_at", BigInteger),
+    Column("escalated_at", BigInteger),
+    Column("read_at", BigInteger),
+    Column("weight", Double),
+    _required("finished", Boolean, default=false()),
+    Index(None, "started_at"),
+    Index(None, "id", postgresql_where=text("NOT finished")),
+)
+
+bundle_items = Table(
+    "bundle_items",
+    metadata,
+    _key("bundle", BigInteger, _part_of("bundles.id")),
+    _key("name", Text),
+    _required("position", Integer),
+    _required("state", Text),
+    Column("due_at", BigInteger),
+    Column("done_at", BigInteger),
+    _required("late", Boolean),
+    Column("ordered_at", BigInteger),
+    _required("note", Text),
+    # Of an item that a clinician has marked as not indicated
+    Column("marked_at", BigInteger),
+    Column("marked_by", Text),
+    Column("reason", Text),
 )
 
 # The archive. A column that is added to the scores, the alerts or their events is added here too.

@@ -128,6 +128,8 @@ LOW = {"low": {10: True}}
         ([fluid(10.2, 1000)], {**LOW, "now": 12}, "due 13"),
         ([fluid(11.5, 1000)], {**LOW, "now": 12}, "due 13 late"),
         ([fluid(9, 1000), fluid(10.4, 1.2, "L")], LOW, "done 10.4"),
+        ([fluid(-4, 2400)], LOW, "done -4"),
+        ([fluid(-4, 1000)], LOW, "due 11"),
         ([fluid(10.2, 2100)], LOW, "due 13"),
         ([fluid(10.2, 2400)], {**LOW, "weight": None}, "unknown"),
         ([fluid(10.2, None)], LOW, "unknown"),

@@ -89,7 +89,9 @@ def test_a_card_is_given_only_for_an_open_high_alert(hospital):
     assert card["summary"].startswith("Possible sepsis with shock: BP 82/44")
     assert len(card["summary"]) < 140
     assert "Triggers: Hypotension with poor perfusion or infection; " in card["detail"]
-    assert "\n- " not in card["detail"]
+    reasons, bundle = card["detail"].split("Surviving Sepsis hour-1 bundle:")
+    assert "\n- " not in reasons
+    assert "- Antibiotics: **due in 1 h**" in bundle
     assert "01 Jan at 02:00 CET" in card["detail"]
     assert (card["indicator"], card["source"]) == ("warning", {"label": "Sepsi"})
     assert all(reason["display"] for reason in card["overrideReasons"])

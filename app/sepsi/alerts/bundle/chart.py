@@ -45,23 +45,27 @@ class Chart:
     pressures: Sequence[tuple[int, bool]] = ()  # and whether the policy calls it hypotension
     pulses: Sequence[int] = ()
     vasopressors: Sequence[tuple[int, int]] = ()  # from and until
+    nameless_doses: Sequence[int] = ()  # as when their Medication cannot be read
 
 
 class Charts:
     """Of the stays that were assessed together."""
 
-    def __init__(self, signs: Signs) -> None:
+    def __init__(self, signs: Signs, reader: CareReader, known: Known) -> None:
+        self._reader, self._known = reader, known
         self._signs, self._timeline = signs, signs.moments.hours.timeline
 
-    def of(self, stays: Sequence[int], care: Care, known: Known) -> Chart:
-        """`stays` are the indexes of one visit's."""
+    def of(self, stays: Sequence[int], events: Sequence[Sequence[Event]]) -> Chart:
+        """`stays` are the indexes of one visit's, and `events` are those of every stay."""
+        own = [event for at in stays for event in events[at]]
+        given = (e for e in own if e.kind in ("dose", "infusion") and e.happened)
         moments = self._signs.moments
         read = _rows(moments.stay, stays)
         read = read[self._is_pressure[read]]
         low = self._signs.hypotension[read]
         return Chart(
-            care,
-            known,
+            self._reader.read(own),
+            self._known,
             self._values("lactate", stays),
             self._values("weight", stays),
             sorted(zip(moments.time[read].tolist(), low.tolist(), strict=True)),
@@ -69,9 +73,10 @@ class Charts:
             sorted(
                 (start, start + span)
                 for drug in self._infusions
-                for own in [drug[_rows(drug.stay, stays)]]
-                for start, span in zip(own.time.tolist(), own.span.tolist(), strict=True)
+                for ran in [drug[_rows(drug.stay, stays)]]
+                for start, span in zip(ran.time.tolist(), ran.span.tolist(), strict=True)
             ),
+            [each.time for each in given if each.time and not each.what.texts],
         )
 
     def _values(self, name: str, stays: Sequence[int]) -> list[tuple[int, float]]:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from sepsi.clinical.record.measurements import DAY
 
 RUNS_FOR = DAY  # treatment after this is not the bundle's
+GRACE = 15 * 60  # from a confirmation, before an antibiotic that is already late escalates
 
 Cause = Literal["alert", "confirmation"]
 Ending = Literal["dismissed", "comfort_care", "recovered", "retracted", "discharged"]
@@ -30,6 +31,9 @@ class Clock(NamedTuple):
     cause: Cause = "alert"
     stop: int | None = None
     ending: Ending | None = None
+
+    def runs(self, now: int) -> bool:
+        return self.stop is None and now < self.start + RUNS_FOR
 
     def until(self, now: int) -> int:
         """The last time at which anything counts."""

@@ -32,6 +32,7 @@ class Guideline(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     fluids_within: int
     fluids_tried_for: int
     within_shock: int | None = None
+    resuscitated_before: int = 0
     repeat_after_sample: int = 0
     second_stage: int = 0
     reassess_within: int | None = None  # in place of a repeat lactate

@@ -175,6 +175,7 @@ class _Items:
             and not each.product.prophylactic
             and (each.end is None or each.end >= self.start)
         ]
+        known = known and self._first(self.chart.nameless_doses, before) is None
         other = self._first([each.time for each in care.doses], before)
         note = "" if other is None else "Only oral or prophylactic doses so far"
         return _judged("antibiotics", self._due, None, known, note, self._first(orders, before))
@@ -187,15 +188,24 @@ class _Items:
 
     @cached_property
     def _boluses(self) -> list[Fluid]:
+        given, long_ago = (
+            self.chart.care.boluses(self._weight),
+            self.start - self.rules.resuscitated_before,
+        )
+        earlier = [each for each in given if long_ago <= each.start <= self.start]
         since = self.start - self.rules.fluids_before
-        given = self.chart.care.boluses(self._weight)
+        if self._completing(earlier):
+            since = long_ago
         return [each for each in given if since <= each.start <= self.until]
 
     @cached_property
     def _last_bolus(self) -> Fluid | None:
+        return self._completing(self._boluses)
+
+    def _completing(self, boluses: list[Fluid]) -> Fluid | None:
         """The one that brings the volume to what is asked."""
         total = 0.0
-        for each in self._boluses:
+        for each in boluses:
             if each.volume and (each.per_kg or self._weight):
                 total += each.volume / (1 if each.per_kg else self._weight or 1)
             if round(total, 6) >= self.rules.enough * self.rules.ml_per_kg:

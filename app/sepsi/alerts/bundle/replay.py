@@ -37,8 +37,8 @@ def replay_bundles(
     """`events` are each stay's, from `events_by_stay`. An open stay is judged at its last hour."""
     if assessment.signs is None or not course.page.any():
         return []
-    signs, reader = assessment.signs(), CareReader(site)
-    hours, charts = signs.moments.hours, Charts(signs)
+    signs = assessment.signs()
+    hours, charts = signs.moments.hours, Charts(signs, CareReader(site), known)
     stays, visits = hours.timeline.stays, defaultdict(list)
     for index, number in enumerate(visit_numbers(stays)):
         visits[number].append(index)
@@ -47,7 +47,7 @@ def replay_bundles(
         rows = np.flatnonzero(np.isin(hours.stay, visit))
         rows = rows[np.argsort(hours.hour[rows], kind="stable")]
         last = stays[hours.stay[rows[-1]]]
-        chart = charts.of(visit, reader.read(e for at in visit for e in events[at]), known)
+        chart = charts.of(visit, events)
         for row, clock in _clocks(assessment, signs, course, rows, last.end):
             now = clock.start + RUNS_FOR if last.end else int(hours.hour[rows[-1]]) * HOUR
             guideline = guideline_for(site, stays[hours.stay[row]].age)

@@ -10,6 +10,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from sepsi.api import care_bundles
 from sepsi.api.auth.access import Caller
 from sepsi.api.board import wording
 from sepsi.api.board.browser import SESSION, csrf_token, read_cookie
@@ -37,7 +38,12 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"words": wording, "signals": SIGNALS, "address": address}
+_templates.globals |= {
+    "words": wording,
+    "care": care_bundles,
+    "signals": SIGNALS,
+    "address": address,
+}
 
 
 def render(

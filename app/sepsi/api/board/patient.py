@@ -1,21 +1,24 @@
 """One patient's page, and the answers to their alerts."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Form, Path, Query, Request, Response
 
 from sepsi.alerts import workflow
+from sepsi.alerts.bundle.clock import ItemName
 from sepsi.alerts.priority import REVIEW
 from sepsi.api.board.browser import Visitor
 from sepsi.api.board.charts import Axis
 from sepsi.api.board.pages import page_router, render, see
 from sepsi.api.board.stay_summary import summary_of
+from sepsi.api.care_bundles import ASSESS_ONLY, care_bundle, latest_bundles
 from sepsi.api.explanations import explain_stored
 from sepsi.api.responses import Id, Source
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.clinical.signals import VITAL_SIGNS
 from sepsi.errors import NotFoundError
 from sepsi.store import alerts, board
+from sepsi.store.bundles import bundles_of_stays
 from sepsi.store.roster import stay_with_siblings
 from sepsi.store.timelines import stored_samples
 from sepsi.views.alerts import Action
@@ -64,7 +67,7 @@ def patient_page(
             explained = explain_stored(db, scorer, row.source, pk, row.scored.hour)
         found = alerts.alerts_of(db, [pk], ended_too=True)
         changes = board.alert_changes(db, [alert["id"] for alert in found])
-        feed = service.feed(db)
+        feed, tracked = service.feed(db), latest_bundles(bundles_of_stays(db, [pk])).get(pk)
     axis, lead = Axis(start, end), summary.lead
     leading = [alert for alert in found if alert["severity"]]
     in_force = [alert for alert in leading if alert["state"] not in ("resolved", "retracted")]
@@ -84,6 +87,8 @@ def patient_page(
         in_force=[(alert, alerts.evidence_of(alert)) for alert in in_force],
         others=[alert for alert in found if alert not in in_force],
         changes=changes,
+        bundle=tracked and care_bundle(tracked, service.settings.clock.now()),
+        assess_only=ASSESS_ONLY,
         missing=[name for name in _EXPECTED_INPUTS if name not in summary.view.get("inputs", {})],
         workflow=workflow,
         spans=SPANS,
@@ -105,4 +110,21 @@ def answer_alert(
     now = visitor.service.settings.clock.now()
     with visitor.admit("clinician") as caller:
         workflow.answer(caller.db, alert, action, caller.name, now, minutes=minutes, reason=reason)
+        visitor.service.tracker.update(caller.db, [alert], int(now))
+    return see(f"/chart/{pk}")
+
+
+@router.post("/chart/{pk}/alerts/{alert}/care/{item}/{judgement}")
+def mark_item(
+    visitor: Visitor,
+    pk: Key,
+    alert: Key,
+    item: ItemName,
+    judgement: Literal["indicated", "not-indicated"],
+    reason: Annotated[str, Form()] = "",
+) -> Response:
+    service, why = visitor.service, None if judgement == "indicated" else reason
+    with visitor.admit("clinician") as caller:
+        now = int(service.settings.clock.now())
+        service.tracker.mark(caller.db, alert, item, why, caller.name, now)
     return see(f"/chart/{pk}")

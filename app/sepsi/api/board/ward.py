@@ -10,6 +10,7 @@ from sepsi.api.board.browser import Visitor
 from sepsi.api.board.charts import Axis, Plot
 from sepsi.api.board.pages import page_router, render
 from sepsi.api.board.stay_summary import StaySummary, summary_of
+from sepsi.api.care_bundles import CareBundle, care_bundle, latest_bundles
 from sepsi.api.responses import PRINTABLE
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.clinical.status import STALE_AFTER_HOURS
@@ -17,6 +18,7 @@ from sepsi.monitor.health import overdue_before
 from sepsi.risk.scorer import Definition
 from sepsi.store import alerts, board
 from sepsi.store.board import Group
+from sepsi.store.bundles import bundles_of_stays
 from sepsi.views.alerts import Alert
 
 router = page_router()
@@ -24,6 +26,7 @@ router = page_router()
 PAGE_SIZE = 50
 PREVIEW = 4
 TREND_HOURS = 24
+CONFIRMED_FOR = 72 * HOUR  # from its clock's start, once a confirmed patient's triggers clear
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Line:
     stay: StaySummary
     trend: Plot
     alert: Alert | None  # the policy's
+    bundle: CareBundle | None  # if its clock runs
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class Section:
     @property
     def by_alert(self) -> bool:
         """Its lines lead with the alert's reason, since a low risk beside it would mislead."""
-        return self.group in ("unanswered", "review", "answered", "comfort")
+        return self.group in ("unanswered", "confirmed", "review", "answered", "comfort")
 
     @property
     def columns(self) -> list[Definition]:
@@ -73,11 +77,12 @@ def ward_board(
     page: Annotated[int, Query(ge=1, le=10**6)] = 1,
 ) -> Response:
     service = visitor.service
-    end = hour_of(int(service.settings.clock.now())) * HOUR
+    now = int(service.settings.clock.now())
+    end = hour_of(now) * HOUR
     axis = Axis(end - TREND_HOURS * HOUR, end)
     with visitor.admit("reader") as caller:
         db, limits = caller.db, (service.stale_before(), overdue_before(service.settings))
-        groups = board.grouped_stays(db, ward or None, *limits)
+        groups = board.grouped_stays(db, ward or None, *limits, now - CONFIRMED_FOR)
         pages = max(-(-len(groups[group]) // PAGE_SIZE), 1) if group else 1
         page = min(page, pages)
         shown = _page(groups, group, page)
@@ -88,11 +93,17 @@ def ward_board(
             for alert in sorted(alerts.alerts_of(db, stays), key=_urgency)
             if alert["severity"]
         }
-        lines = {}
+        lines, clocks = {}, latest_bundles(bundles_of_stays(db, stays))
         for pk, rows in hours.items():
             stay = summary_of(service, rows)
             trend = axis.risk(stay.times, stay.values, stay.threshold)
-            lines[pk] = Line(stay, trend, leading.get((stay.row.source, stay.row.encounter)))
+            alert, tracked = leading.get((stay.row.source, stay.row.encounter)), clocks.get(pk)
+            if tracked and not alert and pk in shown.get("confirmed", ()):
+                alert = alerts.find_alert(db, tracked.alert)
+            runs = tracked and not tracked.silent and tracked.bundle.clock.runs(now)
+            lines[pk] = Line(
+                stay, trend, alert, care_bundle(tracked, now) if tracked and runs else None
+            )
         patients = ((rows[0].source, rows[0].patient) for rows in hours.values())
         request.app.state.page_audit.record(caller, "view_board", patients)
         feed, wards = service.feed(db), board.wards(db)

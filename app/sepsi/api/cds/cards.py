@@ -7,12 +7,15 @@ from uuid import UUID, uuid5
 from zoneinfo import ZoneInfo
 
 from sepsi.alerts.priority import REVIEW
+from sepsi.api.care_bundles import ASSESS_ONLY, care_bundle, latest_bundles
+from sepsi.api.cds.care import care_card, care_lines
 from sepsi.runtime.clock import to_datetime
 from sepsi.sources.fhir.outgoing import caveats, headline, in_words, reasons
 from sepsi.store import alerts, answers
+from sepsi.store.bundles import bundles_of_alerts, confirmed_bundles
 from sepsi.store.database import Connection
 from sepsi.store.scores import latest_hour
-from sepsi.views.alerts import Action
+from sepsi.views.alerts import Action, Alert
 
 REASON_SYSTEM = "urn:sepsi:override-reasons"
 SNOOZE_MINUTES = 60
@@ -37,7 +40,13 @@ def suggestion_id(card: UUID, action: Action) -> UUID:
 
 
 def card(
-    db: Connection, id: UUID, alert_id: int, base: str, zone: ZoneInfo, labels: dict[str, str]
+    db: Connection,
+    id: UUID,
+    alert_id: int,
+    base: str,
+    zone: ZoneInfo,
+    labels: dict[str, str],
+    now: int,
 ) -> dict[str, Any]:
     """`labels` are the triggers'."""
     alert, alert_status = alerts.find_alert(db, alert_id), answers.alert_status(db, alert_id)
@@ -50,17 +59,20 @@ def card(
         if (score := latest["scores"].get(lead)) and score["value"] is not None:
             scores = [f"Latest score: {in_words(hour.legend.labels[lead], score)}."]
     raised = to_datetime(alert_status.raised_at).astimezone(zone)
+    care = ASSESS_ONLY if alert["severity"] == "shock" else ""
+    if tracked := latest_bundles(bundles_of_alerts(db, [alert_id])).get(alert_status.stay):
+        care = care_lines(care_bundle(tracked, now)) if tracked.bundle.clock.runs(now) else ""
     paragraphs = [
         _plain(f"Why: {alert['reason']}. First raised {raised:%d %b at %H:%M %Z}."),
         _plain(f"Triggers: {'; '.join(labels.get(name, name) for name in alert['triggers'])}."),
         "\n".join(f"- {_plain(reason)}" for reason in reasons(alert, alerts.evidence_of(alert))),
         *map(_plain, scores),
         *caveats(status),
+        care,
         "Nobody has answered this alert, and it has been escalated." if alert["escalated"] else "",
         "This is a screening alert, not a diagnosis. Assess the patient.",
     ]
     indicator = "info" if alert["priority"] == REVIEW else "warning"
-    page = f"/stays/{quote(alert['encounter'], safe='')}?{urlencode({'source': alert['source']})}"
     return {
         "uuid": id,
         "summary": headline(alert)[:_LONGEST_SUMMARY],
@@ -76,8 +88,22 @@ def card(
             {"system": REASON_SYSTEM, "code": code, "display": text}
             for code, (text, _) in OVERRIDES.items()
         ],
-        "links": [{"label": "Trends and scores", "url": base + page, "type": "absolute"}],
+        "links": [_link(base, alert, "Trends and scores")],
     }
+
+
+def confirmed_card(
+    db: Connection, source: str, patient: str, base: str, now: int
+) -> dict[str, Any] | None:
+    for tracked in latest_bundles(confirmed_bundles(db, source, patient, now)).values():
+        if alert := alerts.find_alert(db, tracked.alert):
+            return care_card(care_bundle(tracked, now), _link(base, alert, "Care bundle"))
+    return None
+
+
+def _link(base: str, alert: Alert, label: str) -> dict[str, str]:
+    page = f"/stays/{quote(alert['encounter'], safe='')}?{urlencode({'source': alert['source']})}"
+    return {"label": label, "url": base + page, "type": "absolute"}
 
 
 def _plain(text: str) -> str:

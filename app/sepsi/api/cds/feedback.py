@@ -5,6 +5,7 @@ from uuid import UUID
 
 from pydantic import BaseModel, Field
 
+from sepsi.alerts.bundle_tracking import Tracker
 from sepsi.alerts.workflow import LONGEST_REASON, TRANSITIONS, answer
 from sepsi.api.auth.access import Caller
 from sepsi.api.cds.cards import (
@@ -47,7 +48,7 @@ class Feedback(BaseModel):
     feedback: Annotated[list[Outcome], Field(max_length=MOST_FEEDBACK, fail_fast=True)]
 
 
-def apply(caller: Caller, outcome: Outcome, now: float) -> bool:
+def apply(caller: Caller, outcome: Outcome, tracker: Tracker, now: float) -> bool:
     """False for a card that this caller was never given. Feedback may come late, or twice."""
     db, (action, reason) = caller.db, _meaning(outcome)
     with db.transaction():
@@ -58,6 +59,7 @@ def apply(caller: Caller, outcome: Outcome, now: float) -> bool:
         actor = f"{caller.name} {card.viewer}".strip()
         if action and _still_applies(action, card) and cards.take_once(db, outcome.card, action):
             answer(db, card.alert, action, actor, now, minutes=SNOOZE_MINUTES, reason=reason)
+            tracker.update(db, [card.alert], int(now))
         else:
             detail = f"alert {card.alert}: {outcome.outcome} by {actor}, with no effect"
             caller.audit("cds_feedback", [(card.source, card.patient)], detail)

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from sepsi.api.auth.access import Caller, Gate
 from sepsi.api.cds.callers import PREFIX, Callers
-from sepsi.api.cds.cards import card
+from sepsi.api.cds.cards import card, confirmed_card
 from sepsi.api.cds.feedback import Feedback, apply
 from sepsi.api.cds.notices import feed_notice, notice, patient_notice
 from sepsi.api.problems import GUARDED, problems
@@ -26,7 +26,7 @@ _SERVICE = {
     "id": "sepsis-alert",
     "title": "Sepsis early warning",
     "description": "Shows a card while the patient has a sepsis alert that nobody has answered, "
-    "or cannot be screened.",
+    "has confirmed sepsis with care that is due, or cannot be screened.",
 }
 _PATH = f"{PREFIX}/{_SERVICE['id']}"
 
@@ -60,8 +60,8 @@ async def cds_services() -> dict[str, list[dict[str, str]]]:
 def patient_view(
     request: Request, gate: Gate, call: Call, source: Source = None, review: Review = False
 ) -> Response:
-    """A card for each of the patient's open `high` alerts, and one if Sepsi cannot screen them.
-    Takes the EHR's JWT, or a key."""
+    """A card for each of the patient's open `high` alerts, or else one for care that is due in
+    confirmed sepsis, and one if Sepsi cannot screen them. Takes the EHR's JWT, or a key."""
     try:
         cards = _cards(request, gate, call, source, review)
     except Unreachable:  # an EHR shows nothing for an error
@@ -85,7 +85,11 @@ def _cards(
             return [notice("its data feed is down")]
         issued = issue_cards(caller.db, name, patient, caller.name, viewer, review)
         zone, labels = service.site.zone, service.policy.labels
-        cards = [card(caller.db, id, alert, base, zone, labels) for id, alert in issued]
+        now = int(service.settings.clock.now())
+        cards = [card(caller.db, id, alert, base, zone, labels, now) for id, alert in issued]
+        if not issued and (care := confirmed_card(caller.db, name, patient, base, now)):
+            cards.append(care)
+            caller.audit("cds_card", [(name, patient)], f"care bundle {viewer}".strip())
         for _, alert in issued:
             caller.audit("cds_card", [(name, patient)], f"alert {alert} {viewer}".strip())
         if found := feed_notice(service, caller.db, name):
@@ -103,7 +107,8 @@ def card_feedback(request: Request, gate: Gate, body: Feedback) -> None:
     """Answers the alert behind each card, in the name of the user who was shown it."""
     callers: Callers = request.app.state.cds_callers
     with callers.admit(gate, "clinician", f"{_PATH}/feedback", _PATH) as (caller, _):
-        known = [apply(caller, each, gate.service.settings.clock.now()) for each in body.feedback]
+        tracker, now = gate.service.tracker, gate.service.settings.clock.now()
+        known = [apply(caller, each, tracker, now) for each in body.feedback]
     if not all(known):
         raise NotFoundError("A card is not known. The feedback on any others was taken.")
 

@@ -132,4 +132,5 @@ def _answer(gate: Gate, id: int, action: Action, note: Note | None) -> Response:
     now, details = gate.service.settings.clock.now(), note.model_dump() if note else {}
     with gate.admit("clinician") as caller:
         answer(caller.db, id, action, caller.name, now, **details)
+        gate.service.tracker.update(caller.db, [id], int(now))
         return json_response(alerts.find_alert(caller.db, id))

@@ -101,3 +101,31 @@ EVENT: AlertEvent = {
         "evidence": {"status": "ok", "score": _QSOFA, "inputs": _INPUTS},
     },
 }
+
+CARE_BUNDLE = {
+    "alert": 57,
+    "guideline": "hour_1",
+    "label": "Surviving Sepsis hour-1 bundle",
+    "cause": "alert",
+    "started_at": "2027-01-04T09:01:00Z",
+    "running": True,
+    "stopped_at": None,
+    "ending": None,
+    "confirmed_at": "2027-01-04T09:12:00Z",
+    "escalated_at": None,
+    "read_at": "2027-01-04T09:36:00Z",
+    "items": [
+        {
+            "name": "antibiotics",
+            "label": "Antibiotics",
+            "state": "due",
+            "due": "2027-01-04T10:01:00Z",
+            "minutes_left": 25,
+            "done": None,
+            "late": False,
+            "ordered": "2027-01-04T09:20:00Z",
+            "note": "",
+            "not_indicated": None,
+        }
+    ],
+}

@@ -9,6 +9,7 @@ from sepsi.clinical.record.measurements import DAY, HOUR
 from sepsi.errors import ConfigurationError
 from sepsi.settings import Settings
 from sepsi.site import Site, load_site
+from sepsi.sources.batch import Batch
 from sepsi.sources.fhir.http.client import FhirClient
 from sepsi.sources.fhir.http.connection import Connection
 from sepsi.sources.fhir.http.transport import Limits
@@ -18,14 +19,24 @@ from sepsi.sources.fhir.pull.fetcher import Fetcher
 from sepsi.sources.fhir.pull.position import Position
 from sepsi.sources.fhir.pull.reader import PullReader
 from sepsi.sources.fhir.pull.results import pull_changes, pull_history, verify_results
+from sepsi.sources.fhir.pull.treatment import CULTURES, TreatmentPull
 from sepsi.sources.fhir.reading.reader import Reader
 from sepsi.sources.fhir.reading.specimens import Sample
-from sepsi.sources.source import Apply, Census, CensusQuery, Request, Session, Source
+from sepsi.sources.source import (
+    Apply,
+    Census,
+    CensusQuery,
+    Request,
+    Session,
+    Source,
+    TreatmentQuery,
+)
 
 VARIABLES = {"fhir": Connection}
 
 Specimens = Callable[[int], dict[str, Sample]]  # those read in a period, by its number
 
+_DOSES = "MedicationAdministration"
 _SPECIMENS_LAST = 12 * HOUR  # so that a result which is read again costs no further request
 _REREAD_WINDOW = 72 * HOUR
 _LONG_REREAD_WINDOW = 14 * DAY  # without _lastUpdated, nothing else finds a result days late
@@ -56,6 +67,7 @@ class FhirSource:
         self._connection, self._site, self._limits = connection, site, limits
         self._requests: list[Request] = []
         self._specimens: Specimens = lru_cache(maxsize=1)(lambda _period: {})
+        self._undated: set[str] = set()
         profile = connection.behaviour
         lists_changes = "Observation" in profile.last_updated
         self.address = connection.url
@@ -78,7 +90,10 @@ class FhirSource:
 
     def open(self, offered: Collection[str]) -> Session:
         fetcher = Fetcher(self._client, self._site, offered, self._abilities)
-        return _FhirSession(fetcher, self._specimens)
+        return _FhirSession(fetcher, self._specimens, self._other_fetcher, self._undated)
+
+    def _other_fetcher(self, seconds: float) -> Fetcher:
+        return Fetcher(self._client, self._site, (), self._abilities, seconds)
 
     def take_requests(self) -> list[Request]:
         made, self._requests = self._requests, []
@@ -89,13 +104,22 @@ class FhirSource:
 
 
 class _FhirSession:
-    def __init__(self, fetcher: Fetcher, specimens: Specimens) -> None:
+    def __init__(
+        self,
+        fetcher: Fetcher,
+        specimens: Specimens,
+        new_fetcher: Callable[[float], Fetcher],
+        undated: set[str],
+    ) -> None:
         self._fetcher = fetcher
         self._position = Position(
             fetcher.client.server_time(), 60 * fetcher.profile.overlap_minutes
         )
         self._specimens = specimens(int(self._position.date) // _SPECIMENS_LAST)
         self.problems, self.offered = fetcher.problems, fetcher.offered
+        self._treatment = TreatmentPull(
+            new_fetcher, self._treatment_reader, lambda: self.now, undated
+        )
 
     @property
     def now(self) -> int:
@@ -126,6 +150,25 @@ class _FhirSession:
 
     def verify(self, ids: Mapping[str, Collection[str]], apply: Apply) -> None:
         verify_results(self._fetcher, self._reader, ids, apply)
+
+    def treatment(self, query: TreatmentQuery, apply: Callable[[Batch], None]) -> None:
+        date = self._position.date  # in case the server's clock was put back
+        query.read_to.update({kind: min(last, date) for kind, last in query.read_to.items()})
+        self._treatment.read(query, apply)
+
+    def verify_events(self, ids: Collection[str], unread: Collection[str]) -> Batch:
+        return self._treatment.verify(ids, {*unread, *self.unavailable})
+
+    def readable_care(self, read: Collection[str]) -> set[str]:
+        has_doses = _DOSES in self.offered and _DOSES not in self.unavailable
+        return {
+            *(("doses", "fluids") if has_doses else ()),
+            *(("cultures",) if {*read} >= CULTURES else ()),
+        }
+
+    def _treatment_reader(self, fetcher: Fetcher) -> PullReader:
+        """With no known Specimens, since a culture needs its own as an event."""
+        return PullReader(fetcher.site, fetcher.zone, {}, (), self._position.note)
 
     def _reader(self) -> PullReader:
         fetcher = self._fetcher

@@ -88,7 +88,7 @@ def test_a_quiet_server_is_not_asked_for_its_last_burst_again(sepsi):
         sepsi.cycle(minutes / 60, full=not minutes)
     sepsi.server.requests.clear()
 
-    assert sepsi.cycle(0.25, full=False).requests == 8
+    assert sepsi.cycle(0.25, full=False).requests == 13
 
     asked = {dict(each.params).get("_lastUpdated") for each in sepsi.server.requests}
     assert asked == {None, "ge2027-01-01T00:00:01Z"}

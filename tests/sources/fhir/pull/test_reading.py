@@ -42,5 +42,5 @@ def test_a_specimen_is_read_once_and_keeps_urine_out_of_the_score(sepsi, tmp_pat
         sepsi.store.put(result | {"specimen": {"reference": "Specimen/s"}})
         sepsi.cycle(hour)
     assert sepsi.values("a", "sofa") == [0, 0, 0]
-    assert metric(sepsi.api, "sepsi_fhir_requests_total", resource="Specimen") == 1
+    assert sum(each.path.endswith("/Specimen/s") for each in sepsi.server.requests) == 1
     assert_equals_file(sepsi, tmp_path)

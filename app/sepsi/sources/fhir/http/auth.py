@@ -23,6 +23,7 @@ from sepsi.sources.fhir.http.connection import Connection
 Fetch = Callable[[str, str, dict[str, str], dict[str, str] | None], dict[str, Any]]
 
 _DEFAULT_LIFETIME = 300
+_REFUSAL_LASTS = 6 * 3600  # seconds until a refused scope is asked for again
 _TOKEN = re.compile(r"[!-~]+")
 
 
@@ -54,6 +55,8 @@ class Tokens:
         self._token_url = connection.token_url
         self._lock = threading.Lock()
         self._tokens: dict[str | None, tuple[str, float]] = {}  # by scope, with when to renew
+        self._granted: list[str] = []  # of the further types, since a refusal
+        self._ask_again = 0.0
         # A bad secret should stop the start, not the first pull.
         if connection.auth_method == "private_key":
             client_signer(connection)
@@ -100,7 +103,35 @@ class Tokens:
             url, form = service_account_grant(connection)
             return self._fetch("token", url, {}, form)
         url = self._token_url = self._token_url or self._discover()
-        scope = scope or connection.scopes or self._scopes()
+        scope = scope or connection.scopes
+        return self._ask(url, scope) if scope else self._ask_for_most(url)
+
+    def _ask_for_most(self, url: str) -> dict[str, Any]:
+        """Some servers refuse a whole request that names one scope which was not granted."""
+        further = list(self._connection.behaviour.further_scope_types)
+        wanted = self._granted if time.monotonic() < self._ask_again else further
+        if self._scopes(wanted) == self._scopes([]):
+            return self._ask(url, self._scopes([]))
+        if answer := self._unless_refused(url, wanted):
+            return answer
+        answer, self._granted = self._ask(url, self._scopes([])), []
+        for name in further:
+            if wider := self._unless_refused(url, [*self._granted, name]):
+                answer, self._granted = wider, [*self._granted, name]
+        self._ask_again = time.monotonic() + _REFUSAL_LASTS
+        return answer
+
+    def _unless_refused(self, url: str, further: list[str]) -> dict[str, Any] | None:
+        try:
+            answer = self._ask(url, self._scopes(further))
+        except FhirError as error:
+            if error.kind != "auth":
+                raise
+            return None
+        return answer if "access_token" in answer else None
+
+    def _ask(self, url: str, scope: str) -> dict[str, Any]:
+        connection = self._connection
         form = {"grant_type": "client_credentials", "scope": scope}
         headers = {}
         if connection.auth_method == "private_key":
@@ -111,10 +142,10 @@ class Tokens:
             headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
         return self._fetch("token", url, headers, form)
 
-    def _scopes(self) -> str:
+    def _scopes(self, further: list[str]) -> str:
         profile = self._connection.behaviour
         census_type, _, census_id = self._connection.census.partition("/")
-        types = [*profile.scope_types, *([census_type] if census_id else [])]
+        types = [*profile.scope_types, *([census_type] if census_id else []), *further]
         scopes = (profile.scope.format(type=name, url=self._connection.url) for name in types)
         return " ".join(dict.fromkeys(scopes))
 

@@ -25,6 +25,7 @@ class Profile(BaseModel):
     scope: str  # the OAuth scope for one resource {type} on the server at {url}
     write_scope: str  # the same, for writing it
     scope_types: tuple[str, ...]  # resource types that a token is requested for
+    further_scope_types: tuple[str, ...]  # and those that are left out if it is then refused
 
 
 _TABLES = tomllib.loads(files(__package__).joinpath("profiles.toml").read_text("utf-8"))

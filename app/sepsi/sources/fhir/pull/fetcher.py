@@ -50,6 +50,7 @@ class Fetcher:
         site: Site,
         offered: Collection[str] = (),
         abilities: Abilities | None = None,
+        seconds: float | None = None,
     ) -> None:
         self.client, self.profile, self.site = client, client.profile, site
         self.problems: list[str] = []
@@ -60,7 +61,7 @@ class Fetcher:
         self._optional = self.profile.optional_types.union(
             name for name, _ in self._observation_searches if name != "Observation"
         )
-        self._deadline = time.monotonic() + LONGEST_PULL
+        self._deadline = time.monotonic() + (seconds or LONGEST_PULL)
         self._failures_in_a_row: Counter[str] = Counter()
         self._server_is_down = False
         self._abilities = abilities or Abilities(client)

@@ -8,12 +8,21 @@ from sepsi.site import Site
 from sepsi.sources.fhir.reading import wire
 from sepsi.sources.fhir.reading.decoding import Entry
 from sepsi.sources.fhir.reading.reader import Reader
+from sepsi.sources.fhir.reading.references import target
 from sepsi.sources.fhir.reading.specimens import Sample
 
 OnStamps = Callable[[Collection[str | None]], None]
 
 _DOSE = "MedicationAdministration"
-_LISTED = ("Observation", _DOSE, "Condition")
+_LISTED = (
+    "Observation",
+    _DOSE,
+    "Condition",
+    "ServiceRequest",
+    "MedicationRequest",
+    "DiagnosticReport",
+    "Procedure",
+)
 
 
 class PullReader(Reader):
@@ -29,6 +38,7 @@ class PullReader(Reader):
         super().__init__(site, zone, known)
         self._stamped, self._on_stamps = stamped, on_stamps
         self._ids: defaultdict[str, set[str]] = defaultdict(set)
+        self.named_medications: set[str] = set()  # ids that an order refers to by name too
 
     def has(self, resource_type: str, name: str) -> bool:
         if resource_type in _LISTED:
@@ -44,6 +54,10 @@ class PullReader(Reader):
             own: list[wire.Known] = [each for each in resources if type(each) is kind]  # type: ignore[misc]
             if kind.__name__ in _LISTED:
                 self._ids[kind.__name__].update(filter(None, [each.id for each in own]))
+            if kind is wire.MedicationRequest:
+                references = (getattr(each, "medication_reference", None) for each in own)
+                named = (target(each, "Medication") for each in references if each and each.display)
+                self.named_medications.update(named)
             if kind.__name__ in self._stamped:
                 self._on_stamps({each.meta and each.meta.last_updated for each in own})
         return super()._add(entries)

@@ -1,0 +1,285 @@
+"""Keeps stored clocks in step with their alerts and the record, and escalates a late antibiotic.
+
+It works from what is stored, so any process may run it at any time.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import msgspec
+import numpy as np
+
+from sepsi.alerts.bundle.chart import Chart, Charts, Known
+from sepsi.alerts.bundle.clock import GRACE, RUNS_FOR, Clock, Ending, Item, ItemName
+from sepsi.alerts.bundle.guidelines import GUIDELINES, guideline_for
+from sepsi.alerts.bundle.items import fill_in
+from sepsi.alerts.policy import Policy
+from sepsi.alerts.visits import in_order, visit_numbers
+from sepsi.alerts.workflow import checked_reason
+from sepsi.clinical.hours import Hours
+from sepsi.clinical.infection.care import CareReader, events_by_stay
+from sepsi.clinical.record.measurements import DAY, HOUR, hour_of, key_of
+from sepsi.clinical.scores import RULES
+from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay, assign
+from sepsi.clinical.timeline import Timeline
+from sepsi.errors import ConflictError, InputError, NotFoundError
+from sepsi.risk.scorer import Scorer
+from sepsi.runtime.clock import to_iso
+from sepsi.runtime.parallel import batches
+from sepsi.site import Site
+from sepsi.store import alerts, audit, bundles
+from sepsi.store.bundles import AlertFacts, Mark, Tracked
+from sepsi.store.database import Connection
+from sepsi.store.events import load_events
+from sepsi.store.measurements import load_measurements
+from sepsi.store.sources import load_sources
+
+_RESUMES_WITHIN = HOUR  # so that undoing a dismissal does not set the clock back
+_CHARTED_WITHIN = 6 * HOUR  # of the clock's end
+_GIVEN_UP_AFTER = 4 * DAY
+_LOOK_BACK = 12 * HOUR
+_ALERTS_AT_A_TIME = 100
+
+
+@dataclass
+class Tracker:
+    site: Site
+    policy: Policy
+
+    def __post_init__(self) -> None:
+        # No model is needed, so the site's thresholds for models are left out.
+        of_rules = {name: at for name, at in self.site.thresholds.items() if name in RULES}
+        self._scorer = Scorer((), msgspec.structs.replace(self.site, thresholds=of_rules))
+        self._care = CareReader(self.site)
+
+    def update(
+        self, connection: Connection, ids: Sequence[int], now: int, read: Collection[str] = ()
+    ) -> None:
+        """For alerts of one source. The patients in `read` have been read up to `now`."""
+        for some in batches(ids, _ALERTS_AT_A_TIME):
+            with connection.transaction():
+                alerts.lock_feed(connection)
+                self._update(connection, bundles.alert_facts(connection, some), now, read)
+
+    def mark(
+        self,
+        connection: Connection,
+        alert: int,
+        item: ItemName,
+        reason: str | None,
+        actor: str,
+        now: int,
+    ) -> None:
+        """Say that an item is not indicated or, with no reason at all, take that back."""
+        if reason is not None and not (reason := checked_reason(reason)):
+            raise InputError("Say why it is not indicated.")
+        with connection.transaction():
+            alerts.lock_feed(connection)
+            tracked = bundles.bundles_of_alerts(connection, [alert])[-1:]
+            states = {each.name: each.state for t in tracked for each in t.bundle.items}
+            if item not in states:
+                raise NotFoundError("No alert with this id has such an item in its care bundle.")
+            if bool(reason) == (item in tracked[0].marks):
+                return
+            if reason and states[item] == "done":
+                raise ConflictError("The record shows that it was done.")
+            (facts,) = bundles.alert_facts(connection, [alert])
+            mark = Mark(now, actor, reason) if reason else None
+            bundles.save_mark(connection, tracked[0].id, item, mark)
+            action, patient = "not_indicated" if mark else "indicated", facts.patients[0]
+            audit.record(
+                connection, actor, action, [(facts.source, patient)], f"alert {alert} {item}"
+            )
+            self._update(connection, [facts], now, ())
+
+    def _update(
+        self, connection: Connection, found: list[AlertFacts], now: int, read: Collection[str]
+    ) -> None:
+        if not found:
+            return
+        facts, source = {each.id: each for each in found}, found[0].source
+        stays = bundles.stays_of(connection, source, {n for each in found for n in each.patients})
+        visits = _visits(stays)
+        clocks = _clocks(connection, facts, visits, now)
+        state = load_sources(connection)[source].treatment
+        known = Known(*(name in state.known for name in Known._fields))
+        own = [visits.get(facts[each.alert].encounter, []) for each in clocks]
+        charts = self._charts(connection, source, stays, own, clocks, known, now)
+        changed, late = [], []
+        for each, visit, chart in zip(clocks, own, charts, strict=True):
+            alert = facts[each.alert]
+            if all(name in read for name in alert.patients):
+                each = each._replace(read_at=now)
+            if chart:
+                each = self._filled(each, visit, chart, now)
+            if chart and self._escalates(each, alert, now):
+                late.append(each := each._replace(escalated_at=now))
+            start = each.bundle.clock.start
+            finished = (each.read_at or 0) > start + RUNS_FOR + _CHARTED_WITHIN
+            changed.append((each, finished or now > start + _GIVEN_UP_AFTER))
+        bundles.save_bundles(connection, changed)
+        if late:
+            bundles.mark_escalated(connection, [each.alert for each in late])
+            alerts.announce(connection, list(map(_escalation, late)), now)
+
+    def _filled(self, tracked: Tracked, visit: list[Stay], chart: Chart, now: int) -> Tracked:
+        clock = tracked.bundle.clock
+        if tracked.weight:  # it may be older than the values that were loaded
+            chart = replace(chart, weights=[(0, tracked.weight), *chart.weights])
+        guideline = GUIDELINES.get(tracked.bundle.guideline) or guideline_for(
+            self.site, visit[0].age
+        )
+        marks = {name: mark.at for name, mark in tracked.marks.items()}
+        bundle = fill_in(chart, clock, guideline, now, marks)
+        items = [_as_read(item, tracked.read_at) for item in bundle.items]
+        weight = float(chart.weights[-1][1]) if chart.weights else None
+        return tracked._replace(bundle=bundle._replace(items=items), weight=weight)
+
+    def _escalates(self, tracked: Tracked, alert: AlertFacts, now: int) -> bool:
+        return (
+            tracked.bundle.item("antibiotics").state == "overdue"
+            and tracked.read_at == now
+            and now >= (tracked.confirmed_at or now) + GRACE
+            and tracked.escalated_at is None
+            and tracked.bundle.clock.runs(now)
+            and not (alert.silent or self.site.alerts.is_silent(alert.ward))
+        )
+
+    def _charts(
+        self,
+        connection: Connection,
+        source: str,
+        stays: list[Stay],
+        visits: list[list[Stay]],
+        clocks: list[Tracked],
+        known: Known,
+        now: int,
+    ) -> list[Chart | None]:
+        """None for a clock whose stay has been cancelled."""
+        starts: defaultdict[str, list[int]] = defaultdict(list)
+        since: dict[int, int] = {}
+        for each, visit in zip(clocks, visits, strict=True):
+            start = each.bundle.clock.start
+            # The whole stay is read once, for the weight.
+            earliest = start - DAY if each.bundle.items else visit and visit[0].start
+            for stay in visit:
+                starts[stay.id].append(start)
+                for key in map(key_of, stay.patients):
+                    since[key] = min(since.get(key, now), (earliest or 0) - BEFORE_ADMISSION)
+        if not starts:
+            return [None] * len(clocks)
+        stays = sorted(stays, key=lambda stay: stay.id not in starts)
+        wanted, values = stays[: len(starts)], load_measurements(connection, source, since)
+        owner = assign(stays, values)
+        owner[owner >= len(wanted)] = -1
+        last = np.array([min(max(starts[s.id]) + RUNS_FOR, s.end or now, now) for s in wanted])
+        first = np.array([max(min(starts[s.id]) - _LOOK_BACK, s.start) for s in wanted])
+        first, last = hour_of(np.minimum(first, last)), hour_of(last)
+        hours = Hours.since(Timeline(wanted, values, owner, first, last), first)
+        signs = self.policy.assess(self._scorer.score(hours)).signs
+        assert signs  # a policy's assessment has them
+        charts, index = (
+            Charts(signs(), self._care, known),
+            {stay.id: at for at, stay in enumerate(wanted)},
+        )
+        names = {name for stay in wanted for name in stay.patients}
+        events = events_by_stay(stays, load_events(connection, source, names))
+        return [
+            charts.of(own, events) if own else None
+            for own in ([index[stay.id] for stay in visit] for visit in visits)
+        ]
+
+
+def _visits(stays: list[Stay]) -> dict[str, list[Stay]]:
+    """By the id of each stay, those with which it shares its episodes."""
+    stays, grouped = sorted(stays, key=in_order), defaultdict(list)
+    for stay, number in zip(stays, visit_numbers(stays), strict=True):
+        grouped[number].append(stay)
+    return {stay.id: visit for visit in grouped.values() for stay in visit}
+
+
+def _clocks(
+    connection: Connection, facts: dict[int, AlertFacts], visits: dict[str, list[Stay]], now: int
+) -> list[Tracked]:
+    """The alerts' clocks, each started, stopped or resumed as its alert says."""
+    stored = bundles.bundles_of_alerts(connection, list(facts))
+    latest = {each.alert: each.bundle.clock for each in stored}
+    confirmed = [
+        (alert.id, alert.answered_at)
+        for alert in facts.values()
+        if alert.state == "confirmed"
+        and alert.answered_at
+        and alert.answered_at > now - RUNS_FOR
+        and not _comfort_care(visits.get(alert.encounter, []), now, now)
+        and not _goes_on(latest.get(alert.id), alert.answered_at)
+    ]
+    for alert, at in confirmed:
+        bundles.start_on_confirmation(connection, alert, at)
+    stored = bundles.bundles_of_alerts(connection, list(facts)) if confirmed else stored
+    newest = {each.alert: each.id for each in stored}
+    return [
+        _following(each, facts[each.alert], visits.get(facts[each.alert].encounter, []), now)
+        if each.id == newest[each.alert]
+        else each
+        for each in stored
+    ]
+
+
+def _goes_on(clock: Clock | None, confirmed_at: int) -> bool:
+    return (
+        clock is not None
+        and confirmed_at < clock.start + RUNS_FOR
+        and (
+            clock.stop is None
+            or clock.ending == "discharged"
+            or confirmed_at - clock.stop < _RESUMES_WITHIN
+        )
+    )
+
+
+def _following(tracked: Tracked, alert: AlertFacts, visit: list[Stay], now: int) -> Tracked:
+    clock, confirmed_at = tracked.bundle.clock, tracked.confirmed_at
+    if alert.answer in ("confirm", "dismiss") and (alert.answered_at or 0) >= clock.start:
+        confirmed_at = (confirmed_at or alert.answered_at) if alert.answer == "confirm" else None
+    elif alert.state == "confirmed":  # before the clock that its alert went on to start
+        confirmed_at = confirmed_at or clock.start
+    ends: list[tuple[int | None, Ending]] = [
+        (_comfort_care(visit, clock.start, now), "comfort_care"),
+        (visit[-1].end if visit else alert.closed_at or now, "discharged"),
+        (alert.closed_at if alert.state == "retracted" and not confirmed_at else None, "retracted"),
+        (alert.closed_at if alert.state == "resolved" and not confirmed_at else None, "recovered"),
+        (
+            alert.answered_at if alert.state == "dismissed" and alert.answer == "dismiss" else None,
+            "dismissed",
+        ),
+    ]
+    if clock.ending in ("dismissed", "comfort_care") and not (
+        alert.state == "confirmed" and _goes_on(clock, alert.answered_at or 0)
+    ):
+        ends.insert(0, (clock.stop, clock.ending))
+    over = [(max(at, clock.start), why) for at, why in ends if at is not None and at <= now]
+    stop, ending = min(over, key=lambda each: each[0], default=(None, None))
+    bundle = tracked.bundle._replace(clock=clock._replace(stop=stop, ending=ending))
+    return tracked._replace(bundle=bundle, confirmed_at=confirmed_at)
+
+
+def _comfort_care(visit: list[Stay], since: int, now: int) -> int | None:
+    """When the first order began that was in force at any time in a period."""
+    orders = (flag for stay in visit for flag in stay.flags if flag.name == "comfort_care")
+    return min(
+        (f.start for f in orders if f.start <= now and (f.end or now + 1) > since), default=None
+    )
+
+
+def _as_read(item: Item, read_at: int | None) -> Item:
+    """Nothing is overdue until the record has been read past its time."""
+    unproven = item.state == "overdue" and (read_at or 0) <= (item.due or 0)
+    return item._replace(state="due") if unproven else item
+
+
+def _escalation(tracked: Tracked) -> alerts.Event:
+    due = to_iso(tracked.bundle.item("antibiotics").due or 0)
+    return alerts.Event(
+        tracked.alert, "escalated", None, {"reason": "antibiotics_overdue", "due": due}
+    )

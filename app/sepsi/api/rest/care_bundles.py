@@ -1,0 +1,109 @@
+"""The care bundle of an alert, and the clocks that are running."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, ConfigDict, Field
+from typing_extensions import TypedDict
+
+from sepsi.alerts.bundle.clock import ItemName
+from sepsi.alerts.workflow import LONGEST_REASON
+from sepsi.api.auth.access import Caller, Gate
+from sepsi.api.care_bundles import CareBundle, care_bundle
+from sepsi.api.problems import GUARDED, problems
+from sepsi.api.responses import Cursor, Filter, Limit, Source, example, json_response
+from sepsi.api.rest import examples
+from sepsi.api.rest.alerts import AlertId
+from sepsi.errors import NotFoundError
+from sepsi.store import bundles
+from sepsi.views import documented
+from sepsi.views.health import Feed
+from sepsi.views.scores import StayHeading
+
+router = APIRouter(prefix="/v1", tags=["Care bundles"], responses=GUARDED)
+
+_ITEM = "/alerts/{id}/care-bundle/{item}/not-indicated"
+_ONE = problems(404) | example(examples.CARE_BUNDLE)
+
+
+@documented
+class StayBundle(StayHeading, CareBundle):
+    """A care bundle, with where its patient is."""
+
+
+@documented
+class BundlePage(TypedDict):
+    items: list[StayBundle]
+    next: str | None
+    """The cursor of the next page."""
+    feed: Feed
+
+
+class Reason(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    reason: str = Field(min_length=1, max_length=LONGEST_REASON, examples=["Pulmonary oedema"])
+
+
+@router.get(
+    "/care-bundles",
+    response_model=BundlePage,
+    responses=example({"items": [], "next": None, "feed": examples.FEED}),
+)
+def running_care_bundles(
+    gate: Gate,
+    ward: Filter = None,
+    source: Source = None,
+    silent: Annotated[bool, Query(description="Include those of silent alerts.")] = False,
+    cursor: Cursor = None,
+    limit: Limit = 200,
+) -> Response:
+    """The clocks that are running, oldest first."""
+    now = gate.service.settings.clock.now()
+    with gate.admit("reader") as caller:
+        found = bundles.running_bundles(caller.db, int(now), int(cursor or 0), ward, source)
+        found = [each for each in found if each[0].bundle.items and (silent or not each[0].silent)]
+        page = found[:limit]
+        if page:
+            caller.audit("read_care_bundles", ((at["source"], at["patient"]) for _, at in page))
+        feed = gate.service.feed(caller.db)
+    items = [{**heading, **care_bundle(tracked, now)} for tracked, heading in page]
+    following = str(page[-1][0].id) if len(found) > limit else None
+    return json_response({"items": items, "next": following, "feed": feed})
+
+
+@router.get("/alerts/{id}/care-bundle", response_model=CareBundle, responses=_ONE)
+def alert_care_bundle(gate: Gate, id: AlertId) -> Response:
+    """What is done, due and overdue. An alert whose clock has not started has none."""
+    with gate.admit("reader") as caller:
+        response = _bundle_of(gate, caller, id)
+        patients = (
+            (each.source, each.patients[0]) for each in bundles.alert_facts(caller.db, [id])
+        )
+        caller.audit("read_care_bundles", patients, f"alert {id}")
+    return response
+
+
+@router.put(_ITEM, response_model=CareBundle, responses=_ONE | problems(400, 409, 413))
+def mark_not_indicated(gate: Gate, id: AlertId, item: ItemName, body: Reason) -> Response:
+    """The patient should not have this item. It is not due, and does not escalate."""
+    return _mark(gate, id, item, body.reason)
+
+
+@router.delete(_ITEM, response_model=CareBundle, responses=_ONE)
+def unmark_not_indicated(gate: Gate, id: AlertId, item: ItemName) -> Response:
+    """Take that back."""
+    return _mark(gate, id, item, None)
+
+
+def _mark(gate: Gate, id: int, item: ItemName, reason: str | None) -> Response:
+    now = int(gate.service.settings.clock.now())
+    with gate.admit("clinician") as caller:
+        gate.service.tracker.mark(caller.db, id, item, reason, caller.name, now)
+        return _bundle_of(gate, caller, id)
+
+
+def _bundle_of(gate: Gate, caller: Caller, id: int) -> Response:
+    found = [each for each in bundles.bundles_of_alerts(caller.db, [id]) if each.bundle.items]
+    if not found:
+        raise NotFoundError("No alert with this id has a care bundle.")
+    return json_response(care_bundle(found[-1], gate.service.settings.clock.now()))
