@@ -1,3 +1,4 @@
+import re
 import tarfile
 
 import hl7
@@ -267,8 +268,7 @@ def test_simulated_hospital_of_others(samples):
     [cohort] = load([path], site)
 
     assert len(cohort.stays) == path.read_bytes().count(b"ADT^A01") == 400
-    taken = len(cohort.measurements) + cohort.rejected.total() - cohort.rejected["unmapped_code"]
-    assert taken == path.read_bytes().count(b"|tt-0003-01^")
+    assert len(cohort.measurements) == len(re.findall(rb"tt-0003-01[^|]*\|\|\d", path.read_bytes()))
     assert not cohort.notes
 
 

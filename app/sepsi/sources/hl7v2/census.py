@@ -6,7 +6,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from sepsi.clinical.intake.results import NO_TIME
-from sepsi.clinical.record.facts import Records
+from sepsi.clinical.record.facts import Person, Records
 from sepsi.clinical.record.measurements import DAY
 from sepsi.site import Site
 from sepsi.sources.hl7v2.content import Part
@@ -50,6 +50,13 @@ class Census:
         if moved := self._moved.get((self._prefix + number, patient)):
             return moved, self._prefix + number
         return patient, self._visit_id(number, patient)
+
+    def with_former(self, patients: set[str]) -> list[Person]:
+        """These patients, and all under whose numbers their results may have been sent."""
+        former = {old for (_, old), new in self._moved.items() if new in patients}
+        return list(
+            filter(None, map(self.people.by_id.get, self.people.with_merged(patients | former)))
+        )
 
     def take_changes(self) -> Records:
         """All the facts of the patients of whom something changed since the last call."""

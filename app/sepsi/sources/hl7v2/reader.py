@@ -16,13 +16,26 @@ from sepsi.sources.hl7v2.treatment import Treatment
 class Reading:
     """The results and orders of some messages, in order. The census has already had them."""
 
-    def __init__(self, parts: Iterable[Part], census: Census, meanings: Meanings) -> None:
+    def __init__(
+        self,
+        parts: Iterable[Part],
+        census: Census,
+        meanings: Meanings,
+        earlier: Iterable[Part] = (),
+    ) -> None:
+        """`earlier` were read before, and may be what these revise."""
         self.results = Results(meanings, census.people.survivor)
         self._treatment = Treatment(meanings.codes)
         self._census, self._topics = census, meanings.topics
+        self._add(earlier)
+        self.results.settle()
+        self._treatment.settle()
+        self._add(parts)
+
+    def _add(self, parts: Iterable[Part]) -> None:
         for part in parts:
             if part.reports or part.orders:
-                patient, encounter = census.names(part)
+                patient, encounter = self._census.names(part)
                 for report in part.reports:
                     self.results.add(report, patient, encounter)
                 for order in part.orders:

@@ -63,15 +63,21 @@ class Results:
         self.readings = Readings[Label]((Term(), "", ""))
         self._meanings, self._survivor = meanings, survivor
         self._by_id: dict[str, Result] = {}
+        self._changed: dict[str, Result] = {}
         self._by_order: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
         self._by_time: defaultdict[tuple[str, int], list[Result]] = defaultdict(list)
+
+    def settle(self) -> None:
+        """What was added so far is known already, and is given out again only if it changes."""
+        self._changed.clear()
+        self.rejected.clear()
 
     def add(self, report: Report, patient: str, encounter: str) -> None:
         survivor, seen = self._survivor(patient), set()
         if report.cancelled and report.order:
             for result in self._by_order[survivor, report.order]:
                 if report.panel in (result.report.panel, Term()):
-                    result.state = WITHDRAWN
+                    result.state, self._changed[result.id] = WITHDRAWN, result
         observations = report.observations
         if self._is_culture(report) and not report.cancelled:  # it was taken, whatever may grow
             taken = Observation(report.panel, "", "F", "", ("", ""), report.time, False, False, 0)
@@ -94,11 +100,11 @@ class Results:
             self.rejected["superseded"] += 1
             if sent.status not in PRELIMINARY or known.sent.status in PRELIMINARY:
                 known.encounter, known.report, known.sent = result.encounter, result.report, sent
-                known.state = result.state or REVISED
+                known.state, self._changed[known.id] = result.state or REVISED, known
             return
         if result.state != NEW and (earlier := self._earlier(result, survivor)):
-            earlier.state = WITHDRAWN
-        self._by_id[result.id] = result
+            earlier.state, self._changed[earlier.id] = WITHDRAWN, earlier
+        self._by_id[result.id] = self._changed[result.id] = result
         self._by_time[survivor, sent.time].append(result)
         if order:
             self._by_order[survivor, order].append(result)
@@ -132,7 +138,7 @@ class Results:
         return "finding" if topic else None
 
     def events(self) -> Iterator[Event]:
-        for result in self._by_id.values():
+        for result in self._changed.values():
             if not (kind := self._event_kind(result)):
                 continue
             sent, report = result.sent, result.report
@@ -153,13 +159,13 @@ class Results:
             )
 
     def unmapped(self) -> Iterator[Result]:
-        for result in self._by_id.values():
+        for result in self._changed.values():
             if not self._meanings.of(result.sent.code) and not self._event_kind(result):
                 yield result
 
     def finish(self, rejected: Counter[str]) -> tuple[Measurements, Versions, Outcomes]:
         rejected += self.rejected
-        results = [each for each in self._by_id.values() if not self._event_kind(each)]
+        results = [each for each in self._changed.values() if not self._event_kind(each)]
         codes, meaning_of, number = self._meanings.codes, self._meanings.of, self.readings.number
         plain: dict[Label, int] = {}
         values: list[tuple[int, int, float, int]] = []

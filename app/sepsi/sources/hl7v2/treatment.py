@@ -22,6 +22,12 @@ class Treatment:
         self._codes = codes
         self._orders: defaultdict[str, dict[str, Event]] = defaultdict(dict)
         self._doses: dict[str, tuple[Event, Dose]] = {}
+        self._changed: dict[str, None] = {}  # the numbers of orders
+
+    def settle(self) -> None:
+        """What was added so far is known already, and is given out again only if it changes."""
+        self._changed.clear()
+        self._doses.clear()
 
     def add(self, order: Order, patient: str, encounter: str) -> None:
         number = f"{patient}/order/{order.number}"
@@ -32,7 +38,7 @@ class Treatment:
             self._add_dose(dose, number if order.number else "", patient, encounter)
 
     def _add_order(self, sent: Event, number: str) -> None:
-        known = self._orders[number]
+        known, self._changed[number] = self._orders[number], None
         if not sent.what.texts:  # a change of status alone
             for name, event in known.items():
                 known[name] = replace(event, status=sent.status, end=sent.end or event.end)
@@ -63,15 +69,25 @@ class Treatment:
             rate, unit = rate / (given.per.value or 1), f"{unit}/{given.per.unit}"
         name = f"{number or patient}/{product}/{dose.sub_id}/{given.start}"
         event = Event(
-            *(name, patient, administration_kind(what, rate is not None), what),
-            *(given.start, given.end, encounter, None, given.status, given.route),
-            *(given.dose.value, unit_of(given.dose), rate, unit),
+            name,
+            patient,
+            administration_kind(what, rate is not None),
+            what,
+            given.start,
+            given.end,
+            encounter,
+            status=given.status,
+            route=given.route,
+            amount=given.dose.value,
+            unit=unit_of(given.dose),
+            rate=rate,
+            rate_unit=unit,
             based_on=number,
         )
         self._doses[name] = event, dose._replace(given=given)
 
     def events(self) -> Iterator[Event]:
-        yield from (event for known in self._orders.values() for event in known.values())
+        yield from (event for number in self._changed for event in self._orders[number].values())
         yield from (event for event, _ in self._doses.values())
 
     def finish(self, rejected: Counter[str]) -> tuple[Measurements, Versions]:
