@@ -175,8 +175,8 @@ def test_the_manuals_site_file_loads(score):
     assert float(output("lactate")[1][0]) == pytest.approx(4, abs=0.01)
 
 
-@pytest.mark.parametrize(("name", "cause"), [("a.tar.gz", "Unpack"), ("a.CSV", "is a table")])
-def test_an_archive_or_a_table_is_named_as_such(tmp_path, name, cause):
+@pytest.mark.parametrize(("name", "cause"), [("a.tar.gz", "Unpack"), ("a.XLSX", "as CSV")])
+def test_an_archive_or_a_workbook_is_named_as_such(tmp_path, name, cause):
     (tmp_path / name).write_text("a,b")
 
     with pytest.raises(InputError, match=cause):

@@ -18,7 +18,7 @@ from sepsi.sources.fhir.reading.values import has_value
 Code = tuple[str, str]  # system and code
 Number = tuple[float, str | None, str | None]  # with its unit's two spellings
 
-_MOST_KEPT = 2000  # values of one code
+MOST_KEPT = 2000  # values of one code
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Unmapped:
         self.display = self.display or display
         if not self.display and text and self._written_for.setdefault(text, patient) != patient:
             self.display = text
-        if self.count <= _MOST_KEPT and value is not None:
+        if self.count <= MOST_KEPT and value is not None:
             if isinstance(value, str):
                 self.texts.append(value.strip().lower())
             else:
@@ -51,6 +51,7 @@ class Surveyed(Protocol):
     records: Records
     unmapped: dict[Code, Unmapped]
     statuses: dict[str, str]  # by contact, in the source's own word
+    unused: Counter[str]  # beside what it reads
 
     @property
     def lacks_zone(self) -> bool: ...

@@ -68,13 +68,14 @@ def check(
 def _check_files(paths: list[Path], site: "Site", top: int) -> Checked:
     from sepsi.check.messages import MessageSurvey
     from sepsi.check.summary import summarise
-    from sepsi.check.survey import Survey
+    from sepsi.check.survey import Survey, Surveyed
     from sepsi.sources.fhir.files import FORMAT, feed_fhir_file
     from sepsi.sources.files import find_files
     from sepsi.sources.hl7v2.files import FORMAT as MESSAGES
+    from sepsi.sources.tables.files import FORMAT as TABLES
 
     found = find_files(paths)
-    surveys: list[Survey | MessageSurvey] = []
+    surveys: list[Surveyed] = []
     if files := found.get(FORMAT):
         surveys.append(survey := Survey(site))
         for path in progress(files):
@@ -83,6 +84,11 @@ def _check_files(paths: list[Path], site: "Site", top: int) -> Checked:
     if files := found.get(MESSAGES):
         surveys.append(messages := MessageSurvey(files, site, progress))
         notes += messages.notes
+    if files := found.get(TABLES):
+        from sepsi.check.tables import TableSurvey
+
+        surveys.append(tables := TableSurvey(files, site, progress))
+        notes += tables.notes
     if not surveys:
         raise InputError(
             f"{next(iter(found)).name} files have no codes to check. Use `sepsi score`."

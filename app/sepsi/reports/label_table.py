@@ -1,28 +1,24 @@
-"""Sepsis labels as CSV: one row per stay."""
+"""Sepsis labels as a table: one row per stay."""
 
-import csv
-from collections.abc import Iterable
-from typing import TextIO
+from collections.abc import Sequence
 
-from msgspec.structs import astuple
+from msgspec.structs import fields
 
 from sepsi.clinical.infection.label import Label
 from sepsi.clinical.stays.stay import Stay
-from sepsi.reports.score_table import as_text_cell
-from sepsi.runtime.clock import to_iso
+from sepsi.reports.columns import Column, Columns
 
-_COLUMNS = Label.__struct_fields__
 _TIMES = ("onset", "suspected_infection", "culture_time", "antimicrobial_time", "organ_time")
 
 
-def write_labels(out: TextIO, labelled: Iterable[tuple[Stay, Label]]) -> None:
-    table = csv.writer(out, lineterminator="\n")
-    table.writerow(["encounter", *_COLUMNS])
-    for stay, label in labelled:
-        table.writerow([as_text_cell(stay.id), *map(_cell, _COLUMNS, astuple(label))])
-
-
-def _cell(column: str, value: int | str | tuple[str, ...] | None) -> str:
-    if isinstance(value, int):
-        return to_iso(value) if column in _TIMES else str(int(value))
-    return as_text_cell(" ".join(value) if isinstance(value, tuple) else value or "")
+def label_columns(stays: Sequence[Stay], labels: Sequence[Label]) -> Columns:
+    columns = {"encounter": Column("text", [stay.id for stay in stays])}
+    for field in fields(Label):
+        values = [getattr(label, field.name) for label in labels]
+        if isinstance(field.default, tuple):
+            columns[field.name] = Column("text", list(map(" ".join, values)))
+        elif isinstance(field.default, str):
+            columns[field.name] = Column("text", values)
+        else:
+            columns[field.name] = Column("time" if field.name in _TIMES else "integer", values)
+    return columns

@@ -1,7 +1,7 @@
 """What every source yields: facts in our own words, and how far they can be relied on."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -10,6 +10,7 @@ from time import time
 import numpy as np
 
 from sepsi.clinical.arrays import Ints
+from sepsi.clinical.infection.care import NO_SOURCES, Sources
 from sepsi.clinical.record.facts import Record, Records
 from sepsi.clinical.record.measurements import Measurements
 from sepsi.clinical.stays.cohort import Cohort, build_cohort
@@ -52,6 +53,18 @@ class Batch:
     complete_since: Mapping[str, int] = field(default_factory=dict)
     unread_signals: tuple[str, ...] = ()  # those for which that does not hold
     unsure: Ints | None = None  # keys of results that must not replace what is stored of them
+    sources: Sources = NO_SOURCES  # what the whole history holds, of which this may be a part
+
+    @classmethod
+    def join(cls, parts: Iterable["Batch"]) -> "Batch":
+        """The whole of a history that came in parts."""
+        records, values, rejected, notes = Records(), [], Counter[str](), list[str]()
+        for part in parts:
+            records.add(part.records.all())
+            values.append(part.measurements)
+            rejected += part.rejected
+            notes += part.notes
+        return cls(records, Measurements.join(values), rejected=rejected, notes=notes)
 
     def onto(self, known: Records, now: int) -> Records:
         """The record as it stands once this batch is added to what was known."""
@@ -61,7 +74,7 @@ class Batch:
         """The stays, if this batch is all that there is to know."""
         now = time() if now is None else now
         cohort = build_cohort(self.records, self.measurements, self.rejected, site, now)
-        return replace(cohort, notes=tuple(self.notes))
+        return replace(cohort, notes=tuple(self.notes), sources=self.sources)
 
 
 def listed(names: Collection[str], most: int = 10) -> str:

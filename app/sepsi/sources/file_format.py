@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sepsi.site import Site
 from sepsi.sources.batch import Batch
 
-Progress = Callable[[Sequence[Path]], Iterator[Path]]
+Progress = Callable[[Sequence[Any]], Iterator[Any]]  # goes through files, or other steps
 
 
 class Labelling(NamedTuple):
@@ -26,3 +26,8 @@ class FileFormat:
     read: Callable[[Sequence[Path], Site, Progress], Batch]
     is_default: bool = False  # takes a file that is named outright and has no known suffix
     labelling: Callable[[Sequence[Path]], Labelling] | None = None
+    # For what a suffix cannot tell: whether it takes a file, or a folder with all that is in it.
+    # The second argument is true for a path that was named outright.
+    claims: Callable[[Path, bool], bool] | None = None
+    # What `read` gives, in batches of whole patients that each fit in memory.
+    parts: Callable[[Sequence[Path], Site, Progress], Iterator[Batch]] | None = None

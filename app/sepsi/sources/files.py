@@ -20,19 +20,13 @@ from sepsi.sources.unpacking import blocks, unpacked
 
 _NOT_READ = {
     **dict.fromkeys((".tar", ".tgz", ".xz", ".zip"), "is an archive. Unpack it first."),
-    **dict.fromkeys(
-        (".csv", ".xlsx"),
-        "is a table. Hourly data are read from FHIR or .psv files; tables serve only "
-        "`sepsi discover` and `--recipe triage`.",
-    ),
+    **dict.fromkeys((".xlsx", ".xls", ".ods"), "is a workbook. Save the table as CSV."),
 }
 
 
 @cache
-def _formats() -> dict[str, FileFormat]:
-    """By suffix, with the default under the empty one."""
-    formats: list[FileFormat] = [module.FORMAT for module in source_modules("files")]
-    return {end: each for each in formats for end in (*each.suffixes, *[""] * each.is_default)}
+def _formats() -> list[FileFormat]:
+    return [module.FORMAT for module in source_modules("files")]
 
 
 def suffix_of(path: Path) -> str:
@@ -60,72 +54,98 @@ class Found(dict[FileFormat, list[Path]]):
 
 
 def find_files(paths: Sequence[Path]) -> Found:
-    """The data files among files and folders."""
-    found: dict[Path, Path] = {}
-    seen: set[Path] = set()
-    formats = _formats()
+    """The data files among files and folders, and the folders that are read as one."""
+    found: dict[Path, tuple[FileFormat, Path]] = {}
+    skipped: set[Path] = set()
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist.")
-        if path.is_file() and not _is_data(path) and (advice := _NOT_READ.get(suffix_of(path))):
-            raise InputError(f"{path} {advice}")
-        inside = [path]
-        if path.is_dir():
-            listing = sorted(_files(path, set()))
-            inside = list(filter(_is_data, listing))
-            if len(inside) < len(listing):
-                seen.update(each.absolute() for each in listing)
-        if not inside:
-            *others, last = filter(None, formats)
-            raise InputError(f"{path} holds no {', '.join(others)} or {last} files.")
-        found |= {each.absolute(): each for each in inside}
-    grouped: dict[FileFormat, list[Path]] = {each: [] for each in formats.values()}
-    for path in found.values():
-        grouped[formats.get(suffix_of(path)) or formats[""]].append(path)
+        inside: dict[Path, FileFormat | None] = {path: _format_of(path, named=True)}
+        if not inside[path] and path.is_dir():
+            inside = {each: _format_of(each) for each in sorted(_files(path, set()))}
+        elif not inside[path]:
+            if advice := _NOT_READ.get(suffix_of(path)):
+                raise InputError(f"{path} {advice}")
+            inside[path] = next(each for each in _formats() if each.is_default)
+        if not any(inside.values()):
+            suffixes = ", ".join(suffix for each in _formats() for suffix in each.suffixes)
+            raise InputError(
+                f"{path} holds no {suffixes} files, no table with the columns encounter, time, "
+                "code, value and unit, and no tables in a known layout."
+            )
+        found |= {each.absolute(): (form, each) for each, form in inside.items() if form}
+        skipped.update(each.absolute() for each, form in inside.items() if not form)
+    grouped: dict[FileFormat, list[Path]] = {each: [] for each in _formats()}
+    for form, path in found.values():
+        grouped[form].append(path)
     result = Found((each, files) for each, files in grouped.items() if files)
-    result.skipped = sorted(seen - found.keys())
+    result.skipped = sorted(skipped - found.keys())
     return result
 
 
 def is_input(path: Path, inputs: Sequence[Path]) -> bool:
     """Whether writing to a path would destroy one of the files that a command reads."""
     target = path.resolve()
-    return any(
-        target == given or (_is_data(target) and target.is_file() and given in target.parents)
-        for given in map(Path.resolve, inputs)
-    )
+    within = [each for each in map(Path.resolve, inputs) if each in (target, *target.parents)]
+    if target in within or not (within and target.is_file()):
+        return target in within
+    folders = [each for each in target.parents if any(map(each.is_relative_to, within))]
+    return any(map(_format_of, (target, *folders)))
 
 
-def _is_data(path: Path) -> bool:
-    return (suffix := suffix_of(path)) != "" and suffix in _formats() and path.name[0] != "."
+def _format_of(path: Path, named: bool = False) -> FileFormat | None:
+    if path.name.startswith(".") and not named:
+        return None
+    if (form := _by_suffix().get(suffix_of(path))) and not path.is_dir():
+        return form
+    return next((each for each in _formats() if each.claims and each.claims(path, named)), None)
+
+
+@cache
+def _by_suffix() -> dict[str, FileFormat]:
+    return {suffix: each for each in _formats() for suffix in each.suffixes}
 
 
 def _is_clutter(name: str) -> bool:
     """What a system or a tool hides in a folder, unlike hidden data."""
-    return name.startswith("._") or (name[0] == "." and not _is_data(Path("_" + name)))
+    hidden = name[0] == "." and suffix_of(Path("_" + name)) not in _by_suffix()
+    return hidden or name.startswith("._")
 
 
-def _files(folder: Path, visited: set[Path]) -> Iterator[Path]:
+def files_in(folder: Path) -> list[Path]:
+    return sorted(_files(folder, set(), claimed=False))
+
+
+def _files(folder: Path, visited: set[Path], claimed: bool = True) -> Iterator[Path]:
     """`rglob` would leave out a linked or unreadable folder without a word."""
     visited.add(folder.resolve())
     with os.scandir(folder) as listing:
         entries = [entry for entry in listing if not _is_clutter(entry.name)]
     for entry in sorted(entries, key=lambda each: (each.is_symlink(), each.name)):
         path = folder / entry.name
-        if not entry.is_dir():
+        if not entry.is_dir() or (claimed and _format_of(path)):
             yield path
         elif path.resolve() not in visited:
-            yield from _files(path, visited)
+            yield from _files(path, visited, claimed)
 
 
 def load(paths: Sequence[Path], site: Site, progress: Progress = iter) -> list[Cohort]:
     """A cohort for each format among the files."""
+    return list(cohorts(paths, site, progress, in_parts=False))
+
+
+def cohorts(
+    paths: Sequence[Path], site: Site, progress: Progress = iter, in_parts: bool = True
+) -> Iterator[Cohort]:
+    """As `load`, with a large history in parts where its format allows. No patient is in two."""
     found = find_files(paths)
-    cohorts = [form.read(files, site, progress).cohort(site) for form, files in found.items()]
-    return [
-        replace(each, rejected=each.rejected + found.rejected, notes=each.notes + found.notes)
-        for each in cohorts[:1]
-    ] + cohorts[1:]
+    rejected, notes = found.rejected, found.notes
+    for form, files in found.items():
+        parts = form.parts if in_parts else None
+        for batch in parts(files, site, progress) if parts else [form.read(files, site, progress)]:
+            cohort = batch.cohort(site)
+            yield replace(cohort, rejected=cohort.rejected + rejected, notes=cohort.notes + notes)
+            rejected, notes = Counter(), ()
 
 
 @contextmanager

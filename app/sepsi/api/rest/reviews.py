@@ -16,7 +16,7 @@ from sepsi.api.responses import Source, example, json_response
 from sepsi.clinical.signals import SIGNALS
 from sepsi.errors import ConflictError, InputError
 from sepsi.reports import adjudication
-from sepsi.reports.score_table import as_text_cell
+from sepsi.reports.columns import as_text_cell
 from sepsi.runtime.clock import to_iso
 from sepsi.store import reviews
 from sepsi.store.database import Connection

@@ -64,6 +64,9 @@ class Sources(NamedTuple):
     cultures: bool
 
 
+NO_SOURCES = Sources(medications=False, cultures=False)
+
+
 class CareReader:
     def __init__(self, site: SiteRules) -> None:
         self._topics = Topics(site)

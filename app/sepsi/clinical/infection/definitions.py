@@ -26,5 +26,5 @@ def label_stays(histories: Histories, definition: Definition, zone: tzinfo) -> l
 def label_cohort(
     cohort: Cohort, site: SiteRules, definition: Definition, zone: tzinfo
 ) -> list[Label]:
-    histories = Histories(cohort.stays, cohort.measurements, cohort.records, site)
+    histories = Histories(cohort.stays, cohort.measurements, cohort.records, site, cohort.sources)
     return label_stays(histories, definition, zone)

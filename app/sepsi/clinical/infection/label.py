@@ -12,7 +12,14 @@ import numpy as np
 
 from sepsi.clinical.arrays import Ints
 from sepsi.clinical.hours import ADULT_AGE
-from sepsi.clinical.infection.care import OF_DRUGS, Care, CareReader, Sources, events_by_stay
+from sepsi.clinical.infection.care import (
+    NO_SOURCES,
+    OF_DRUGS,
+    Care,
+    CareReader,
+    Sources,
+    events_by_stay,
+)
 from sepsi.clinical.record.directory import Directory
 from sepsi.clinical.record.facts import Diagnosis, Records
 from sepsi.clinical.record.measurements import DAY, Measurements
@@ -30,7 +37,6 @@ NO_MEASUREMENTS = "Infection without any measure of organ function"
 STILL_OPEN = "Too early to say in an open stay"
 _ON_ADMISSION = 2 * DAY
 _NEARLY_ALL = 0.9  # a step-down ward may share the unit's system
-_NO_SOURCES = Sources(medications=False, cultures=False)
 
 
 class Label(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -61,7 +67,7 @@ class Histories:
     measurements: Measurements
     records: Records
     site: SiteRules
-    known_sources: Sources = _NO_SOURCES  # what the hospital's data hold beyond `records`
+    known_sources: Sources = NO_SOURCES  # what the hospital's data hold beyond `records`
 
     @cached_property
     def directory(self) -> Directory:

@@ -12,7 +12,7 @@ from sepsi.clinical.intake.codes import Codes
 from sepsi.clinical.intake.results import Context, Readings
 from sepsi.clinical.intake.values import from_nothing, from_words
 from sepsi.clinical.record.facts import Term
-from sepsi.clinical.record.measurements import Measurements
+from sepsi.clinical.record.measurements import Flag, Measurements
 from sepsi.clinical.site_rules import LocalCode
 
 Code = str | Term  # a bare code, or codes with their systems
@@ -32,6 +32,9 @@ class Rows:
     record: Ints | int = 0  # the result's own id, by which it can be corrected
     span: Ints | int = 0  # seconds over which a volume was collected
     context: Context = field(default_factory=Context)
+    # Where many rows share them, `code`, `unit` and `text` are short lists, and this column gives
+    # each row's place in them.
+    entry: Ints | None = None
 
 
 def read_rows(rows: Rows, codes: Codes, rejected: Counter[str]) -> Measurements:
@@ -53,17 +56,24 @@ def read_rows(rows: Rows, codes: Codes, rejected: Counter[str]) -> Measurements:
         )
         return [(readings.number(None, reading), value, flags) for reading, value, flags in found]
 
-    numbers = np.flatnonzero(~np.isnan(rows.value))
-    reading = np.fromiter(map(of_number, rows.code, rows.unit), np.intp, len(rows.value))
+    numbers, others = np.flatnonzero(~np.isnan(rows.value)), np.flatnonzero(np.isnan(rows.value))
+    entry = np.arange(len(rows.value)) if rows.entry is None else rows.entry
+    reading = np.fromiter(map(of_number, rows.code, rows.unit), np.intp, len(rows.code))[entry]
+    entries, of_row = np.unique(entry[others], return_inverse=True)
     worded = [
-        (at, *each)
-        for at in np.flatnonzero(np.isnan(rows.value)).tolist()
-        for each in of_text(
-            rows.code[at], rows.unit[at], "" if rows.text is None else rows.text[at].strip()
-        )
+        of_text(rows.code[at], rows.unit[at], "" if rows.text is None else rows.text[at].strip())
+        for at in entries.tolist()
     ]
-    their_row, their_reading, their_value, their_flags = np.array(worded).reshape(-1, 4).T
-    row = np.append(numbers, their_row.astype(np.intp))  # a text may hold two values
+    sizes = np.array(list(map(len, worded)), np.intp)  # a text may hold two values
+    counts = sizes[of_row]
+    places = np.repeat(sizes.cumsum()[of_row] - counts.cumsum(), counts) + np.arange(counts.sum())
+    found = np.array([each for values in worded for each in values]).reshape(-1, 3)
+    their_reading, their_value, their_flags = found[places].T
+    row = np.append(numbers, np.repeat(others, counts))
+    context = Context(
+        *(each[row] if np.ndim(each) else each for each in vars(rows.context).values())
+    )
+    flags = np.append(np.zeros(len(numbers), np.uint8), their_flags.astype(np.uint8))
     stated = replace(
         Measurements.of(
             record=rows.record,
@@ -73,10 +83,7 @@ def read_rows(rows: Rows, codes: Codes, rejected: Counter[str]) -> Measurements:
             span=rows.span,
         )[row],
         value=np.append(rows.value[numbers], their_value),
-        flags=np.append(np.zeros(len(numbers)), their_flags).astype(np.uint8),
-    )
-    context = Context(
-        *(np.broadcast_to(each, len(rows.value))[row] for each in vars(rows.context).values())
+        flags=flags | np.uint8(Flag.APPROXIMATE_TIME) * context.date_only,
     )
     reading = np.append(reading[numbers], their_reading.astype(np.intp))
     return readings.check(stated, reading, context, rejected)[0]

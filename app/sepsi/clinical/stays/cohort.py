@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sepsi.clinical.arrays import Bools
-from sepsi.clinical.infection.care import CareReader
+from sepsi.clinical.infection.care import NO_SOURCES, CareReader, Sources
 from sepsi.clinical.infection.suspicion import suspicion_flags
 from sepsi.clinical.record.directory import Directory
 from sepsi.clinical.record.facts import Records
@@ -26,6 +26,7 @@ class Cohort:
     rejected: Counter[str]
     records: Records
     notes: tuple[str, ...] = ()
+    sources: Sources = NO_SOURCES  # what the whole history holds, of which this may be a part
 
     @property
     def counts(self) -> Counter[str]:

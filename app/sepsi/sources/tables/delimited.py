@@ -21,8 +21,10 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 YES, NO = ("1", "1.0", "yes", "y", "true"), ("0", "0.0", "no", "n", "false")
 BLANK = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", ".", "?", "\N{EM DASH}")
 
+DOUBTFUL_NUMBER = "is that a decimal or a thousands separator?"
+
 _LONGEST_TITLE = 100  # rows searched for the header
-_TOTALS = ("total", "totals", "grand total", "sum")
+TOTALS = ("total", "totals", "grand total", "sum")
 _SIGNS = str.maketrans("\N{MINUS SIGN}\uff0d\uff0e\uff0c", "--.,")  # with the full-width ones
 _ORNAMENTS = re.compile(r"^[<>≤≥]=?|%$|['\N{RIGHT SINGLE QUOTATION MARK}]|(?<=\d)\s(?=\d{3})")
 _NUMBER = {
@@ -52,20 +54,12 @@ class Table:
 
     def numbers(self, name: str) -> dict[str, float]:
         """What each distinct cell of a column amounts to, if it is a number."""
-        readings = {cell: _readings(cell) for cell in dict.fromkeys(self.columns[name])}
-        doubtful = [cell for cell, ways in readings.items() if len(set(ways.values())) > 1]
-        mark = "."
-        if doubtful:
-            marks = _decimal_marks(readings.values()) or self._decimal_marks
-            if len(marks) == 1:
-                (mark,) = marks
-            elif marks or any("," in cell for cell in doubtful):
-                raise self.error(name, doubtful[0], "is that a decimal or a thousands separator?")
-        return {
-            cell: ways.get(mark, next(iter(ways.values())))
-            for cell, ways in readings.items()
-            if ways
-        }
+        cells = dict.fromkeys(self.columns[name])
+        try:
+            mark = decimal_mark(cells, lambda: self._decimal_marks)
+        except Doubtful as doubt:
+            raise self.error(name, doubt.cell, DOUBTFUL_NUMBER) from None
+        return {cell: value for cell in cells if (value := number(cell, mark)) is not None}
 
     def floats(self, name: str) -> list[float]:
         """A column that must hold only numbers and blanks, which become NaN."""
@@ -88,6 +82,29 @@ class Table:
         return _decimal_marks(_readings(c) for cells in self.columns.values() for c in set(cells))
 
 
+class Doubtful(Exception):
+    def __init__(self, cell: str) -> None:
+        self.cell = cell
+
+
+def decimal_mark(cells: Iterable[str], elsewhere: Callable[[], set[str]] = set) -> str:
+    """The one that a column uses. `elsewhere` gives those of the other columns."""
+    readings = {cell: _readings(cell) for cell in cells}
+    doubtful = [cell for cell, ways in readings.items() if len(set(ways.values())) > 1]
+    if doubtful:
+        marks = _decimal_marks(readings.values()) or elsewhere()
+        if len(marks) == 1:
+            return marks.copy().pop()
+        if marks or any("," in cell for cell in doubtful):
+            raise Doubtful(doubtful[0])
+    return "."
+
+
+def number(cell: str, mark: str) -> float | None:
+    ways = _readings(cell)
+    return ways.get(mark, next(iter(ways.values()), None))
+
+
 def _readings(cell: str) -> dict[str, float]:
     """By decimal mark. A limit such as `<0.5` counts as its number."""
     text = _ORNAMENTS.sub("", cell).strip().translate(_SIGNS)
@@ -102,7 +119,7 @@ def _decimal_marks(readings: Iterable[dict[str, float]]) -> set[str]:
     return {mark for ways in readings if len(ways) == 1 for mark in ways}
 
 
-class _Layout(NamedTuple):
+class Header(NamedTuple):
     separator: str
     titles: list[str]
     names: list[str]  # the titles' spellings
@@ -117,17 +134,21 @@ def read_table(
 ) -> Table:
     """The header is the first row that names every required column."""
     wanted = set(map(spell, required))
-    layout = _layout(
+    header = find_header(
         stream.read().decode("utf-8-sig", errors="replace"),
         lambda names: wanted <= set(names) and sum(map(bool, names)) > 1,
         spell,
     )
-    if layout is None:
-        raise InputError(
-            f"no header with the columns {', '.join(required)}; check their names, "
-            "and that the file is UTF-8 CSV"
-        )
-    return _table(layout, _positions(layout, filter(None, layout.names)), spell)
+    if header is None:
+        raise no_header(required)
+    return _table(header, positions_of(header, filter(None, header.names)), spell)
+
+
+def no_header(required: Sequence[str]) -> InputError:
+    return InputError(
+        f"no header with the columns {', '.join(required)}; check their names, "
+        "and that the file is UTF-8 CSV"
+    )
 
 
 class Numbers(NamedTuple):
@@ -141,27 +162,27 @@ def read_numbers(text: str, columns: Sequence[str], unneeded: Sequence[str] = ()
     The header is the first row that names two of the columns, or one and nothing else.
     """
     wanted = list(map(spelling, columns))
-    layout = _layout(
+    header = find_header(
         text, lambda names: len(set(names).intersection(wanted)) >= min(2, len(names)), spelling
     )
-    if layout is None:
+    if header is None:
         raise InputError(f"no header with column names such as {', '.join(columns[:3])}")
-    positions = _positions(layout, wanted)
-    values = _plain_numbers(layout, positions.values())
+    positions = positions_of(header, wanted)
+    values = _plain_numbers(header, positions.values())
     if values is None:
-        table = _table(layout, positions, spelling, fewest_cells=max(positions.values()) + 1)
+        table = _table(header, positions, spelling, fewest_cells=max(positions.values()) + 1)
         values = np.array([table.floats(name) for name in positions]).T
     if not len(values):
         raise InputError("it has a header but no rows")
     numbers = np.full((len(values), len(wanted)), np.nan)
     numbers[:, [at for at, name in enumerate(wanted) if name in positions]] = values
     known = {*wanted, *map(spelling, unneeded)}
-    return Numbers(numbers, [] if known.issuperset(layout.names) else _others(layout, known))
+    return Numbers(numbers, [] if known.issuperset(header.names) else _others(header, known))
 
 
-def _others(layout: _Layout, known: set[str]) -> list[tuple[str, list[str]]]:
-    positions = {str(at): at for at, name in enumerate(layout.names) if name not in known}
-    table = _table(layout, positions, spelling)
+def _others(header: Header, known: set[str]) -> list[tuple[str, list[str]]]:
+    positions = {str(at): at for at, name in enumerate(header.names) if name not in known}
+    table = _table(header, positions, spelling)
     return [
         (table.titles[key], filled)
         for key, cells in table.columns.items()
@@ -169,20 +190,20 @@ def _others(layout: _Layout, known: set[str]) -> list[tuple[str, list[str]]]:
     ]
 
 
-def _layout(
+def find_header(
     text: str, is_header: Callable[[list[str]], bool], spell: Callable[[str], str]
-) -> _Layout | None:
+) -> Header | None:
     first_line = text.partition("\n")[0]
     for separator in sorted("|\t;,", key=first_line.count, reverse=True):
         stream = io.StringIO(text, newline="")
         for line, titles in islice(_rows(stream, separator), _LONGEST_TITLE):
             names = list(map(spell, titles))
             if names and is_header(names):
-                return _Layout(separator, titles, names, line, text[stream.tell() :])
+                return Header(separator, titles, names, line, text[stream.tell() :])
     return None
 
 
-def _rows(stream: io.StringIO, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _rows(stream: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
     try:
         for row in reader:
@@ -191,34 +212,49 @@ def _rows(stream: io.StringIO, separator: str) -> Iterator[tuple[int, list[str]]
         raise InputError(f"not a table ({error})") from None
 
 
-def _positions(layout: _Layout, wanted: Iterable[str]) -> dict[str, int]:
-    found = {name: at for at, name in enumerate(layout.names)}
+def positions_of(header: Header, wanted: Iterable[str]) -> dict[str, int]:
+    found = {name: at for at, name in enumerate(header.names)}
     positions = {name: found[name] for name in wanted if name in found}
-    if len(found) < len(layout.names):
+    if len(found) < len(header.names):
         for name, at in positions.items():
-            if layout.names.index(name) != at:
+            if header.names.index(name) != at:
                 raise InputError(f"the column {name} appears twice")
     return positions
 
 
-def _plain_numbers(layout: _Layout, positions: Collection[int]) -> Floats | None:
+def _plain_numbers(header: Header, positions: Collection[int]) -> Floats | None:
     """A short cut, many times faster, for a table in which numpy can read every cell."""
-    if layout.body.strip():
+    if header.body.strip():
         with suppress(ValueError):
-            lines = layout.body.splitlines()
-            whole = np.loadtxt(lines, delimiter=layout.separator, comments=None, ndmin=2)
-            if whole.shape[1] == len(layout.names):
+            lines = header.body.splitlines()
+            whole = np.loadtxt(lines, delimiter=header.separator, comments=None, ndmin=2)
+            if whole.shape[1] == len(header.names):
                 return whole[:, list(positions)]
     return None
 
 
 def _table(
-    layout: _Layout, positions: dict[str, int], spell: Callable[[str], str], fewest_cells: int = 0
+    header: Header, positions: dict[str, int], spell: Callable[[str], str], fewest_cells: int = 0
 ) -> Table:
+    rows = list(body_rows(header, io.StringIO(header.body, newline=""), spell, fewest_cells))
+    lines, kept = [line for line, _ in rows], [cells for _, cells in rows]
+    return Table(
+        {name: header.titles[at].strip() for name, at in positions.items()},
+        {name: [cells[at] for cells in kept] for name, at in positions.items()},
+        lines,
+    )
+
+
+def body_rows(
+    header: Header,
+    body: Iterable[str],
+    spell: Callable[[str], str] = spelling,
+    fewest_cells: int = 0,
+) -> Iterator[tuple[int, list[str]]]:
     """Leaves out empty rows, Markdown's rules and fences, repeated headers and a closing total."""
-    names, lines, kept = layout.names, [], []
-    for below, row in _rows(io.StringIO(layout.body, newline=""), layout.separator):
-        line = layout.header_line + below
+    names, last = header.names, None
+    for below, row in _rows(body, header.separator):
+        line = header.header_line + below
         cells = [intern(cell.strip()) for cell in row]  # most cells repeat
         if not any(cell.strip("-`") for cell in cells):
             continue
@@ -227,12 +263,8 @@ def _table(
         if any(cells[len(names) :]):
             raise InputError(f"line {line} has more columns than the header")
         if not all(map(str.__eq__, map(spell, cells), names)):
-            lines.append(line)
-            kept.append(cells + [""] * (len(names) - len(cells)))
-    if kept and folded(kept[-1][0]).rstrip(":") in _TOTALS:
-        del lines[-1], kept[-1]
-    return Table(
-        {name: layout.titles[at].strip() for name, at in positions.items()},
-        {name: [cells[at] for cells in kept] for name, at in positions.items()},
-        lines,
-    )
+            if last:
+                yield last
+            last = line, (cells + [""] * len(names))[: len(names)]
+    if last and folded(last[1][0]).rstrip(":") not in TOTALS:
+        yield last

@@ -13,7 +13,7 @@ from sepsi.clinical.arrays import Floats
 from sepsi.clinical.intake import units
 from sepsi.clinical.signals import SIGNALS
 from sepsi.errors import ConfigurationError, InputError
-from sepsi.sources.files import opened
+from sepsi.sources.files import opened, suffix_of
 from sepsi.sources.tables.delimited import (
     BLANK,
     NO,
@@ -24,6 +24,7 @@ from sepsi.sources.tables.delimited import (
     read_table,
     spelling,
 )
+from sepsi.sources.tables.files import is_plain
 from sepsi.training.cohorts.dataset import Texts
 
 MOST_LEVELS = 12  # text with more is an identifier, a date or a note
@@ -72,9 +73,11 @@ def load_column_map(path: Path | None, outcome: str | None = None) -> ColumnMap:
 
 
 def only_table(paths: Sequence[Path], labels: Path | None, mapped: bool) -> Path | None:
-    """The table, if that is what a command was given. `mapped`: with options for its columns."""
+    """The table of cases, if a command was given one. `mapped`: with options for its columns."""
     tables = [
-        path for path in paths if path.name.lower().removesuffix(".gz").endswith(TABLE_SUFFIXES)
+        path
+        for path in paths
+        if suffix_of(path) in TABLE_SUFFIXES and (mapped or not is_plain(path))
     ]
     if tables and len(paths) > 1:
         raise InputError("Give one table, and no other data beside it.")

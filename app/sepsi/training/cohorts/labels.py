@@ -17,7 +17,7 @@ from sepsi.clinical.intake.zones import SET_THE_ZONE
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay
 from sepsi.errors import InputError
-from sepsi.reports.score_table import as_text_cell
+from sepsi.reports.columns import as_text_cell
 from sepsi.sources.files import opened
 from sepsi.sources.tables.delimited import BLANK, NO, YES, Table, read_table, spelling
 from sepsi.training.cohorts.dataset import NEVER, Dataset
