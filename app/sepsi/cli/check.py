@@ -28,7 +28,7 @@ _RULE = "# " + "-" * 78
 def check(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(help="FHIR or HL7 v2 files, or folders. Without any, the FHIR servers."),
+        typer.Argument(help="FHIR, HL7 v2, tables or folders. Without any, the FHIR servers."),
     ] = None,
     url: Annotated[
         str | None, typer.Option(help="Check only this server, in place of SEPSI_FHIR_URL.")

@@ -1,6 +1,7 @@
 """`sepsi score`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -52,9 +53,10 @@ def read_cohorts(paths: list[Path], output: Path, site: "Site") -> list["Cohort"
     return list(export_of(paths, output, site).cohorts(in_parts=False))
 
 
-def write_table(output: Path, batches: "Iterable[Columns]") -> None:
+def write_table(output: Path, batches: "Iterator[Columns]") -> None:
     from sepsi.reports.columns import as_frame, write_csv
 
+    batches = chain([next(batches)], batches)  # a fault in the input is not the output's
     with output_file(output) as stream:
         if output.suffix.lower() == ".parquet":
             from sepsi.sources.tables.parquet import write_parquet

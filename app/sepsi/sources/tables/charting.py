@@ -56,7 +56,8 @@ class Charting:
         def rows(chosen: Ints) -> Iterator[tuple[int, Entry, int | None, str, str]]:
             for at in chosen.tolist():
                 time = None if results.time[at] == NO_TIME else int(results.time[at])
-                yield at, results.entries[results.entry[at]], time, *owners.names[owners.of_row[at]]
+                patient, contact = owners.names[owners.of_row[at]]
+                yield at, results.entries[results.entry[at]], time, patient, contact
 
         findings = [
             Event(
