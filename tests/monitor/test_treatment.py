@@ -2,11 +2,12 @@
 
 import pytest
 
+from sepsi.clinical.record.facts import Event, Term
 from sepsi.monitor.treatment import WaitingForCare
 from sepsi.simulator import care_resources as care
 from sepsi.simulator.auth import ClientSecret
 from sepsi.store.bundles import bundle_history
-from sepsi.store.events import load_events
+from sepsi.store.events import load_events, save_events
 from tests.support.deployment import HOUR, SEPTIC, START
 
 ABOUT = {"patient": "p-a", "encounter": "a"}
@@ -165,6 +166,15 @@ def test_a_confirmed_patient_stays_on_the_board_when_the_triggers_clear(deploy):
     assert "Care bundle" in browser.get("/stays/a", follow_redirects=True).text
 
 
+def test_an_event_from_a_feed_is_not_looked_for_on_the_server(deploy):
+    service = septic(deploy)
+    save_events(
+        service.db, "default", [Event("feed/1", "p-a", "dose", Term(words=("Meropenem",)), at(2))]
+    )
+    service.cycle(3)
+    assert states(service)["antibiotics"] == "done"
+
+
 @pytest.mark.parametrize("status", [401, 403])
 def test_a_refused_type_costs_only_its_items_and_is_read_once_it_is_granted(deploy, status):
     service = deploy()
@@ -185,6 +195,9 @@ def test_a_hospital_whose_server_never_shows_a_dose_has_no_overdue_antibiotic(de
     post(service, 2.1, "confirm")
     service.cycle(4)
     assert (states(service)["antibiotics"], escalations(service)) == ("unknown", [])
+    chart(service, 4, care.dose("Paracetamol", 1000, at(4), patient="p-well-0", encounter="well-0"))
+    service.cycle(4.1)
+    assert (states(service)["antibiotics"], len(escalations(service))) == ("overdue", 1)
 
 
 def test_a_client_that_lacks_some_scopes_still_gets_a_token(deploy):

@@ -3,8 +3,6 @@
 import time
 from dataclasses import dataclass, field
 
-from sepsi.alerts.bundle.chart import Known
-from sepsi.clinical.infection.care import CareReader
 from sepsi.clinical.record.measurements import DAY
 from sepsi.monitor.pull import Pull
 from sepsi.runtime.clock import Clock
@@ -12,7 +10,7 @@ from sepsi.sources.batch import Batch
 from sepsi.sources.source import TreatmentQuery, TreatmentSession
 from sepsi.store.bundles import patients_to_read, tracked_patients, watched_patients
 from sepsi.store.database import Connection
-from sepsi.store.events import event_ids
+from sepsi.store.events import event_ids, has_events
 from sepsi.store.sources import TreatmentState
 
 _READ_AGAIN_FOR = 14 * DAY
@@ -21,6 +19,7 @@ _MOST_VERIFIED = 500
 # Among this many inpatients someone has had a dose, a fluid and a culture. If the source has never
 # shown one, it does not have them.
 _TELLING_CENSUS = 20
+_SHOWN_BY = {"doses": "dose", "fluids": "fluid", "cultures": "culture"}  # kinds of event
 _CURRENT_FOR = 6 * 60  # seconds; the usual pulls of changes come just sooner
 _RETRY_AFTER = 60
 
@@ -34,15 +33,18 @@ class Treatment:
     _listed: set[str] = field(default_factory=set)  # ids of the events that this pull has met
 
     def __post_init__(self) -> None:
-        self._ingest, self._care = self.pull.ingest, CareReader(self.pull.ingest.site)
+        self._ingest = self.pull.ingest
         self.pull.on_events = self._note
 
     def read(self, before_alerts: bool = False) -> None:
         session, state = self.pull.session, self.state
         if not isinstance(session, TreatmentSession):
+            self._look_for_care()
             state.known = state.seen
             return
         session.treatment(self._query(before_alerts), self._apply)
+        if self.full and not before_alerts:
+            self._look_for_care()
         state.known = session.readable_care(state.read_to.keys() - state.unread)
         if len(self._ingest.roster.by_patient) >= _TELLING_CENSUS:
             state.known &= state.seen
@@ -86,9 +88,12 @@ class Treatment:
 
     def _note(self, batch: Batch) -> None:
         self._listed.update(batch.records.events)
-        if len(self.state.seen) < len(Known._fields):
-            seen = Known.among(batch.records.events.values(), self._care)
-            self.state.seen |= {name for name, there in seen._asdict().items() if there}
+
+    def _look_for_care(self) -> None:
+        db, roster = self._ingest.connection, self._ingest.roster
+        for name in _SHOWN_BY.keys() - self.state.seen:
+            if has_events(db, roster.source, roster.by_patient, [_SHOWN_BY[name]]):
+                self.state.seen.add(name)
 
 
 @dataclass

@@ -15,7 +15,7 @@ from sepsi.runtime.parallel import batches
 from sepsi.sources.batch import Batch
 from sepsi.sources.fhir.pull.fetcher import Fetcher
 from sepsi.sources.fhir.pull.reader import PullReader
-from sepsi.sources.fhir.pull.searches import Parameters
+from sepsi.sources.fhir.pull.searches import TIME_PARAMETERS, Parameters
 from sepsi.sources.fhir.reading.reader import Reader
 from sepsi.sources.source import TreatmentQuery
 
@@ -29,6 +29,8 @@ TREATMENT = {
 }
 CULTURES = {"ServiceRequest", "DiagnosticReport", "Specimen"}  # any may be the first to show one
 
+# A feed beside the server may add events, of which the server knows nothing.
+_EVENTS = {*TREATMENT, *TIME_PARAMETERS}
 _QUIETENING = "ServiceRequest"  # holds comfort-care orders
 _SECONDS_BEFORE_ALERTS, _SECONDS = 15, 5 * 60  # for one type
 _PATIENTS_TRIED = 2  # before everyone is asked for, in case the type is not offered
@@ -103,7 +105,7 @@ class TreatmentPull:
         for kind, _, name in (each.partition("/") for each in events):
             by_kind[kind].append(name)
         deleted, found = [], Batch()
-        for kind in by_kind.keys() - unread:
+        for kind in (by_kind.keys() & _EVENTS) - {*unread}:
             fetcher = self.new_fetcher(_SECONDS)
             fetcher.offered.add(kind)  # so that a refusal is not taken for a deletion
             names, reader = by_kind[kind], self.new_reader(fetcher)
