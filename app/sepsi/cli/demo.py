@@ -72,6 +72,7 @@ def demo(
             clock=msgspec.json.encode(hospital.clock).decode(),
             interval_minutes=min(max(speed / 12, 1), 60),  # about every five real seconds
             retention_days=3,
+            history_retention_days=365,
             log_level="warning",
             site=site,
         )

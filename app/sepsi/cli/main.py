@@ -14,6 +14,7 @@ from sepsi.cli import (
     keys,
     label,
     models,
+    report,
     score,
     service,
     sources,
@@ -54,6 +55,7 @@ app.command()(service.cycle)
 app.command()(check.check)
 app.command()(score.score)
 app.command()(label.label)
+app.command()(report.report)
 app.command()(train.train)
 app.command()(evaluate.evaluate)
 app.command()(calibrate.calibrate)

@@ -23,6 +23,7 @@ from sepsi.monitor.roster import Roster
 from sepsi.monitor.scoring import Scoring
 from sepsi.monitor.server_identity import check_address, check_patients
 from sepsi.monitor.site_change import adopt_site
+from sepsi.monitor.summarising import summarise_discharged
 from sepsi.monitor.treatment import Treatment
 from sepsi.settings import Settings
 from sepsi.site import load_site
@@ -170,6 +171,7 @@ class Cycle:
                 gauges = population_gauges(source, scorer, present)
                 metrics.replace_gauges(connection, source, gauges)
             label_discharged(connection, roster, self._site, synced)
+            summarise_discharged(connection, source, scorer)
 
         problems = session.problems
         if scoring.failed:

@@ -19,6 +19,7 @@ from sepsi.store.events import has_events, load_events
 from sepsi.store.labels import save_labels, with_current_labels
 from sepsi.store.measurements import load_measurements
 from sepsi.store.roster import MonitoredStay
+from sepsi.store.summaries import outdate_summaries
 
 log = structlog.get_logger(__name__)
 
@@ -34,6 +35,7 @@ def label_discharged(
     patients = sorted({each.stay.patient for each in discharged if each.pk not in current})
     if not patients:
         return
+    outdate_summaries(connection, [each.pk for each in discharged if each.pk not in current])
     # What the source records is judged by all its monitored patients, since few have a culture.
     sources = Sources(
         *(

@@ -9,11 +9,12 @@ from sepsi.clinical.samples import Samples
 from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay
 from sepsi.errors import ConflictError, InputError, NotFoundError
 from sepsi.store import audit, reviews
+from sepsi.store.alerts import lock_feed
 from sepsi.store.database import Connection
+from sepsi.store.kept_stays import KeptStay, kept_stays
 from sepsi.store.reviews import Review, Verdict
-from sepsi.store.roster import stay_with_siblings
 from sepsi.store.sessions import Identity
-from sepsi.store.timelines import stored_samples
+from sepsi.store.timelines import kept_samples
 
 ONSETS_AGREE_HOURS = 6
 LARGEST_SAMPLE = 1000
@@ -60,19 +61,34 @@ def draw_sample(db: Connection, actor: str, alerted: int, quiet: int) -> tuple[i
     return with_alerts, len(drawn) - with_alerts
 
 
+def send(db: Connection, actor: str, pk: int) -> None:
+    """A chosen stay is no part of the random sample."""
+    with db.transaction():
+        lock_feed(db)  # purging holds it too
+        kept = discharged_stay(db, pk)
+        reviews.add_stay(db, pk)
+        audit.record(db, actor, "send_for_review", [(kept.source, kept.stay.patient)])
+
+
+def discharged_stay(db: Connection, pk: int) -> KeptStay:
+    kept = next(iter(kept_stays(db, [pk])), None)
+    if kept is None or kept.stay.end is None:
+        raise NotFoundError("No discharged stay is stored under this number.")
+    return kept
+
+
 def open_case(db: Connection, id: int, reviewer: Identity, now: float) -> Case:
-    review, stay, end = _awaiting(db, id, reviewer, now)
+    review, kept, end = _awaiting(db, id, reviewer, now)
     _audit(db, reviewer, "read_review", review)
-    samples = stored_samples(db, review.source, review.stay, hour_of(stay.start), hour_of(end))
-    return Case(review, stay, end, samples)
+    return Case(review, kept.stay, end, kept_samples(db, kept, end))
 
 
 def label(db: Connection, id: int, reviewer: Identity, verdict: Verdict, now: float) -> None:
     if verdict.sepsis != (verdict.onset is not None):
         raise InputError("Give an onset for a stay with sepsis, and none for a stay without.")
     with db.transaction():
-        review, stay, end = _awaiting(db, id, reviewer, now)
-        earliest, latest = stay.start - BEFORE_ADMISSION, hour_of(end) * HOUR
+        review, kept, end = _awaiting(db, id, reviewer, now)
+        earliest, latest = kept.stay.start - BEFORE_ADMISSION, hour_of(end) * HOUR
         if verdict.onset is not None and not earliest <= verdict.onset <= latest:
             raise InputError("The onset lies outside the stay.")
         if settled := settle(reviews.add_label(db, id, reviewer.subject, verdict)):
@@ -93,14 +109,16 @@ def _found(db: Connection, id: int, who: Identity) -> Review:
     return review
 
 
-def _awaiting(db: Connection, id: int, reviewer: Identity, now: float) -> tuple[Review, Stay, int]:
+def _awaiting(
+    db: Connection, id: int, reviewer: Identity, now: float
+) -> tuple[Review, KeptStay, int]:
     review = _found(db, id, reviewer)
     if not review.awaits_reviewer:  # one message for both, or it would tell who agreed
         raise ConflictError("This stay needs no label from you: you gave one, or it has enough.")
-    stays = stay_with_siblings(db, review.stay)
+    stays = kept_stays(db, [review.stay])
     if not stays:
         raise ConflictError("The hospital has withdrawn this stay. An admin can delete its review.")
-    return review, stays[0], stays[0].end or int(now)
+    return review, stays[0], stays[0].stay.end or int(now)
 
 
 def _audit(db: Connection, who: Identity, action: str, review: Review) -> None:

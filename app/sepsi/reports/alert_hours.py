@@ -13,6 +13,7 @@ from sepsi.alerts.priority import Severity
 from sepsi.clinical.arrays import Bools, Floats, Ints
 
 WARNING_HOURS = 12  # an alert this long before onset, or less, is a timely warning
+HOURS_BEFORE = 6  # a model's risk is that of an onset this soon, or up to HOURS_AFTER ago
 HOURS_AFTER = 3  # past onset, after which an alert is neither a warning nor a false alarm
 
 
@@ -28,14 +29,19 @@ class AlertHours:
     state: Ints  # the Severity of the episode in force
     page: Bools
     triggers: dict[str, Ints]  # the Severity that each gives
+    length: Ints | None = None  # if a row stands for several like hours, none of them near an onset
 
     def count(self, rows: Bools) -> Floats:
         """Per stay."""
-        return np.bincount(self.stay[rows], minlength=len(self.onset)).astype(np.float64)
+        at = np.flatnonzero(rows)
+        hours = None if self.length is None else self.length[at]
+        return np.bincount(self.stay[at], hours, len(self.onset)).astype(np.float64, copy=False)
 
     def ever(self, rows: Bools) -> Bools:
         """Per stay."""
-        return self.count(rows) > 0
+        found = np.zeros(len(self.onset), bool)
+        found[self.stay[np.flatnonzero(rows)]] = True
+        return found
 
     @cached_property
     def to_onset(self) -> Floats:

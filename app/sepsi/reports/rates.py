@@ -1,12 +1,13 @@
 """Counts over other counts, kept per stay so that they can be given intervals."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from sepsi.clinical.arrays import Bools, Floats
-from sepsi.reports.bootstrap import Estimate, bootstrap
+from sepsi.reports.bootstrap import RESAMPLES, Estimate, draws, estimate
 
 _Z = 1.959964  # for a 95% interval
 
@@ -43,17 +44,27 @@ def estimates(rates: Mapping[str, Rate], included: Bools | None = None) -> dict[
     if included is None:
         included = np.ones(len(next(iter(rates.values())).part), bool)
     others = {name: rate for name, rate in rates.items() if rate.whole.dtype != bool}
-    resampled = bootstrap(
-        lambda weight: {name: rate.value(weight) for name, rate in others.items()}, included
-    )
-    found = {}
+    resampled, weight, found = _resampled(others, included), included.astype(float), {}
     for name, rate in rates.items():
-        count, of = int(rate.part[included].sum()), int(rate.whole[included].sum())
-        each = resampled.get(name) or _wilson(count, of)
+        count, of = int(rate.part @ weight), int(rate.whole @ weight)
+        each = (
+            estimate(rate.value(weight), resampled[name]) if name in others else _wilson(count, of)
+        )
         if each["low"] == each["high"]:  # resampling cannot vary what never happened
             each = Estimate(value=each["value"], low=np.nan, high=np.nan)
         found[name] = Counted(**each, count=count, of=of)
     return found
+
+
+def _resampled(rates: Mapping[str, Rate], included: Bools) -> dict[str, Floats]:
+    """One matrix product serves every rate and resample."""
+    if not rates:
+        return {}
+    weights = np.fromiter(draws(included), (np.float32, (len(included),)), RESAMPLES)
+    counts = np.array([each for rate in rates.values() for each in rate[:2]], np.float32)
+    sums = (counts @ weights.T).astype(float)
+    values = sums[::2] / np.where(sums[1::2], sums[1::2], np.nan)
+    return {name: rate.per * each for (name, rate), each in zip(rates.items(), values, strict=True)}
 
 
 def _wilson(count: int, of: int) -> Estimate:
@@ -62,3 +73,19 @@ def _wilson(count: int, of: int) -> Estimate:
     centre, half = count + _Z**2 / 2, _Z * np.sqrt(count * (of - count) / of + _Z**2 / 4)
     low, high = np.clip(np.array([centre - half, centre + half]) / (of + _Z**2), 0, 1).tolist()
     return Estimate(value=count / of, low=low, high=high)
+
+
+def share(count: int, of: int) -> Counted:
+    return Counted(**_wilson(count, of), count=count, of=of)
+
+
+class Median(Estimate):
+    of: int
+
+
+def median(values: Sequence[float] | Floats) -> Median:
+    """The interval lies between two of the values, whose ranks the sign test gives."""
+    ordered, size = np.sort(values).tolist(), len(values)
+    rank = math.floor((size + 1 - _Z * math.sqrt(size)) / 2)
+    low, high = (ordered[rank - 1], ordered[-rank]) if rank >= 1 else (np.nan, np.nan)
+    return Median(value=float(np.median(values)) if size else np.nan, low=low, high=high, of=size)

@@ -1,7 +1,7 @@
 """What reports need of a stay whose measurements are purged.
 
 It lies in tables of its own, so that neither a cycle nor the API ever meets such a stay. Moves,
-events and labels stay where they are.
+events, labels and summaries stay where they are.
 """
 
 from collections.abc import Sequence
@@ -37,6 +37,7 @@ from sepsi.store.tables import (
     scores,
     sepsis_labels,
     stays,
+    summaries,
 )
 
 # When a stay closed or, failing that, went dormant
@@ -83,6 +84,7 @@ _FORGET = [
         archived_alerts.c.stay,
         moves.c.stay,
         sepsis_labels.c.stay,
+        summaries.c.stay,
     )
 ]
 

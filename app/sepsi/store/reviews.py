@@ -6,6 +6,7 @@ from sqlalchemy import (
     BigInteger,
     Text,
     bindparam,
+    case,
     delete,
     exists,
     func,
@@ -14,13 +15,15 @@ from sqlalchemy import (
     union_all,
     update,
 )
+from sqlalchemy.dialects import postgresql
 from sqlalchemy.dialects.postgresql import aggregate_order_by
 
 from sepsi.alerts.priority import REVIEW
 from sepsi.store.alerts import lock_feed
 from sepsi.store.database import Connection
+from sepsi.store.kept_stays import ANY_STAY
 from sepsi.store.query import Query
-from sepsi.store.tables import alerts, review_labels, reviews, stays
+from sepsi.store.tables import alerts, archived_stays, review_labels, reviews, stays
 
 
 class Verdict(NamedTuple):
@@ -30,7 +33,7 @@ class Verdict(NamedTuple):
 
 class Review(NamedTuple):
     id: int
-    stay: int  # 0 once it is purged or withdrawn
+    stay: int  # live or archived; 0 once it is forgotten or withdrawn
     source: str
     patient: str
     number: str
@@ -42,7 +45,7 @@ class Outcome(NamedTuple):
     source: str
     encounter: str
     patient: str
-    alerted: bool
+    alerted: bool | None  # None: it was chosen, and not drawn
     sepsis: bool
     onset: int | None
 
@@ -83,13 +86,18 @@ _UNLABELLED = reviews.c.sepsis.is_(None) & ~exists().where(
 _SAMPLE = _sampling()
 _WAITING = Query(select(reviews.c.id).where(_UNLABELLED).order_by(reviews.c.id))
 _LOCK = Query(select(reviews.c.id).where(_NAMED).with_for_update())
+_archived = select(func.max(archived_stays.c.pk)).where(
+    archived_stays.c.source == reviews.c.source,
+    archived_stays.c.id == reviews.c.encounter,
+    archived_stays.c.state != "cancelled",
+)
 _FIND = Query(
     select(
         reviews.c.id,
-        func.coalesce(stays.c.pk, 0),
+        func.coalesce(stays.c.pk, _archived.scalar_subquery(), 0),
         reviews.c.source,
         reviews.c.patient,
-        stays.c.number,
+        func.coalesce(stays.c.number, ""),
         _UNLABELLED,
     )
     .outerjoin_from(reviews, stays, (stays.c.pk == reviews.c.stay) & (stays.c.state != "cancelled"))
@@ -99,6 +107,23 @@ _VERDICT = {name: bindparam(name, type_=reviews.c[name].type) for name in Verdic
 _ADD_LABEL = Query(
     insert(review_labels).values(
         review=bindparam("review"), reviewer=bindparam("reviewer"), **_VERDICT
+    )
+)
+_kept = ANY_STAY.c
+_SEND = Query(
+    postgresql.insert(reviews)
+    .from_select(
+        ["stay", "source", "encounter", "patient"],
+        select(
+            case((~_kept.archived, _kept.pk)),
+            *_kept["source", "id", "patient"],
+        ).where(_kept.pk == bindparam("key")),
+    )
+    .on_conflict_do_nothing()
+)
+_OF_STAY = Query(
+    select(*reviews.c["sepsis", "onset"]).where(
+        reviews.c.source == bindparam("source"), reviews.c.encounter == bindparam("encounter")
     )
 )
 _LABELS = Query(
@@ -132,6 +157,17 @@ def add_sample(connection: Connection, alerted: int, quiet: int) -> list[tuple[s
     """
     lock_feed(connection)  # purging holds it too
     return _SAMPLE.rows(connection, with_alert=alerted, quiet=quiet)
+
+
+def add_stay(connection: Connection, pk: int) -> None:
+    """Queue a chosen stay, live or archived, unless it has a review. Hold the feed's lock."""
+    _SEND.run(connection, key=pk)
+
+
+def review_of(connection: Connection, source: str, encounter: str) -> Verdict | None:
+    """Its `sepsis` is None until the review is finished."""
+    row = _OF_STAY.row(connection, source=source, encounter=encounter)
+    return Verdict._make(row) if row else None
 
 
 def waiting_for(connection: Connection, reviewer: str) -> list[int]:

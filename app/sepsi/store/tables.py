@@ -492,7 +492,7 @@ reviews = Table(
     _required("source", Text),
     _required("encounter", Text),
     _required("patient", Text),
-    _required("alerted", Boolean),
+    Column("alerted", Boolean),  # the group that it was drawn from; null if someone chose it
     Column("sepsis", Boolean),
     Column("onset", BigInteger),
     UniqueConstraint("source", "encounter"),
@@ -505,6 +505,22 @@ sepsis_labels = Table(
     _key("definition", Text),
     _required("body", Text),
     _required("outdated", Boolean),
+)
+
+summaries = Table(
+    "summaries",
+    metadata,
+    _key("stay", BigInteger),  # live or archived
+    _required("legend", BigInteger),
+    _required("first_hour", Integer),
+    _required("wards", Text),
+    _required("runs", LargeBinary),
+    _required("risks", LargeBinary),
+    _required("outdated", Boolean),
+)
+
+summary_legends = Table(
+    "summary_legends", metadata, _key("id", BigInteger), _required("body", Text)
 )
 
 review_labels = Table(

@@ -106,7 +106,8 @@ def labels_file(caller: Caller, source: str | None) -> Response:
     for each in finished:
         onset = "" if each.onset is None else to_iso(each.onset)
         name = as_text_cell(each.encounter)
-        table.writerow([name, int(each.sepsis), onset, int(each.alerted), each.id])
+        group = "" if each.alerted is None else int(each.alerted)
+        table.writerow([name, int(each.sepsis), onset, group, each.id])
     saved_as = {"Content-Disposition": 'attachment; filename="labels.csv"'}
     return Response(text.getvalue(), headers=saved_as, media_type="text/csv")
 

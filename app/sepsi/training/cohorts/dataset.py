@@ -14,10 +14,9 @@ from sepsi.clinical.hours import Hours
 from sepsi.clinical.record.measurements import Measurements
 from sepsi.clinical.status import WITHHELD, status_of
 from sepsi.clinical.stays.stay import Stay, assign
-from sepsi.reports.alert_hours import HOURS_AFTER
+from sepsi.reports.alert_hours import HOURS_AFTER, HOURS_BEFORE
 
 # The hourly label is PhysioNet's: it turns on before onset, and the stay ends soon after.
-HOURS_BEFORE = 6
 HOURLY_EVENT = (
     f"sepsis that begins in the next {HOURS_BEFORE} hours or began in the last {HOURS_AFTER}"
 )

@@ -49,9 +49,9 @@ def read_labels(table: Table) -> list[Label]:
             raise InputError(f"line {line} names no encounter")
         if onset and sepsis.lower() in NO:
             raise InputError(f"line {line} gives an onset for a stay without sepsis")
-        if group is not None and group.lower() not in (*YES, *NO):
+        if group and group.lower() not in (*YES, *NO):
             raise InputError(f"line {line}: alerted must be 1 or 0, as the review drew the stay")
-        alerted = None if group is None else group.lower() in YES
+        alerted = group.lower() in YES if group else None
         labels.append(Label(line, encounter, sepsis.lower() in YES, onset, alerted))
     return labels
 
@@ -98,7 +98,7 @@ def apply_labels(data: Dataset, path: Path, zone: tzinfo | None) -> tuple[Datase
         onset[at] = unreviewed[at] if hour is None else hour
         reasons[at] = NO_ONSET if np.isnan(onset[at]) else ""
     source, alerted = f"A labels file sets the outcome of {len(reviewed):,} stays.", None
-    if matched[0].alerted is not None:
+    if any(each.alerted is not None for each in matched):
         alerted = np.full(len(onset), np.nan)
         alerted[[index[each.encounter] for each in matched]] = [each.alerted for each in matched]
     elif others := np.count_nonzero(~np.isnan(np.delete(onset, list(reviewed)))):

@@ -9,10 +9,11 @@ from sepsi.alerts.policy import Policy
 from sepsi.alerts.policy.table import SETTINGS
 from sepsi.alerts.priority import Severity
 from sepsi.clinical.arrays import Floats
+from sepsi.reports.alert_hours import HOURS_BEFORE
 from sepsi.reports.alert_measures import FIRST_HOURS, by_setting, late_against_early
 from sepsi.risk.card import Card
 from sepsi.site import Site
-from sepsi.training.cohorts.dataset import HOURS_BEFORE, Dataset
+from sepsi.training.cohorts.dataset import Dataset
 from sepsi.training.measures.replay import alert_hours, as_served, assess, can_lead
 
 

@@ -1,0 +1,151 @@
+"""`sepsi report`."""
+
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sepsi.cli.console import SiteOption
+from sepsi.cli.labelled import DEFINITION_HELP, Sepsis
+from sepsi.cli.reports import ReportOption, check_report, write_report
+from sepsi.cli.score import read_cohorts
+from sepsi.errors import InputError
+
+if TYPE_CHECKING:
+    from sepsi.reports.programme.history import History, Selection
+    from sepsi.reports.programme.what_ifs import WhatIfs
+    from sepsi.risk.model import Model
+    from sepsi.site import Site
+
+
+class Setting(StrEnum):
+    EMERGENCY = "emergency"
+    WARD = "ward"
+    INTENSIVE_CARE = "intensive_care"
+
+
+def _day(name: str, help: str) -> Any:
+    return typer.Option(name, formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help=help)
+
+
+def report(
+    output: ReportOption,
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Exported stays. Without any, the service's database is read."),
+    ] = None,
+    first: Annotated[datetime | None, _day("--from", "The first day of discharge.")] = None,
+    last: Annotated[datetime | None, _day("--to", "The last day of discharge.")] = None,
+    ward: Annotated[str | None, typer.Option(help="Only the hours in this ward.")] = None,
+    setting: Annotated[
+        Setting | None, typer.Option(case_sensitive=False, help="Only this care setting.")
+    ] = None,
+    definition: Annotated[
+        Sepsis, typer.Option(case_sensitive=False, help=DEFINITION_HELP)
+    ] = Sepsis.SEPSIS3,
+    compare: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="Also replay this site file's policy and thresholds."),
+    ] = None,
+    shadow: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FOLDER", help="Also replay this trained model as the lead."),
+    ] = None,
+    site: SiteOption = None,
+) -> None:
+    """Report whom the alerts caught and missed, what they cost, and what care followed."""
+    from sepsi.reports.programme.figures import programme_figures
+    from sepsi.reports.programme.history import Selection
+    from sepsi.reports.programme.page import as_document
+    from sepsi.site import load_site
+
+    check_report(output, paths or [])
+    hospital = load_site(site)
+    selection = Selection.of_days(
+        first and first.date(),
+        last and last.date(),
+        hospital.zone,
+        ward,
+        setting and setting.value,
+        definition.value,
+    )
+    others = {Path(name).name: load_site(name) for name in compare or ()}
+    shadows = list(map(_shadow, shadow or ()))
+    if paths:
+        history = _from_files(paths, output, hospital, selection, others, shadows)
+    else:
+        history = _from_database(hospital, selection, others, shadows)
+    figures = programme_figures(history, selection, hospital.zone)
+    if ward and history.stays and ward.casefold() not in map(str.casefold, figures["wards"]):
+        from sepsi.sources.batch import listed
+
+        known = listed(figures["wards"], 40) or "none"
+        raise InputError(f"No stay of the period was in that ward. The wards: {known}.")
+    if not paths:
+        _audit(history, figures)
+    write_report(output, figures, as_document(figures, hospital.zone))
+
+
+def _shadow(folder: Path) -> "Model":
+    from sepsi.risk.card import read_folder
+    from sepsi.risk.model import Model
+    from sepsi.risk.scorer import LEAD_MODELS
+
+    card, weights = read_folder(folder)
+    if card.name not in LEAD_MODELS:
+        raise InputError(f"{card.name} cannot lead. Only {' and '.join(LEAD_MODELS)} can.")
+    return Model(card, weights)
+
+
+def _what_ifs(
+    models: "list[Model]", site: "Site", others: "dict[str, Site]", shadows: "list[Model]"
+) -> "WhatIfs":
+    from sepsi.reports.programme.what_ifs import WhatIfs
+    from sepsi.risk.scorer import Scorer
+
+    scorers = {name: Scorer(models, each) for name, each in others.items()}
+    return WhatIfs(Scorer(models, site, shadows), scorers)
+
+
+def _from_files(
+    paths: list[Path],
+    output: Path,
+    site: "Site",
+    selection: "Selection",
+    others: "dict[str, Site]",
+    shadows: "list[Model]",
+) -> "History":
+    from sepsi.reports.programme.from_files import history_of_files
+    from sepsi.risk.model import shipped_models
+
+    what_ifs = _what_ifs(list(shipped_models()), site, others, shadows)
+    return history_of_files(read_cohorts(paths, output, site), what_ifs, selection)
+
+
+def _from_database(
+    site: "Site", selection: "Selection", others: "dict[str, Site]", shadows: "list[Model]"
+) -> "History":
+    from sepsi.cli.database import connected
+    from sepsi.cli.environment import read_settings
+    from sepsi.monitor.model_registry import ModelRegistry
+    from sepsi.reports.programme.stored import stored_history
+
+    with connected() as db:
+        afresh = None
+        if others or shadows:
+            scorer = ModelRegistry(site).scorer(db)
+            models = scorer.models.items()
+            in_shadow = [each for name, each in models if scorer.definitions[name].shadow]
+            in_force = [each for _, each in models if each not in in_shadow]
+            afresh = _what_ifs(in_force, site, others, in_shadow + shadows)
+        return stored_history(db, selection, read_settings().clock.now(), afresh)
+
+
+def _audit(history: "History", figures: dict[str, Any]) -> None:
+    from sepsi.cli.database import connected
+    from sepsi.reports.programme.stored import audit_reading
+
+    with connected() as db:
+        audit_reading(db, "command line", history, figures, figures.get("missed", []))
