@@ -70,9 +70,11 @@ class Moments:
         """A patient who leaves intensive care counts as there until vital signs are taken again.
 
         Otherwise values that were routine a minute ago would be an emergency in the corridor.
+        What was charted before a stay began counts where it began.
         """
-        setting = self.hours.setting_at(self.stay, self.time)
         stays = self.hours.timeline.stays
+        began = np.array([stay.start for stay in stays], np.int64)[self.stay]
+        setting = self.hours.setting_at(self.stay, np.maximum(self.time, began))
         was = np.array([any(m.setting == "intensive_care" for m in s.moves) for s in stays], bool)
         if (left := np.flatnonzero(was[self.stay] & (setting != "intensive_care"))).size:
             some = self.at(left, self.time[left])

@@ -52,6 +52,10 @@ THEATRE = {0: "ward", 1.1: "intensive_care", 2.6: "ward"}
         ),
         ({"sbp": {1.5: 75}, "hr": {1.5: 120}, "settings": THEATRE}, "none none review review"),
         ({"sbp": {1.5: 75, 2.8: 78}, "settings": THEATRE}, "none none review shock"),
+        (
+            {"sbp": {-0.2: 75}, "hr": {-0.2: 120}, "settings": {0: "intensive_care"}},
+            "review review review review",
+        ),
     ],
     ids=str,
 )
