@@ -4,8 +4,10 @@ import pytest
 
 from sepsi.alerts.delivery.targets import enrol_targets
 from sepsi.alerts.workflow import run_timers
+from sepsi.risk.model import shipped_models
+from sepsi.simulator import resources
 from sepsi.site import load_site
-from tests.support.deployment import SEPTIC, WELL, lead_model
+from tests.support.deployment import SEPTIC, START, WELL, lead_model
 from tests.support.receiver import SECRET
 from tests.support.ward import ILL, UNWELL, Post, comfort_care, metric
 
@@ -273,3 +275,54 @@ def test_a_result_from_the_emergency_department_still_pages_on_the_ward(deploy, 
 
     assert story(sepsi) == [("raised", "shock")]
     assert latest(sepsi)["encounter"] == "s"
+
+
+def test_an_emergency_visit_that_nobody_closed_ends_with_the_admission(deploy, rules):
+    sepsi = deploy(site=rules())
+    sepsi.store.put(resources.location("ed", "Emergency department"))
+    sepsi.admit("visit", patient="p-s", locations=[("ed", START, None)])
+    step(sepsi, 1, SEPTIC, "visit")
+    sepsi.admit("s", 2)
+    step(sepsi, 2.5)
+    sepsi.discharge("s", 3)
+    for hour in (3.5, 4.5, 5.5):
+        step(sepsi, hour)
+    assert story(sepsi) == [("raised", "shock"), ("resolved", "shock")]
+
+    step(sepsi, 6.5, SEPTIC, "visit")
+    assert story(sepsi)[2:] == [("raised", "shock")]
+
+
+@pytest.mark.parametrize(
+    ("broken", "reason"),
+    [("policy.evaluation.reason", "shock hypotension"), ("evidence.explain", "BP 82/44")],
+)
+def test_a_fault_in_the_wording_does_not_cost_the_page(sepsi, monkeypatch, broken, reason):
+    monkeypatch.setattr(f"sepsi.alerts.{broken}", lambda *_: 1 / 0)
+    step(sepsi, 1, SEPTIC)
+
+    assert story(sepsi) == [("raised", "shock")]
+    assert latest(sepsi)["reason"].startswith(reason)
+    assert len(cards(sepsi)) == len(flags(sepsi)) == 1
+
+
+@pytest.mark.parametrize("own", [None, 0.2])
+def test_the_threshold_that_is_shown_is_the_one_that_pages(deploy, tmp_path, own):
+    site = tmp_path / "site.toml"
+    site.write_text(f"thresholds.sepsi_plus = {own}" if own else "")
+    sepsi = deploy(site=str(site))
+    sepsi.store.put(resources.location("unit", "ICU"))
+    places = {"emergency": {"class_code": "EMER"}, "ward": {}}
+    places["intensive_care"] = {"locations": [("unit", START, None)]}
+    for name, details in places.items():
+        sepsi.admit(name, **details)
+        sepsi.chart(name, 0.5, SEPTIC)
+    sepsi.cycle(1)
+
+    [card] = [each.card for each in shipped_models() if each.card.name == "sepsi_plus"]
+    for event in feed(sepsi, "high"):
+        alert = event["alert"]
+        shown = sepsi.history(alert["encounter"])[-1]["scores"]["sepsi_plus"]
+        assert shown["threshold"] == (own or card.settings[alert["encounter"]].high)
+        assert shown["above_threshold"] == ("model" in alert["triggers"])
+    assert len(feed(sepsi, "high")) >= 2

@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 
+import structlog
+
 from sepsi.risk.explanations import explain
 from sepsi.risk.scored_hours import ScoredHours
 from sepsi.risk.scorer import Scorer, Scores
 from sepsi.views.alerts import Evidence
+
+log = structlog.get_logger(__name__)
 
 
 def evidence_for(
@@ -15,7 +19,11 @@ def evidence_for(
     if not wanted:
         return []
     hours = ScoredHours.of(scores, [row for _, row in wanted])
-    contributors = explain(scorer, scores.hours, wanted)
+    try:
+        contributors = explain(scorer, scores.hours, wanted)
+    except Exception:  # an alert without its contributors is still an alert
+        log.exception("alert_not_explained")
+        contributors = [[] for _ in wanted]
     evidence = []
     for (name, _), hour, reasons in zip(wanted, hours, contributors, strict=True):
         view = hour.view(inputs=True)

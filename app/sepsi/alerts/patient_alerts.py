@@ -14,7 +14,7 @@ from sepsi.alerts.priority import REVIEW, Severity
 from sepsi.alerts.raising import Rise, raise_alerts
 from sepsi.alerts.visits import in_order, visit_numbers
 from sepsi.alerts.workflow import TRANSITIONS
-from sepsi.clinical.arrays import Ints
+from sepsi.clinical.arrays import Floats, Ints
 from sepsi.clinical.record.measurements import HOUR
 from sepsi.clinical.signals import INPUTS
 from sepsi.risk.scorer import Scorer, Scores
@@ -112,9 +112,7 @@ class _Update:
             monitored.synced_hour,
             monitored.corrected,
         )
-        # Where the patient is now; None once they have left.
-        onward = visit[[each.pk for each in visit].index(monitored.pk) :]
-        present = next((each for each in onward if each.stay.end is None), None)
+        present = self._present(monitored, visit, rows)
         self._retract_ended(known, monitored, track)
         alert = self._open_alert(known)
         if present and known and not alert:
@@ -142,6 +140,26 @@ class _Update:
             if (row := next(showing, None)) is not None:
                 policy = self.policy if present is monitored else None
                 self.rises.append(Rise(alert, episode, row, present, policy, comfort_care))
+
+    def _present(
+        self, monitored: MonitoredStay, visit: list[MonitoredStay], rows: slice
+    ) -> MonitoredStay | None:
+        """Where the patient is now; None once they have left.
+
+        An emergency contact that nobody closed ends with its admission, unless it has later values.
+        """
+        onward = visit[[each.pk for each in visit].index(monitored.pk) :]
+        present = next((each for each in onward if each.stay.end is None), None)
+        ends = [each.stay.end for each in onward if each.stay.end is not None]
+        if present is monitored and ends and len(ends) == len(onward) - 1:
+            return present if self._last_measured(rows)[-1] > max(ends) else None
+        return present
+
+    def _last_measured(self, rows: slice) -> Floats:
+        """The time of each hour's newest input."""
+        hours = self.scores.hours[np.arange(rows.start, rows.stop)]
+        age: Floats = np.fmin.reduce([hours.age(name) for name in INPUTS])
+        return (hours.hour - age) * HOUR
 
     def _is_judged(self, alert: PatientAlert, monitored: MonitoredStay) -> bool:
         """Whether this stay's hours, under this policy, are what raised the alert."""
@@ -193,10 +211,8 @@ class _Update:
         """An alert of release 0.1.0 has no states. It stands for all that was known by then."""
         episode = _decode(alert.episode)
         if not episode.reached:
-            hours = self.scores.hours[np.arange(rows.start, rows.stop)]
-            age = np.fmin.reduce([hours.age(name) for name in INPUTS])
-            known = (hours.hour - age) * HOUR < (alert.synced_at or 0) + 1
-            known &= hours.hour >= episode.last_hour - QUIET_HOURS
+            known = self._last_measured(rows) < (alert.synced_at or 0) + 1
+            known &= self.scores.hours.hour[rows] >= episode.last_hour - QUIET_HOURS
             severity = self.assessment.severity[rows][known].max(initial=Severity.HIGH)
             episode.reached = (episode.last_hour,) * int(severity)
         return episode

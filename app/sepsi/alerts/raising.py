@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
+import structlog
 
-from sepsi.alerts.assessment import Assessment
+from sepsi.alerts.assessment import Assessment, Finding
 from sepsi.alerts.episodes import Episode
 from sepsi.alerts.evidence import evidence_for
 from sepsi.alerts.priority import HIGH, INFO, REVIEW
@@ -22,6 +23,8 @@ from sepsi.store.episodes import (
 )
 from sepsi.store.roster import MonitoredStay
 from sepsi.views.alerts import Evidence
+
+log = structlog.get_logger(__name__)
 
 
 class Rise(NamedTuple):
@@ -71,7 +74,7 @@ def raise_alerts(
 def _described(
     rise: Rise, hour: int, lead: str, evidence: Evidence, scorer: Scorer, assessment: Assessment
 ) -> NewAlert:
-    episode, ward, finding = rise.episode, rise.monitored.ward, assessment.finding(rise.row)
+    episode, ward, finding = rise.episode, rise.monitored.ward, _finding(assessment, rise.row)
     priority, silent = episode.severity.priority or REVIEW, scorer.site.alerts.is_silent(ward)
     others = [name for name in assessment.holding(rise.row) if name != finding.trigger]
     return NewAlert(
@@ -94,3 +97,13 @@ def _described(
         grounds=finding.reason,
         comfort_care=rise.comfort_care,
     )
+
+
+def _finding(assessment: Assessment, row: int) -> Finding:
+    """A fault in the wording must not cost the page, which then names its gravest trigger."""
+    try:
+        return assessment.finding(row)
+    except Exception:
+        log.exception("alert_not_worded")
+        trigger = max(assessment.triggers, key=lambda name: assessment.triggers[name][row])
+        return Finding(trigger, 1.0, 1.0, trigger.replace("_", " "))

@@ -63,10 +63,10 @@ def input_views(
 def _score(
     definition: Definition, components: tuple[str, ...], numbers: bytes, status: int, child: bool
 ) -> Score:
-    value, baseline, *points = memoryview(numbers).cast("f")
+    value, reference, *points = memoryview(numbers).cast("f")
     if value != value:
         return _withheld(definition, status, child)
-    return _given(definition, cast(Status, STATUSES[status]), value, baseline, components, points)
+    return _given(definition, cast(Status, STATUSES[status]), value, reference, components, points)
 
 
 def _withheld(definition: Definition, status: int, child: bool) -> Score:
@@ -84,16 +84,19 @@ def _given(
     definition: Definition,
     status: Status,
     value: float,
-    baseline: float,
+    reference: float,
     components: tuple[str, ...],
     points: list[float],
 ) -> Score:
     decimals = SCORE_DECIMALS if abs(value) < 16 else DECIMALS
     value = change = round(value, decimals)
-    score: Score = {"value": value, "status": status, "threshold": definition.threshold}
+    threshold = definition.threshold
+    if not definition.on_rise and reference == reference:
+        threshold = round(reference, decimals)
+    score: Score = {"value": value, "status": status, "threshold": threshold}
     if definition.on_rise:
-        score["rise"] = change = round(value - baseline, decimals)
-    score["above_threshold"] = definition.threshold is not None and change >= definition.threshold
+        score["rise"] = change = round(value - reference, decimals)
+    score["above_threshold"] = threshold is not None and change >= threshold
     if definition.version:
         score["version"] = definition.version
     if definition.shadow:

@@ -26,8 +26,9 @@ Numbers = NDArray[np.float32]
 class Legend(msgspec.Struct, frozen=True, dict=True):
     """What an hour's numbers are, with the thresholds and model versions then in force.
 
-    In order: each score's value, baseline and components; each input's value; each input's age
+    In order: each score's value, reference and components; each input's value; each input's age
     in seconds. Stored with the scores, so that they outlast a change of scores, signals or models.
+    The reference is the baseline of a rise, or else any threshold of the hour's care setting.
     """
 
     scores: tuple[tuple[Definition, tuple[str, ...]], ...]  # each with its components' names
@@ -95,8 +96,12 @@ class ScoredHours:
         hours, nothing = scores.hours, np.full(len(scores.hours), np.nan)
         numbers = []
         for result in scores.results.values():
-            baseline = nothing if result.baseline is None else result.baseline
-            numbers += [result.value, baseline, *result.components.values()]
+            reference = result.baseline if result.definition.on_rise else result.high
+            numbers += [
+                result.value,
+                nothing if reference is None else reference,
+                *result.components.values(),
+            ]
         numbers += [hours.last(name) for name in INPUTS]
         numbers += [np.round(hours.age(name) * HOUR) for name in INPUTS]
         flags = [hours.flags(name) | scores.unusual.get(name, 0) * UNUSUAL for name in INPUTS]

@@ -46,6 +46,7 @@ class Result:
     baseline: Floats | None = None  # what a rise is measured from
     components: Components = field(default_factory=dict)
     card: Card | None = None  # models only; it holds the thresholds of each care setting
+    high: Floats | None = None  # the lead model's threshold in each hour's care setting
 
     @property
     def crossed(self) -> Bools:
@@ -124,13 +125,19 @@ class Scorer:
             value, given = np.full(len(hours), np.nan), given[own]
             if given.any():
                 value[given] = self.models[name].predict(_only(hours, given))
-            results[name] = Result(
-                definition, np.round(value, DECIMALS), card=self.models[name].card
-            )
+            card = self.models[name].card
+            high = self._high(card, hours) if definition.leads and card.settings else None
+            results[name] = Result(definition, np.round(value, DECIMALS), card=card, high=high)
         unusual = self.models[self.lead].unusual(hours) if self.lead else {}
         for marks in unusual.values():
             marks &= ~hours.child  # the lead model never sees them
         return Scores(hours, status[own], results, unusual)
+
+    def _high(self, card: Card, hours: Hours) -> Floats:
+        high, of_site = np.full(len(hours), np.nan), self.site.thresholds.get(card.name)
+        for setting in card.settings:
+            high[hours.setting == setting] = card.thresholds_for(setting, of_site).high or np.nan
+        return high
 
 
 def _only(hours: Hours, rows: Bools) -> Hours:

@@ -45,6 +45,7 @@ class Score(TypedDict):
     ]
     """Why it is withheld."""
     threshold: NotRequired[float | None]
+    """For the lead model, the `high` threshold of the hour's care setting."""
     above_threshold: NotRequired[bool]
     rise: NotRequired[float]
     """Above the lowest value of the last 3 hours. Where present, the threshold applies to this."""

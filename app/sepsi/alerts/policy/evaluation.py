@@ -1,7 +1,7 @@
 """Applies the policy's triggers to scored hours."""
 
 import hashlib
-from math import isnan
+from math import isfinite, isnan
 
 import msgspec
 import numpy as np
@@ -126,7 +126,8 @@ class Policy:
             [each for each in self._conditions[name].explain(on, at) if not isnan(each.value)]
             for name in holding
         ]
-        compared = next((each.compared for each in evidence[0] if each.compared), (1.0, 1.0))
+        pairs = (each.compared for each in evidence[0] if each.compared)
+        compared = next((pair for pair in pairs if all(map(isfinite, pair))), (1.0, 1.0))
         words = reason([each for some in evidence for each in some], on.moments.one(at))
         return Finding(holding[0], *compared, words or self.labels[holding[0]])
 

@@ -1,6 +1,6 @@
 """One stay as it now stands, for a row of the list or the head of its own page."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,7 +23,11 @@ class StaySummary:
 
     @property
     def lead(self) -> Definition | None:
-        return self.definitions.get(self.view["lead"] or "")
+        """With the threshold of the care setting in which the patient lies."""
+        lead, risk = self.definitions.get(self.view["lead"] or ""), self.risk
+        if lead and risk and "threshold" in risk:
+            return replace(lead, threshold=risk["threshold"])
+        return lead
 
     @property
     def threshold(self) -> float | None:
