@@ -37,12 +37,12 @@ def test_an_antibiotic_after_a_culture_turns_a_high_lactate_into_a_page(sepsi):
     sepsi.observe("e", 0.1, "2524-7", 4.5, "mmol/L")
     culture, dose = infected("p-e", START + 600, "e")
     sepsi.cycle(0.25)
-    receive(sepsi, culture)
+    sepsi.store.put(culture)
     sepsi.cycle(0.4)
     (before,) = sepsi.history("e")[-1:]
     assert (paged(sepsi), before["suspected_infection"]) == ([], None)
 
-    receive(sepsi, dose)
+    sepsi.store.put(dose)
     sepsi.cycle(0.5)
     after = sepsi.history("e")[-1]
     assert (after["suspected_infection"], after["scores"]) == (True, before["scores"])

@@ -159,6 +159,7 @@ class Cycle:
         if full:  # after the alerts, which should not wait for it
             pull.reread(query.due)
             pull.check_alerts(just_read=query.due)
+            scoring.run(pull.synced)
         state = self._follow_treatment(treatment, scoring, state)
         if census.complete:  # the results have shown how far the source's clock had come
             state = state._replace(census_at=session.now)
@@ -192,7 +193,6 @@ class Cycle:
     ) -> SourceState:
         """After the alerts. What it reads may be a sign of infection, or end in comfort care."""
         pull, db = treatment.pull, scoring.connection
-        scoring.run(pull.synced)
         treatment.read()
         if treatment.full:
             treatment.verify()

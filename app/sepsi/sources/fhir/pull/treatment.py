@@ -91,10 +91,12 @@ class TreatmentPull:
                 fetcher, reader, kind, {name: since[name] for name in some}, self.undated
             )
             apply(_batch(fetcher, reader))
+        missed = set(patients) - asked
+        if missed and query.before_alerts and kind not in query.read_to:
+            return False  # the rest of everyone follows after the alerts
         if first_time or kind not in query.read_to:
             query.read_to[kind] = position
         # One record that cannot be read is left to its next re-read, unless it is watched.
-        missed = set(patients) - asked
         return not (
             fetcher.unavailable[kind] or missed & query.watched or 2 * len(missed) > len(since) > 1
         )
