@@ -234,3 +234,4 @@ def test_the_board_says_whose_age_or_encounter_is_not_known(hospital):
     assert text(client.get("/")).count("Age unknown") == 1
     assert "would be wrong for a child" in text(client.get(f"/chart/{keys['ageless']}"))
     assert "not known whose it is" in text(client.get(f"/chart/{keys['nobody']}"))
+    assert all(each["suspected_infection"] is None for each in sepsi.get("/v1/scores")["items"])

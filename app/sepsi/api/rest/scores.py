@@ -43,6 +43,7 @@ _NOT_SCORED: dict[str, Any] = {
     "status": "withheld",
     "lead": None,
     "scores": {},
+    "suspected_infection": None,
 }
 
 Inputs = Annotated[bool, Query(description="Add the inputs behind each score, with their ages.")]
