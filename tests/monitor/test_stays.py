@@ -16,8 +16,9 @@ def problems(sepsi):
     return {each["encounter"]: each["problems"] for each in sepsi.get("/v1/scores")["items"]}
 
 
-def septic_emergency(sepsi):
-    sepsi.admit("ed", patient="p-a", class_code="EMER")
+def septic_emergency(sepsi, class_code="EMER"):
+    sepsi.store.put(resources.location("door", "Emergency Department"))
+    sepsi.admit("ed", patient="p-a", class_code=class_code, locations=[("door", START, None)])
     sepsi.chart("ed", 0.5, SEPTIC)
     sepsi.observe("ed", 0.6, "2524-7", 4.4, "mmol/L", category="laboratory")
     sepsi.cycle(1)
@@ -28,8 +29,9 @@ def loud(changes):
     return [each for each in changes if each in ("raised", "resolved", "retracted", "worsened")]
 
 
-def test_an_admission_that_follows_keeps_the_visits_lactate_and_alert(sepsi, tmp_path):
-    septic_emergency(sepsi)
+@pytest.mark.parametrize("kind", ["EMER", "X9"])
+def test_an_admission_that_follows_keeps_the_visits_lactate_and_alert(sepsi, tmp_path, kind):
+    septic_emergency(sepsi, kind)
     sepsi.discharge("ed", 2)
     sepsi.cycle(2.1, full=False)
     sepsi.set_time(START + 3 * HOUR)

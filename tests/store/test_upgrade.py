@@ -60,14 +60,17 @@ def release(request):
     return Release(Path(os.environ["SEPSI_TEST_RELEASE"]))
 
 
-@pytest.fixture
-def restored(release, new_database):
-    address = new_database("template1")
+def restore(dump, address):
     with connect(address) as db:
         programs = one(db, "SELECT setting FROM pg_config WHERE name = 'BINDIR'")
     command = [f"{programs}/psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", address]
-    subprocess.run(command, input=release.read("database.sql"), check=True, capture_output=True)
+    subprocess.run(command, input=dump, check=True, capture_output=True)
     return address
+
+
+@pytest.fixture
+def restored(release, new_database):
+    return restore(release.read("database.sql"), new_database("template1"))
 
 
 @pytest.fixture
@@ -214,3 +217,32 @@ def test_open_high_alerts_carry_on_until_their_patient_worsens(release, sepsi):
     # In intensive care, the rules interrupt no one.
     due = [a["id"] for a in before if a["severity"] != "shock" and a["ward"] != "Intensive care"]
     assert sorted(news()) == sorted([*untreated, *((id, "worsened") for id in due)])
+
+
+def test_stays_that_the_release_kept_apart_become_one_with_one_alert(new_database, deploy):
+    folder = Path(__file__).parent / "released"
+    dump, fhir = (
+        gzip.decompress((folder / "apart" / name).read_bytes())
+        for name in ("database.sql.gz", "fhir.json.gz")
+    )
+    migrate(address := restore(dump, new_database("template1")))
+    store = ResourceStore(Clock(START + 2 * HOUR, speed=0))
+    store.put(*json.loads(fhir))
+    sepsi = deploy(address=address, store=store, site=str(folder / "site.toml"))
+    sepsi.api = sepsi.client("admin", "upgraded")
+    before = sepsi.get("/v1/alerts", priority="high")
+
+    for hour in (2.2, 3, 4):
+        sepsi.cycle(hour)
+
+    news = sepsi.get("/v1/alerts", priority="high", cursor=before["cursor"])["items"]
+    assert [(e["alert"]["encounter"], e["change"], e["detail"]) for e in news] == [
+        (name, "resolved", {"reason": "merged"}) for name in ("answered", "twice")
+    ]
+    stays = sorted(each["encounter"] for each in sepsi.get("/v1/scores")["items"])
+    assert stays == ["answered", "ended", "open", "twice"]
+    alerts = [sepsi.get(f"/v1/alerts/{id}") for id in {e["alert"]["id"] for e in before["items"]}]
+    assert sorted(each["encounter"] for each in alerts if each["state"] == "open") == stays
+    for name in ("answered", "ended", "open"):
+        assert sepsi.history(name)[-1]["inputs"]["lactate"]["value"] == 4.4
+        assert sepsi.history(f"{name}-visit") == sepsi.history(name)

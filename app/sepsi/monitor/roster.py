@@ -156,7 +156,7 @@ class Roster:
         names = (stay.id, *stay.parts)
         keys = [by_id[name].pk for name in names if name in by_id]
         family = [self.records.contacts[name] for name in names]
-        if keys and may_go_on(family) and alerts.open_alerts(connection, keys):
+        if keys and may_go_on(family, stay.moves) and alerts.open_alerts(connection, keys):
             return replace(stay, end=None, held_until=until)
         return stay
 

@@ -18,6 +18,8 @@ VISIT = {"identifier": [{"system": "urn:visit", "value": "7"}]}
 CASE = {"account": [{"reference": "Account/7"}]}
 EMERGENCY = {"class": {"code": "EMER"}}
 LOCAL = {"class": {"code": "X9"}}
+IN_EMERGENCY = {"location": [{"location": {"display": "Emergency Department"}}]}
+ON_A_WARD = {"location": [{"location": {"display": "Medical A"}}]}
 
 
 def pulse(hour, encounter="e"):
@@ -78,6 +80,10 @@ def test_an_outpatient_contact_takes_no_results_unless_the_site_watches_them():
         (stay(0, None, "a") | EMERGENCY, stay(1, 2, "b") | LOCAL, ("b", 0, None, "a")),
         (stay(0, None, "a") | EMERGENCY, stay(1, 2, "b", class_code="ACUTE"), ("b", 0, None, "a")),
         (stay(0, None, "a"), stay(2, 4, "b") | EMERGENCY, ("a", 0, None, "b")),
+        (stay(0, 3, "a") | LOCAL | IN_EMERGENCY, stay(4, 9, "b"), ("b", 0, 9, "a")),
+        (stay(0, None, "a") | IN_EMERGENCY, stay(4, 9, "b") | ON_A_WARD, ("b", 0, 9, "a")),
+        (stay(0, None, "a") | IN_EMERGENCY, stay(4, 5, "b") | LOCAL, ("a", 0, None, "b")),
+        (stay(0, 3, "a") | EMERGENCY, stay(4, None, "b") | IN_EMERGENCY, ("b", 0, None, "a")),
         (stay(0, None, "a"), stay(0, None, "b"), ("a", 0, None, "b")),
         (stay(0, 9, "a"), stay(0, None, "b"), ("a", 0, None, "b")),
         (stay(0, 9, "a"), stay(8, 20, "b"), ("a", 0, 20, "b")),
@@ -101,6 +107,7 @@ def test_one_stay(first, second, expected):
         (stay(0, None, "a") | EMERGENCY, stay(200, None, "b")),
         (stay(0, 3, "a") | EMERGENCY, stay(3, 9, "b", patient="q")),
         (stay(0, 3, "a"), stay(4, 9, "b")),
+        (stay(0, 3, "a") | IN_EMERGENCY, stay(10, 20, "b")),
         (stay(-9000, None, "a") | CASE, stay(0, 9, "b") | CASE),
         (stay(-9000, None, "a"), stay(0, 9, "b") | LOCAL),
         (stay(0, 3, "a") | CASE, stay(100, 109, "b") | CASE),

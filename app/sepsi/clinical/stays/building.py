@@ -36,7 +36,7 @@ def resolve_stays(records: Records, directory: Directory, site: SiteRules) -> li
     stays: list[Stay] = []
     builder = MoveBuilder(directory, site.ward_settings())
     for (patient, _), own in contacts.items():
-        families = families_of(own, directory, ignored)
+        families = families_of(own, directory, ignored, builder.moves)
         merged = directory.merged_into(patient)
         people = [records.people[name] for name in (patient, *merged) if name in records.people]
         coded = diagnoses.get(patient)

@@ -1,10 +1,12 @@
 """Which of a patient's contacts make up one stay."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
 
 from sepsi.clinical.record.directory import Directory, root_of
-from sepsi.clinical.record.facts import Contact
+from sepsi.clinical.record.facts import Contact, Move
 from sepsi.clinical.record.measurements import DAY, HOUR
 from sepsi.clinical.stays.classes import STANDARD_CLASSES
 
@@ -19,14 +21,16 @@ _PARTIAL = frozenset(("abteilungskontakt", "versorgungsstellenkontakt"))  # ISiK
 _LEFT = re.compile(r"home|^exp|died|dead|death|deceased|advice|^left|elope|other-hcf", re.I)
 
 Family = list[Contact]  # the root comes first
+MovesOf = Callable[[Sequence[Contact]], Sequence[Move]]
 
 
 def families_of(
-    contacts: dict[str, Contact], directory: Directory, ignored: set[str]
+    contacts: dict[str, Contact], directory: Directory, ignored: set[str], moves: MovesOf
 ) -> list[Family]:
     """One patient's contacts, grouped. Outpatient contacts make families too."""
     if len(contacts) == 1:
         return [list(contacts.values())]
+    contacts = contacts | _unclassed_visits(contacts, ignored, moves)
     stays: list[Family] = []
     others: list[Family] = []
     for family in sorted(_by_parent(contacts, directory, ignored), key=start_of):
@@ -54,11 +58,36 @@ def end_of(family: Sequence[Contact]) -> int | None:
     return None
 
 
-def may_go_on(family: Sequence[Contact]) -> bool:
+def may_go_on(family: Sequence[Contact], moves: Sequence[Move]) -> bool:
     """Whether what has ended is usually followed by another contact of the same stay."""
     last = max(family, key=lambda contact: contact.end or 0)
-    partial = _is_emergency(family) or all(map(_is_partial, family))
+    partial = _is_emergency(family) or _all_in_emergency(moves) or all(map(_is_partial, family))
     return partial and not any(map(_LEFT.search, last.disposition))
+
+
+def _unclassed_visits(
+    contacts: dict[str, Contact], ignored: set[str], moves: MovesOf
+) -> dict[str, Contact]:
+    """Emergency visits that only their place marks, and that an admission follows."""
+    own = [each for each in contacts.values() if not each.part_of and not each.is_of(ignored)]
+    if any(each.care == "EMER" for each in own):
+        return {}  # where visits have a class, one without is an admission that awaits a bed
+    admissions = [each for each in own if each.care in _ADMISSIONS or each.moves or each.places]
+    return {
+        each.id: replace(each, standard="EMER")
+        for each in own
+        if _all_in_emergency(moves([each])) and any(_follows(each, other) for other in admissions)
+    }
+
+
+def _all_in_emergency(moves: Sequence[Move]) -> bool:
+    return {move.setting for move in moves} == {"emergency"}
+
+
+def _follows(visit: Contact, admission: Contact) -> bool:
+    began = visit.start or 0
+    until = began + _LONGEST_EMERGENCY if visit.end is None else visit.end + CONTINUED_WITHIN
+    return began < (admission.start or 0) <= until
 
 
 def _closes(closed: Contact, still_open: Contact) -> bool:
