@@ -171,3 +171,17 @@ def test_urine_per_kilogram_is_counted_until_there_is_a_weight(sepsi):
     ]
     assert float(counted.split()[-1]) == 1
     assert sepsi.history("a")[3]["inputs"]["urine_output"]["value"] == 18
+
+
+def test_an_alert_outlasts_a_duplicate_that_named_the_stay_and_is_withdrawn(sepsi):
+    sepsi.admit("a", 0.3)
+    sepsi.chart("a", 0.5, SEPTIC)
+    sepsi.cycle(1)
+    sepsi.admit("duplicate", 0, patient="p-a")
+    sepsi.cycle(2)
+    assert active(sepsi) == ["duplicate"]
+    sepsi.store.put(sepsi.store.get("Encounter", "duplicate") | {"status": "entered-in-error"})
+    sepsi.cycle(3)
+
+    assert (active(sepsi), loud(urgent(sepsi))) == (["a"], ["raised"])
+    assert [each["encounter"] for each in sepsi.get("/v1/scores", alerting=True)["items"]] == ["a"]

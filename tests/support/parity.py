@@ -12,7 +12,7 @@ from sepsi.cli.main import app
 from sepsi.clinical.signals import INPUTS
 
 KINDS = ("Patient", "Encounter", "Condition", "Observation", "MedicationAdministration")
-REFERENCED = ("Medication", "Specimen")
+REFERENCED = ("Medication", "Specimen", "Location")
 
 
 def file_scores(paths, folder, *options):

@@ -17,19 +17,21 @@ def hand_over_alerts(
     live: Sequence[MonitoredStay],
     now: float,
 ) -> None:
-    """An Encounter that became part of another hands over its alerts; a voided one has none."""
+    """They go to the stay that now holds any of its Encounters. If none does, they are void."""
     if not vanished:
         return
     alerts.lock_feed(connection)
-    by_part = {part: each for each in live for part in each.stay.parts}
+    by_part = {part: each for each in live for part in (each.stay.id, *each.stay.parts)}
     by_patient = {
         name: each for each in live if each.stay.end is None for name in each.stay.patients
     }
     hosts = set()
     for monitored in vanished:
         stay = monitored.stay
+        holders = (by_part[name] for name in (stay.id, *stay.parts) if name in by_part)
+        own = (each for each in holders if stay.patient in each.stay.patients)
         # One that could not be read stood in for whichever stay the patient has.
-        if host := by_patient.get(stay.patient) if stay.unread else by_part.get(stay.id):
+        if host := by_patient.get(stay.patient) if stay.unread else next(own, None):
             alerts.move_alerts(connection, monitored.pk, host.pk)
             hosts.add(host.pk)
     withdrawn = alerts.open_alerts(connection, [monitored.pk for monitored in vanished])

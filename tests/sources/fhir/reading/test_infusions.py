@@ -52,6 +52,10 @@ def dose(*resources):
         (concept("urn:oid:2.16.840.1.113883.6.73", "C01CA04"), [("dopamine", 0.2)]),
         (concept(SNOMED, "45555007"), [("norepinephrine", 0.2)]),
         ({"text": "Noradrénaline tartrate"}, [("norepinephrine", 0.2)]),
+        *(
+            ({"text": name}, [("norepinephrine", 0.2)])
+            for name in ("Noradrenaliini", "Norepinefryna", "Norepi", "Noradrenalin, Inhalt 50 ml")
+        ),
         ({"text": "Norepinephrinhydrochlorid"}, [("norepinephrine", 0.2)]),
         ({"text": "Adrenalina 1 mg/ml"}, [("epinephrine", 0.2)]),
         ({"text": "Fenylefrine"}, [("phenylephrine", 0.2)]),
@@ -188,3 +192,13 @@ def test_a_rate_holds_until_the_next_entry_and_for_twelve_hours_at_most():
 )
 def test_a_stop_ends_an_infusion_that_has_no_end_of_its_own(drip, stop):
     assert doses(drip, stop) == {2: 0.2, 3: 0.2, 4: 0.2}
+
+
+@pytest.mark.parametrize(
+    ("route", "runs"),
+    [("Dauerinfusion im Perfusor", True), ("Central line (R SC)", True), ("IM injection", False)],
+)
+def test_a_word_that_resembles_another_route_loses_no_infusion(route, runs):
+    infusion = infused(0.2, "ug/kg/min")
+    infusion["dosage"]["route"] = {"text": route}
+    assert bool(len(read(stay(), infusion).measurements)) == runs
