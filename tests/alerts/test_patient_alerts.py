@@ -326,3 +326,16 @@ def test_the_threshold_that_is_shown_is_the_one_that_pages(deploy, tmp_path, own
         assert shown["threshold"] == (own or card.settings[alert["encounter"]].high)
         assert shown["above_threshold"] == ("model" in alert["triggers"])
     assert len(feed(sepsi, "high")) >= 2
+
+
+def test_shock_that_returns_after_a_day_out_of_it_pages_again(sepsi):
+    step(sepsi, 1, SEPTIC)
+    answer(sepsi, "confirm")
+    for hour in range(2, 36, 4):
+        step(sepsi, hour, UNWELL)
+    assert (latest(sepsi)["severity"], latest(sepsi)["state"]) == ("high", "confirmed")
+
+    step(sepsi, 36, SEPTIC)
+
+    assert story(sepsi, "high")[-1] == ("worsened", "shock")
+    assert latest(sepsi)["state"] == "open"

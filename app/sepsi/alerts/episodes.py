@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from sepsi.alerts.priority import Severity
 
 QUIET_HOURS = 6  # an alert survives this long without grounds, so hovering makes one alert
+SHOCK_LASTS = 24  # hours; shock that comes back after longer is a new emergency
 
 Ending = Literal["recovered", "cleared", "data_corrected"]
 
@@ -33,6 +34,7 @@ class Episode:
     last_hour: int  # the latest in which a trigger held
     clear: tuple[int, int] | None = None  # the first and last hour measured since then
     cleared: bool = False  # it was a lone low reading, and the repeat was normal
+    last_shock: int = 0  # the latest hour in which a shock trigger held
 
     @property
     def severity(self) -> Severity:
@@ -49,7 +51,8 @@ class Episode:
         clear = self.clear
         if clear and clear[1] >= hour:
             clear = (clear[0], clear[0]) if clear[0] < hour else None
-        return Episode(reached, min(self.last_hour, hour - 1), clear) if reached else None
+        last_hour, last_shock = min(self.last_hour, hour - 1), min(self.last_shock, hour - 1)
+        return Episode(reached, last_hour, clear, last_shock=last_shock) if reached else None
 
 
 def advance(episode: Episode | None, hour: Hour) -> Episode | None:
@@ -65,6 +68,10 @@ def advance(episode: Episode | None, hour: Hour) -> Episode | None:
         episode.cleared = True
     elif measured:
         episode.clear = (episode.clear[0] if episode.clear else number, number)
+    if severity == Severity.SHOCK:
+        episode.last_shock = number
+    elif measured and number - max(episode.last_shock, *episode.reached, 0) > SHOCK_LASTS:
+        episode.reached = episode.reached[: Severity.HIGH]
     if comfort_care:  # if the order is lifted, a trigger interrupts again
         episode.reached = episode.reached[: Severity.REVIEW]
     return episode
