@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import files, interfaces, notification, operation, service
+from benchmarks import feed, files, interfaces, notification, operation, service
 from benchmarks.results import HEADER
 from sepsi.runtime.logs import configure_logs
 
@@ -32,6 +32,8 @@ def main() -> None:
             "age": lambda: service.age(seed, stays // 10),
             "scale": lambda: service.scale(seed, stays, larger=not options.quick),
             "notification": notification.measure,
+            "feed": feed.live,
+            "messages": lambda: feed.file(folder),
             "pages": lambda: interfaces.pages(seed, stays),
             "triage": lambda: interfaces.triage(folder, seed),
             "commands": lambda: interfaces.commands(folder, seed, options.physionet),

@@ -50,7 +50,8 @@ class Deployment:
         self.clock = self.store.clock
         self.server = self._stack.enter_context(FhirServer(self.store, profile, auth, ssl=ssl))
         connection = {"url": self.server.url, "profile": profile, **(fhir or {})}
-        self.settings = Settings(source_groups={"fhir": connection}, clock=self.clock, **settings)
+        groups = {"fhir": connection} | settings.pop("source_groups", {})
+        self.settings = Settings(source_groups=groups, clock=self.clock, **settings)
         self.db = self._stack.enter_context(connect(address))
         site, limits = load_site(self.settings.site), Limits(first_wait=0.0001)
         registry = ModelRegistry(site)

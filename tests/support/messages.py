@@ -3,6 +3,8 @@
 from datetime import UTC, datetime
 from itertools import count
 
+from sepsi.simulator.feed import segment
+
 START = 1_798_761_600  # 2027-01-01T00:00:00Z
 WELL = {"8867-4": 72, "9279-1": 14, "8480-6": 122, "8462-4": 74, "59408-5": 98, "8310-5": 36.8}
 SEPTIC = {"8867-4": 134, "9279-1": 31, "8480-6": 82, "8462-4": 44, "59408-5": 90, "8310-5": 39.6}
@@ -13,12 +15,6 @@ _control_ids = count(1)
 
 def stamp(hour):
     return datetime.fromtimestamp(START + hour * 3600, UTC).strftime("%Y%m%d%H%M%S+0000")
-
-
-def segment(name, **fields):
-    """`segment("PV1", f2="I")`."""
-    values = {int(key[1:]): str(value) for key, value in fields.items()}
-    return "|".join([name, *(values.get(at, "") for at in range(1, max(values) + 1))])
 
 
 def message(kind, hour, *segments, control=None):

@@ -15,6 +15,7 @@ from sepsi.monitor.health import feed_health, source_states
 from sepsi.store import metrics as stored
 from sepsi.store.answers import confirmed_share
 from sepsi.store.database import Connection, Unreachable
+from sepsi.store.messages import message_counts
 from sepsi.store.outbox import backlog
 
 Found = tuple[str, dict[str, str], float]
@@ -31,6 +32,8 @@ FAMILIES = {
     "sepsi_fhir_requests": ("counter", "Requests to the FHIR server, retries included."),
     "sepsi_fhir_request_seconds": ("counter", "Time spent on those requests."),
     "sepsi_fhir_errors": ("counter", "Failed requests, by kind."),
+    "sepsi_messages": ("counter", "A feed's messages, by outcome: accepted, repeated or refused."),
+    "sepsi_messages_kept": ("gauge", "Stored messages that are pending, or refused."),
     "sepsi_observations_taken": ("counter", "New or changed values that were stored."),
     "sepsi_observations_rejected": ("counter", "Values not used, by reason, each time read."),
     "sepsi_hours_scored": ("counter", "Stay-hours scored, or scored again."),
@@ -111,6 +114,7 @@ def _present(service: Service, db: Connection) -> Iterator[Found]:
     unwritable = service.writes.problem
     yield "sepsi_database_writable", {}, not unwritable
     feed = feed_health(settings, states, unwritable)
+    kept = message_counts(db)
     for state, health in zip(states, feed["sources"], strict=True):
         source = {"source": state.name}
         yield "sepsi_feed_ok", source, health["state"] == "ok"
@@ -119,6 +123,8 @@ def _present(service: Service, db: Connection) -> Iterator[Found]:
         yield "sepsi_last_success_timestamp_seconds", source, round(last_success)
         if state.newest_data:
             yield "sepsi_data_lag_seconds", source, max(round(now - state.newest_data), 0)
+        for why in ("pending", "refused") if state.quiet_at else ():
+            yield "sepsi_messages_kept", source | {"state": why}, kept.get((state.name, why), 0)
         for status in (*STATUSES, "dormant", "failed"):
             yield "sepsi_stays", source | {"status": status}, counts.get((state.name, status), 0)
     roles = [each["role"] for each in service.registry.refused(db)]

@@ -26,6 +26,9 @@ def demo(
     site: SiteOption = None,
     speed: Annotated[float, typer.Option(min=1, max=7200, help="How fast the clock runs.")] = 120,
     beds: Annotated[int, typer.Option(min=10, max=5000, help="Simulated patients.")] = 60,
+    feed: Annotated[
+        bool, typer.Option("--feed", help="Send the simulation as HL7 v2 messages, not as FHIR.")
+    ] = False,
     host: Annotated[str, typer.Option(help="Address to listen on.")] = "127.0.0.1",
 ) -> None:
     """Try Sepsi on a simulated hospital. Its clock runs fast, and nothing is kept."""
@@ -50,6 +53,12 @@ def demo(
             "The demo takes no site file that names real sources, webhooks or CDS clients. "
             "Leave out --site and unset SEPSI_SITE."
         )
+    if feed and replay:
+        raise ConfigurationError("--feed sends the simulation, so it does not go with --replay.")
+    feed_port = None
+    if feed:
+        with processes.listen("127.0.0.1", 0) as free:
+            feed_port = free.getsockname()[1]
     try:
         listener = processes.listen(host, DEFAULT_PORT if port is None else port)
     except ConfigurationError:
@@ -57,7 +66,11 @@ def demo(
             raise
         listener = processes.listen(host, 0)
     note("Starting the demo...")
-    with listener, demo_hospital(replay or [], beds, speed) as hospital, ExitStack() as stack:
+    with (
+        listener,
+        demo_hospital(replay or [], beds, speed, feed_port) as hospital,
+        ExitStack() as stack,
+    ):
         processes.defer_termination()
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="sepsi-demo-"))
         address = stack.enter_context(embedded_database(Path(folder), restart=True))
@@ -68,7 +81,9 @@ def demo(
                 connection, Identity.of_key("demo", "admin"), _LINK_LASTS, link=True
             )
         settings = checked_settings(
-            fhir_url=hospital.url,
+            fhir_url=None if feed else hospital.url,
+            hl7_port=feed_port,
+            hl7_quiet_minutes=max(speed, 120) if feed else None,  # a real minute
             clock=msgspec.json.encode(hospital.clock).decode(),
             interval_minutes=min(max(speed / 12, 1), 60),  # about every five real seconds
             retention_days=3,
@@ -84,15 +99,17 @@ def demo(
         processes.serve(settings, address, listener)
 
 
-def _announce(url: str, key: str, link: str, fhir_url: str, speed: float, replayed: bool) -> None:
+def _announce(url: str, key: str, link: str, source: str, speed: float, replayed: bool) -> None:
     """Once the first scores exist, so that the lines printed work at once."""
     import time
 
     import httpx
 
+    is_feed = source.startswith("mllp:")
     try:
         with httpx.Client(timeout=None, trust_env=False) as client:
-            while client.get(f"{url}/readyz").json().get("feed", {}).get("state") == "starting":
+            awaited = ("starting", "silent") if is_feed else ("starting",)
+            while client.get(f"{url}/readyz").json().get("feed", {}).get("state") in awaited:
                 time.sleep(0.2)
     except httpx.TransportError:  # stopped before it was ready
         return
@@ -104,7 +121,7 @@ Sepsi is running. {patients} patients; an hour passes in {3600 / speed:g} second
   Ward board   {url}/sign-in/demo?link={link}
   API docs     {url}/docs
   Metrics      {url}/metrics
-  FHIR server  {fhir_url}
+  {"HL7 v2 feed" if is_feed else "FHIR server"}  {source}
   API key      {key}
 
   curl -H "Authorization: Bearer {key}" "{url}/v1/alerts?limit=1"

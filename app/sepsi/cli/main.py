@@ -13,6 +13,7 @@ from sepsi.cli import (
     evaluate,
     keys,
     label,
+    messages,
     models,
     report,
     score,
@@ -61,6 +62,7 @@ app.command()(evaluate.evaluate)
 app.command()(calibrate.calibrate)
 app.command()(discover.discover)
 app.add_typer(sources.app, name="sources")
+app.add_typer(messages.app, name="messages")
 app.add_typer(models.app, name="models")
 app.add_typer(keys.app, name="keys")
 app.add_typer(database.app, name="database")

@@ -21,6 +21,7 @@ def checked_settings(**options: object) -> "Settings":
     """
     from sepsi.alerts.delivery.webhooks import WebhookSender
     from sepsi.runtime.logs import configure_logs
+    from sepsi.sources.feed import configured_feeds
     from sepsi.sources.source import configured_sources
 
     os.environ.update({f"SEPSI_{k.upper()}": str(v) for k, v in options.items() if v is not None})
@@ -30,6 +31,8 @@ def checked_settings(**options: object) -> "Settings":
         settings.secret("oidc.client_secret")
     for source in configured_sources(settings).values():
         source.check()
+    for feed in configured_feeds(settings).values():
+        feed.check()
     for webhook in settings.webhooks().values():
         WebhookSender(webhook).close()
     if settings.cds_clients():
@@ -44,7 +47,8 @@ def _require_sources(settings: "Settings") -> None:
 
     if not configured_sources(settings):
         raise ConfigurationError(
-            "Set SEPSI_FHIR_URL to the hospital's FHIR server, or try `sepsi demo`."
+            "Set SEPSI_FHIR_URL to the hospital's FHIR server or SEPSI_HL7_PORT for its feed, "
+            "or try `sepsi demo`."
         )
 
 
@@ -56,7 +60,7 @@ def serve(
         bool, typer.Option(help="With --no-pull, only serve what other replicas store.")
     ] = True,
 ) -> None:
-    """Run the API, the board and the pulls from SEPSI_FHIR_URL."""
+    """Run the API and the board, on FHIR or an HL7 v2 feed."""
     import structlog
 
     from sepsi.monitor.model_registry import ModelRegistry

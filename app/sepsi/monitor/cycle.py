@@ -6,11 +6,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import structlog
 
 from sepsi.alerts.bundle_tracking import Tracker
+from sepsi.clinical.record.links import pulled_part
 from sepsi.clinical.record.measurements import DAY, HOUR
 from sepsi.clinical.status import DORMANT_AFTER
 from sepsi.errors import SepsiError
@@ -19,14 +21,17 @@ from sepsi.monitor.ingest import Ingest
 from sepsi.monitor.labelling import label_discharged
 from sepsi.monitor.model_registry import ModelRegistry
 from sepsi.monitor.pull import Pull
-from sepsi.monitor.roster import Roster
+from sepsi.monitor.receiving import Receiver
+from sepsi.monitor.roster import AFTER_DISCHARGE, Roster
 from sepsi.monitor.scoring import Scoring
 from sepsi.monitor.server_identity import check_address, check_patients
 from sepsi.monitor.site_change import adopt_site
 from sepsi.monitor.summarising import summarise_discharged
 from sepsi.monitor.treatment import Treatment
+from sepsi.monitor.work import count_work
 from sepsi.settings import Settings
 from sepsi.site import load_site
+from sepsi.sources.feed import configured_feeds
 from sepsi.sources.source import CensusQuery, Source, configured_sources
 from sepsi.store import metrics, sources
 from sepsi.store.bundles import alerts_to_track
@@ -39,7 +44,6 @@ from sepsi.store.sources import SourceState
 
 log = structlog.get_logger(__name__)
 
-AFTER_DISCHARGE = DAY  # results still arrive, and discharges get undone
 DURATION_BUCKETS = (0.5, 1, 2, 5, 10, 30, 60, 120, 300, 900, 1800)
 
 
@@ -66,6 +70,8 @@ class Cycle:
         self._site, self._registry = load_site(settings.site), registry
         self._counts: defaultdict[Sample, float] = defaultdict(float)
         self._configured = {name, *configured_sources(settings)}
+        feed = configured_feeds(settings).get(name)
+        self._receiver = feed and Receiver(name, feed, self._site, registry, settings.clock)
 
     def close(self) -> None:
         self.source.close()
@@ -74,6 +80,7 @@ class Cycle:
         """A cycle that is not full only follows changes, as after a notification."""
         with sources.only_cycle(connection, self.name), _rare_garbage_collection():
             started, self._report = time.perf_counter(), Report()
+            self._receive(connection)
             now = int(self.settings.clock.now())
             self._state = self._load_state(connection)
             try:
@@ -88,6 +95,16 @@ class Cycle:
             self._report.seconds = round(time.perf_counter() - started, 3)
             self._finish(connection, now, full)
             return self._report
+
+    def receive(self, connection: Connection) -> None:
+        """Apply what the source's feed has sent, if it has one."""
+        if self._receiver and self._receiver.is_due(connection):
+            with sources.only_cycle(connection, self.name):
+                self._receiver.run(connection)
+
+    def _receive(self, connection: Connection, roster: Roster | None = None) -> None:
+        if self._receiver:
+            self._receiver.run(connection, roster)
 
     def run_for(self, connection: Connection, patients: set[str]) -> set[str]:
         """Pull and score only these patients, if monitored. Returns the inpatients that were read.
@@ -125,13 +142,19 @@ class Cycle:
     ) -> tuple[Pull, Scoring]:
         scoring = Scoring(connection, roster, self._registry.scorer(connection), now)
         ingest = Ingest(connection, roster, self._site, now, self.source.reread_window)
-        return Pull(self.source.open(offered), ingest, self.settings.reread_hours * HOUR), scoring
+        pull = Pull(self.source.open(offered), ingest, self.settings.reread_hours * HOUR)
+        pull.meanwhile = partial(self._receive, connection, roster)
+        return pull, scoring
 
     def _pull_and_score(self, connection: Connection, now: int, full: bool) -> None:
         source, report, state = self.name, self._report, self._state
         # After an outage, the stays that ended during it are still caught up on.
         closed_since = min(now, state.listed_at or now) - AFTER_DISCHARGE
         roster = Roster.load(connection, source, closed_since, state.listed_at)
+        if self._receiver and full:
+            self._receiver.mark_needed(connection, roster, now)
+        elif not self._receiver and state.quiet_at:
+            sources.set_quiet_at(connection, source, None)
         # A refusal that has lasted this long is taken as the hospital's decision.
         offered = () if now - (state.succeeded_at or now) > DAY else state.offered
         check_address(connection, source, self.source.address)
@@ -212,8 +235,9 @@ class Cycle:
     def _census_query(
         self, connection: Connection, roster: Roster, now: int, full: bool
     ) -> CensusQuery:
+        known = pulled_part(roster.records)
         return CensusQuery(
-            known=roster.records,
+            known=known,
             now=now,
             last_census=self._state.census_at,
             listed_at=self._state.listed_at,
@@ -221,7 +245,7 @@ class Cycle:
             abandoned_before=now - self.settings.retention_days * DAY - DORMANT_AFTER * HOUR,
             pushed=sources.pushed_census(connection, self.name),
             due={name for name, each in roster.cursors.items() if full and each.reread_at <= now},
-            unread=roster.records.people.keys() - roster.cursors.keys(),
+            unread=known.people.keys() - roster.cursors.keys(),
             full=full,
         )
 
@@ -251,10 +275,7 @@ class Cycle:
         self._counts.clear()
 
     def _count_work(self, ingest: Ingest, scoring: Scoring) -> None:
-        self._count("sepsi_observations_taken_total", ingest.taken)
-        for reason, count in ingest.rejected.items():
-            self._count("sepsi_observations_rejected_total", count, reason=reason)
-        self._count("sepsi_hours_scored_total", scoring.hours_scored)
+        count_work(self._counts, ingest, scoring)
         for sample in scoring.alert_samples():  # so that the first alert is an increase
             self._counts[sample] += 0
         self._report.alerts_raised = scoring.alerts_raised

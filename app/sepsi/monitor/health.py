@@ -44,8 +44,13 @@ def _health(settings: Settings, source: SourceState, unwritable: str | None) -> 
         state, problem = "down", "Cycles have stopped running."
     elif source.outcome != "ok":
         state = "down" if source.outcome == "failed" else "degraded"
+    elif source.quiet_at and source.quiet_at < settings.clock.now():
+        # Only a server is asked for anything, and it keeps the scores going.
+        state = "degraded" if source.offered else "down"
+        problem = "The feed has gone quiet, or all its messages are refused."
     elif not source.active_stays:
-        state, problem = "silent", "The server lists no active stay."
+        teller = "feed has told of" if source.quiet_at and not source.offered else "server lists"
+        state, problem = "silent", f"The {teller} no active stay."
     elif (source.newest_data or 0) < silent_before:
         state, problem = "silent", "Pulls succeed, but bring no recent measurement."
     return {

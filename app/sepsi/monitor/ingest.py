@@ -1,7 +1,7 @@
 """Applies a Batch to the stored record, and marks the hours that have to be scored again."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -42,8 +42,8 @@ class Ingest:
     unlisted: dict[str, set[str]] = field(default_factory=dict)  # ids of results, by patient
     corrected: set[str] = field(default_factory=set)  # patients who lost a value
 
-    def apply(self, batch: Batch, patients: Sequence[str] = (), since: int | None = None) -> None:
-        """Measurements are taken for the `patients` named, who must be on the roster.
+    def apply(self, batch: Batch, patients: Iterable[str] = (), since: int | None = None) -> None:
+        """Measurements are taken for those of the `patients` named who are on the roster.
 
         With `since`, the batch may outdate any of their values from that time on.
         """
@@ -56,7 +56,7 @@ class Ingest:
             with self.connection.transaction():
                 self._store_events(batch)
         unused = unused_of_batch(batch, roster, self.site)
-        names = {key_of(name): name for name in patients}
+        names = {key_of(name): name for name in patients if name in roster.by_patient}
         added = self._merge(batch, names, since) if names else 0
         unused["already_read"] = len(batch.measurements) - unused["not_monitored"] - added
         self.rejected += unused

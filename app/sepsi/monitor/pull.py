@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from sepsi.clinical.hours import LONGEST_STAY
+from sepsi.clinical.record.links import is_pushed, pulled_part
 from sepsi.clinical.record.measurements import DAY, HOUR, hour_of, key_of
 from sepsi.clinical.stays.stay import BEFORE_ADMISSION
 from sepsi.monitor.alert_results import results_under_alerts
@@ -27,6 +28,7 @@ class Pull:
     read_again: set[str] = field(default_factory=set)
     complete: set[str] = field(default_factory=set)  # those whose doses are up to date too
     on_events: Callable[[Batch], None] = lambda _: None
+    meanwhile: Callable[[], None] = lambda: None  # what must not wait for a long pull
 
     def __post_init__(self) -> None:
         self._db, self._roster = self.ingest.connection, self.ingest.roster
@@ -35,10 +37,14 @@ class Pull:
     def changes(self, patients: Iterable[str]) -> None:
         """What is new for the patients we know, then the whole stay of those we do not."""
         cursors, stays = self._roster.cursors, self._roster.by_patient
+        pushed = set(filter(is_pushed, patients := list(patients)))  # the server knows none of them
+        self.synced |= pushed
+        self.complete |= pushed
         oldest = self._now - LONGEST_STAY * HOUR
         needed = {
             name: max(min(each.stay.start for each in stays[name]), oldest) - BEFORE_ADMISSION
             for name in patients
+            if name not in pushed
         }
         new = {
             name: since
@@ -57,7 +63,7 @@ class Pull:
         known = {name: cursors[name].pulled_at for name in needed if name not in new}
         self.new.update(new)
         self.session.changes(known, partial(self._apply, advance))
-        self.session.history(new, self._roster.records, partial(self._apply, begin))
+        self.session.history(new, pulled_part(self._roster.records), partial(self._apply, begin))
         self._verify_unlisted()
 
     def start_over(self) -> None:
@@ -72,14 +78,16 @@ class Pull:
         since = {
             name: max(self._now - window, cursors[name].pulled_from)
             for name in sorted(patients)
-            if name in self._roster.by_patient and name in cursors
+            if name in self._roster.by_patient and name in cursors and not is_pushed(name)
         }
 
         def put_off(name: str) -> None:
             cursors[name].reread_at = int(self._now + self.reread_every)
             self.read_again.add(name)
 
-        self.session.history(since, self._roster.records, partial(self._apply, put_off))
+        self.session.history(
+            since, pulled_part(self._roster.records), partial(self._apply, put_off)
+        )
         self._verify_unlisted()
 
     def check_alerts(self, just_read: set[str]) -> None:
@@ -128,3 +136,4 @@ class Pull:
         stored.save_cursors(
             self._db, self._roster.source, map(cursors.__getitem__, pulled.complete)
         )
+        self.meanwhile()

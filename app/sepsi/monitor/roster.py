@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from sepsi.clinical.record.directory import Directory
 from sepsi.clinical.record.facts import Contact, Diagnosis, Person, Record, Records
-from sepsi.clinical.record.measurements import HOUR, hour_of
+from sepsi.clinical.record.links import link
+from sepsi.clinical.record.measurements import DAY, HOUR, hour_of
 from sepsi.clinical.record.subsets import of_patients, patients_concerned
 from sepsi.clinical.stays.building import resolve_stays, shapes_stays
 from sepsi.clinical.stays.changes import first_change, first_hour_of, whole_change
@@ -20,6 +21,8 @@ from sepsi.store import alerts, retention, roster
 from sepsi.store.database import Connection
 from sepsi.store.labels import outdate_labels
 from sepsi.store.roster import Cursor, MonitoredStay
+
+AFTER_DISCHARGE = DAY  # results still arrive, and discharges get undone
 
 
 @dataclass
@@ -42,6 +45,11 @@ class Roster:
         stays = roster.load_stays(connection, source, closed_since)
         cursors = roster.load_cursors(connection, source, closed_since)
         return cls(source, closed_since, listed_at, stays, records, cursors)
+
+    def reload(self, connection: Connection) -> None:
+        """After a failure, which may have left it ahead of what is stored."""
+        stored = self.load(connection, self.source, self.closed_since, self.listed_at)
+        vars(self).update(vars(stored))
 
     def __post_init__(self) -> None:
         self.directory = Directory(self.records)
@@ -72,9 +80,10 @@ class Roster:
         """Adopt and store a batch's facts. Only the patients whom it names are built again."""
         before, earlier = self.records, self.directory
         self.records = batch.onto(before, now)
+        linked = link(self.records)
         self.directory = Directory(self.records)
         named = Records()
-        named.add([*batch.records.all(), *batch.withdrawn])
+        named.add([*batch.records.all(), *batch.withdrawn, *linked])
         concerned = patients_concerned(named, (before, earlier), (self.records, self.directory))
         concerned.update(each.stay.patient for each in self.live if each.stay.held_until)
         records = of_patients(self.records, self.directory, concerned)
@@ -140,7 +149,8 @@ class Roster:
             ]
             roster.save_stays(connection, self.source, changed)
             self.forget_cursors(connection, strangers)
-            self._store_records(connection, of_patients(before, earlier, concerned), records, site)
+            stored = of_patients(before, earlier, concerned & tracked.keys())
+            self._store_records(connection, stored, records, site)
             hand_over_alerts(connection, vanished, self.live, now)
             self.outdate_labels(connection, concerned)
             # An Encounter that was moved or unmerged may have been a patient's only one.
@@ -175,6 +185,8 @@ class Roster:
         # A Location that could not be read must not move a patient off a silent ward.
         if not monitored.ward or self.directory.is_located(latest):
             monitored.ward, monitored.bed = self.directory.whereabouts(latest)
+        if not monitored.bed and stay.moves and stay.moves[-1].ward == monitored.ward:
+            monitored.bed = stay.moves[-1].bed
 
     def _store_records(
         self, connection: Connection, before: Records, records: Records, site: Site

@@ -75,6 +75,7 @@ class Puller:
         while not self._stop.is_set():
             wait = 0 if self.due.is_set() else _POLL_SECONDS
             queue.add(sources.pulls_requested(connection, self._cycle.name, wait))
+            self._cycle.receive(connection)
             if self.changes_due.is_set():
                 self.changes_due.clear()
                 queue.add([""])

@@ -1,6 +1,9 @@
 """Refuses a server other than the one whose patients are stored under a source's name."""
 
+from itertools import filterfalse
+
 from sepsi.clinical.record.facts import Person
+from sepsi.clinical.record.links import is_pushed
 from sepsi.clinical.record.measurements import key_of
 from sepsi.errors import ConfigurationError
 from sepsi.monitor.roster import Roster
@@ -29,7 +32,7 @@ def check_patients(connection: Connection, roster: Roster, session: Session, add
     first = server.address is None
     # Only those read to the end, of whom there are none just after a confirmed move.
     names = [n for n in roster.cursors if "|" not in n and n in people and people[n] != Person(n)]
-    names = sorted(names, key=key_of)[: _FIRST_SAMPLE if first else _SAMPLE]
+    names = sorted(filterfalse(is_pushed, names), key=key_of)[: _FIRST_SAMPLE if first else _SAMPLE]
     problems = len(session.problems)
     found = session.people(names) if names else {}
     answered = [name for name in names if name in found]

@@ -2,7 +2,9 @@
 
 import time
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
+from sepsi.clinical.record.links import is_pushed
 from sepsi.clinical.record.measurements import DAY
 from sepsi.monitor.pull import Pull
 from sepsi.runtime.clock import Clock
@@ -57,7 +59,8 @@ class Treatment:
         now = self._ingest.now
         stored = event_ids(db, source, tracked_patients(db, source), now - DAY)
         stored += event_ids(db, source, self.pull.read_again, now - _VERIFIED_FOR)
-        if unlisted := [name for name in dict.fromkeys(stored) if name not in self._listed]:
+        pulled = filterfalse(is_pushed, dict.fromkeys(stored))
+        if unlisted := [name for name in pulled if name not in self._listed]:
             self._apply(session.verify_events(unlisted[:_MOST_VERIFIED], self.state.unread))
 
     def _query(self, before_alerts: bool) -> TreatmentQuery:
@@ -65,7 +68,7 @@ class Treatment:
         since = {
             name: each.pulled_from
             for name, each in roster.cursors.items()
-            if name in roster.by_patient
+            if name in roster.by_patient and not is_pushed(name)
         }
         for name in since.keys() - pull.new:
             since[name] = max(since[name], self._ingest.now - _READ_AGAIN_FOR)

@@ -1,4 +1,4 @@
-"""Runs the service: the API in this process or its workers, and the monitor in one of its own.
+"""Runs the service: the API in this process or its workers, the monitor and any feed in their own.
 
 A cycle keeps a core busy for seconds, so it shares no interpreter with requests. The children
 take their settings from the environment.
@@ -11,9 +11,10 @@ import socket
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from ctypes import c_int
+from functools import partial
 from multiprocessing import resource_tracker
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,7 @@ from uvicorn.supervisors import Multiprocess
 from sepsi.errors import ConfigurationError
 from sepsi.runtime.logs import configure_logs
 from sepsi.settings import Settings, load_settings
+from sepsi.sources.feed import configured_feeds
 from sepsi.store.database import database_address
 from sepsi.store.watchdog import FROZEN_AFTER, watched
 
@@ -68,6 +70,8 @@ def listen(host: str, port: int) -> socket.socket:
 
 def serve(settings: Settings, address: str, listener: socket.socket, monitor: bool = True) -> None:
     """Returns on SIGINT or SIGTERM."""
+    feeds = configured_feeds(settings) if monitor else {}
+    ports = {name: listen(feed.host, feed.port) for name, feed in feeds.items()}
     for name in ("URL_FILE", "PASSWORD", "PASSWORD_FILE"):
         os.environ.pop(f"SEPSI_DATABASE_{name}", None)
     os.environ["SEPSI_DATABASE_URL"] = address
@@ -86,7 +90,12 @@ def serve(settings: Settings, address: str, listener: socket.socket, monitor: bo
     signal.signal(signal.SIGINT, lambda *_: _stop_asked.set())
     if _stop_asked.is_set():
         return
-    with tempfile.TemporaryDirectory(prefix="sepsi-") as shared, _supervised_monitor(monitor):
+    with tempfile.TemporaryDirectory(prefix="sepsi-") as shared, ExitStack() as children:
+        if monitor:
+            children.enter_context(_supervised("monitor", _monitor_main))
+        for name, port in ports.items():
+            children.enter_context(port)
+            children.enter_context(_supervised("feed", partial(_feed_main, name, port)))
         if settings.workers == 1:
             _Server(config).run([listener])
         else:
@@ -103,14 +112,26 @@ def worker_app() -> "FastAPI":
     return create_app(settings, _until_exit.enter_context(watched(database_address(settings))))
 
 
-def _monitor_main(silence: c_int) -> None:
+def _child_main(work: Callable[[], None], silence: c_int) -> None:
     def beat() -> None:
         while True:
             silence.value = 0
             time.sleep(1)
 
     threading.Thread(target=beat, daemon=True).start()
+    work()
 
+
+def _feed_main(name: str, listener: socket.socket) -> None:
+    """Apart from the monitor, so that no acknowledgement waits for a cycle."""
+    from sepsi.monitor.inbox import Inbox
+
+    settings = _join_as_child()
+    inbox = Inbox(database_address(settings), name, settings.clock.now)
+    configured_feeds(settings)[name].serve(listener, inbox.keep)
+
+
+def _monitor_main() -> None:
     from sepsi.alerts.delivery.targets import start_delivery
     from sepsi.monitor.schedule import run_monitor
 
@@ -137,18 +158,18 @@ def _join_as_child() -> Settings:
 
 
 @contextmanager
-def _supervised_monitor(wanted: bool) -> Iterator[None]:
+def _supervised(name: str, work: Callable[[], None]) -> Iterator[None]:
     stopping = threading.Event()
 
     def supervise() -> None:
         # The child inherits the mask, so Ctrl+C reaches only us, even while it is importing.
         resource_tracker.ensure_running()  # first, since starting it clears the mask
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        while wanted and not stopping.is_set():
+        while not stopping.is_set():
             context = multiprocessing.get_context("spawn")
             # In our own ticks and not by the clock, so that a pause of both of us does not count.
             silence = context.RawValue(c_int, 0)
-            process = context.Process(target=_monitor_main, args=[silence])
+            process = context.Process(target=_child_main, args=[work, silence])
             process.start()
             while process.is_alive() and not stopping.wait(_TICK):
                 silence.value += 1
@@ -157,7 +178,7 @@ def _supervised_monitor(wanted: bool) -> Iterator[None]:
             process.kill()  # a cycle may be cut short at any point
             process.join()
             if not stopping.wait(_RESTART_SECONDS):
-                log.error("monitor_restarted", exit_code=process.exitcode)
+                log.error(f"{name}_restarted", exit_code=process.exitcode)
 
     supervisor = threading.Thread(target=supervise)
     supervisor.start()

@@ -140,12 +140,14 @@ class Settings(BaseSettings):
 
     def of_source(self, kind: type[T], group: str, table: str) -> dict[str, T]:
         """A kind of source's own settings: from `SEPSI_GROUP_*`, and a table of the site file."""
+        return self._named(kind, self.of_group(kind, group), table, "Source")
+
+    def of_group(self, kind: type[T], group: str) -> T | None:
         given = self.source_groups.get(group)
         try:
-            default = kind(**given) if given else None
+            return kind(**given) if given else None
         except ValidationError as error:
             raise ConfigurationError(_explain(error, f"SEPSI_{group.upper()}_", "_")) from None
-        return self._named(kind, default, table, "Source")
 
     def webhooks(self) -> dict[str, Webhook]:
         return self._named(Webhook, self.webhook, "webhooks", "Webhook")

@@ -1,13 +1,14 @@
-"""A hospital that plays by itself behind a FHIR endpoint: simulated, or replayed from files."""
+"""A hospital that plays by itself as a FHIR server or a feed: simulated, or replayed."""
 
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from sepsi.runtime.clock import Clock
+from sepsi.simulator.feed import FeedStore
 from sepsi.simulator.hospital import Hospital
 from sepsi.simulator.recordings import recorded_resources
 from sepsi.simulator.replay import Replay
@@ -24,9 +25,11 @@ class Playing:
 
 
 @contextmanager
-def demo_hospital(replay: Sequence[Path], beds: int, speed: float) -> Iterator[Playing]:
+def demo_hospital(
+    replay: Sequence[Path], beds: int, speed: float, feed_port: int | None = None
+) -> Iterator[Playing]:
     now = time.time()
-    store = ResourceStore(Clock.starting_at(now, 0))
+    store = (FeedStore if feed_port else ResourceStore)(Clock.starting_at(now, 0))
     hospital = (
         Replay(store, recorded_resources(replay), shift_to=now) if replay else Hospital(store, beds)
     )
@@ -37,10 +40,13 @@ def demo_hospital(replay: Sequence[Path], beds: int, speed: float) -> Iterator[P
     def play() -> None:
         while not stop.wait(_STEP_SECONDS):
             hospital.advance(clock.now())
+            if isinstance(store, FeedStore) and feed_port:
+                with suppress(OSError):  # the service has yet to listen
+                    store.send(feed_port)
 
-    with FhirServer(store) as server:
+    with nullcontext() if feed_port else FhirServer(store) as server:
         threading.Thread(target=play, daemon=True).start()
         try:
-            yield Playing(server.url, clock)
+            yield Playing(server.url if server else f"mllp://127.0.0.1:{feed_port}", clock)
         finally:
             stop.set()

@@ -32,6 +32,7 @@ from sepsi.store.alerts import lock_feed
 from sepsi.store.bundles import forget_orphans
 from sepsi.store.database import Connection
 from sepsi.store.measurements import day_of
+from sepsi.store.messages import purge_messages
 from sepsi.store.query import Query, array, unnest
 from sepsi.store.roster import forget_cursors
 from sepsi.store.sources import change_census, load_sources, try_to_exclude_cycles
@@ -65,6 +66,7 @@ def purge_expired(
     purge_stays(connection, source, cutoffs)
     purge_removed_sources(connection, configured, cutoffs)
     _purge_archive(connection, cutoffs.history)
+    purge_messages(connection, source, cutoffs.live)
     forget_orphans(connection)
     _OLD_AUDIT.run(connection, age=settings.audit_retention_days * DAY)
 
@@ -75,6 +77,7 @@ _FORGET_SOURCE = [
     Query(delete(column.table).where(column == _SOURCE))
     for column in (
         *(records.c.source, patients.c.source, measurements.c.source, tables.census.c.source),
+        *(tables.messages.c.source, tables.pending_messages.c.source),
         *(tables.result_ids.c.source, tables.metrics.c.owner, tables.sources.c.name),
     )
 ]

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import BigInteger, Text, any_, bindparam, delete, func, select, true
+from sqlalchemy import BigInteger, Text, any_, bindparam, delete, func, select, true, update
 from sqlalchemy.dialects.postgresql import insert
 
 from sepsi.store.database import Connection, lock_key
@@ -37,6 +37,7 @@ class SourceState(NamedTuple):
     offered: Sequence[str] = ()  # kinds of request that the server has answered
     site_digest: int | None = None  # of the rules by which its stays were read
     treatment_json: str = "{}"
+    quiet_at: int | None = None  # when its feed has failed. Only `set_quiet_at` changes it.
 
     @property
     def treatment(self) -> TreatmentState:
@@ -47,7 +48,10 @@ class SourceState(NamedTuple):
 
 
 _LOAD = Query(select(*sources.c[SourceState._fields]))
-_SAVE = Query(replacing(insert(sources), sources.primary_key, SourceState._fields[1:]))
+_SAVE = Query(replacing(insert(sources), sources.primary_key, SourceState._fields[1:-1]))
+_SET_QUIET = Query(
+    update(sources).where(sources.c.name == bindparam("source")).values(quiet_at=bindparam("at"))
+)
 
 
 def load_sources(connection: Connection) -> dict[str, SourceState]:
@@ -57,6 +61,10 @@ def load_sources(connection: Connection) -> dict[str, SourceState]:
 def save_source(connection: Connection, state: SourceState) -> None:
     lists = state._replace(unavailable=list(state.unavailable), offered=list(state.offered))
     _SAVE.run(connection, **lists._asdict())
+
+
+def set_quiet_at(connection: Connection, source: str, at: int | None) -> None:
+    _SET_QUIET.run(connection, source=source, at=at)
 
 
 _KEY = bindparam("key", type_=BigInteger)

@@ -108,7 +108,32 @@ sources = Table(
     _required("active_stays", Integer),
     Column("site_digest", BigInteger),  # of the site file's rules by which its stays were read
     _required("treatment_json", Text, default="{}"),  # how far its treatment has been read
+    Column("quiet_at", BigInteger),  # when its feed has failed, unless a message comes first
 )
+
+_EACH_KEY: dict[str, Any] = {"postgresql_using": "gin", "postgresql_with": {"fastupdate": "off"}}
+messages = Table(
+    "messages",
+    metadata,
+    _serial("id"),
+    _required("source", Text),
+    _required("received_at", BigInteger),
+    _required("needed_at", BigInteger),  # retention counts from here
+    _required("digest", LargeBinary),
+    _required("body", LargeBinary),
+    _required("subjects", ARRAY(BigInteger)),
+    _required("threads", ARRAY(BigInteger)),
+    Column("refusal", Text),
+    _required("describes", Boolean, default=false()),
+    _required("replayed", Boolean, default=false()),
+    UniqueConstraint("digest", "source"),
+    Index(None, "needed_at"),
+    Index(None, "subjects", **_EACH_KEY),
+    Index("messages_describing", "subjects", postgresql_where=text("describes"), **_EACH_KEY),
+    Index("messages_refused", "id", postgresql_where=text("refusal IS NOT NULL")),
+)
+
+pending_messages = Table("pending_messages", metadata, _key("source", Text), _key("id", BigInteger))
 
 census = Table("census", metadata, _key("source", Text), _key("reference", Text))
 

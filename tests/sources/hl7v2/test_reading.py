@@ -268,7 +268,9 @@ def test_simulated_hospital_of_others(samples):
     [cohort] = load([path], site)
 
     assert len(cohort.stays) == path.read_bytes().count(b"ADT^A01") == 400
-    assert len(cohort.measurements) == len(re.findall(rb"tt-0003-01[^|]*\|\|\d", path.read_bytes()))
+    assert len(cohort.measurements) == len(
+        re.findall(rb"tt-0003-01[^|]*\|\|[<>]?\d", path.read_bytes())
+    )
     assert not cohort.notes
 
 

@@ -13,6 +13,7 @@ from sepsi.clinical.infection.fluids import Fluid, fluid_of
 from sepsi.clinical.infection.wording import says
 from sepsi.clinical.intake.events import Topics
 from sepsi.clinical.record.facts import Event, EventKind, Term
+from sepsi.clinical.record.links import is_pushed
 from sepsi.clinical.record.measurements import Measurements, key_of
 from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.site_rules import SiteRules
@@ -162,7 +163,18 @@ def events_by_stay(stays: Sequence[Stay], events: Iterable[Event]) -> list[list[
     found: list[list[Event]] = [[] for _ in range(len(stays) + 1)]
     for at, event in zip(owner.tolist(), dated, strict=True):
         found[at].append(event)
-    return found[:-1]
+    return [
+        _without_copies(own) if stay.pushed_patients else own
+        for stay, own in zip(stays, found, strict=False)
+    ]
+
+
+def _without_copies(events: list[Event]) -> list[Event]:
+    """A bag that both a feed and a server tell of counts once. Nothing else is added up."""
+    fluids = [each for each in events if each.kind == "fluid"]
+    pulled = {(each.time or 0) // 60 for each in fluids if not is_pushed(each.id)}
+    copies = {e.id for e in fluids if is_pushed(e.id) and (e.time or 0) // 60 in pulled}
+    return [each for each in events if each.id not in copies]
 
 
 def _antimicrobial(event: Event, time: int, product: Product) -> list[Antimicrobial]:

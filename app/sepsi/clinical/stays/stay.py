@@ -6,8 +6,9 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from sepsi.clinical.arrays import Ints, look_up, run_starts
+from sepsi.clinical.arrays import Bools, Ints, look_up, run_starts
 from sepsi.clinical.record.facts import Move
+from sepsi.clinical.record.links import is_pushed
 from sepsi.clinical.record.measurements import DAY, HOUR, Measurements, hour_of, key_of
 from sepsi.clinical.tables import load_table
 
@@ -49,6 +50,13 @@ class Stay(msgspec.Struct, frozen=True, gc=False):
     def patients(self) -> tuple[str, ...]:
         return (self.patient, *self.merged_patients) if self.patient else ()
 
+    @property
+    def pushed_patients(self) -> tuple[str, ...]:
+        """A feed's ids for a patient whom a server tells of too."""
+        if not self.merged_patients or is_pushed(self.patient):
+            return ()
+        return tuple(filter(is_pushed, self.merged_patients))
+
 
 def assign(stays: Sequence[Stay], measurements: Measurements) -> Ints:
     """The index of each measurement's stay, or -1.
@@ -86,7 +94,15 @@ def assign(stays: Sequence[Stay], measurements: Measurements) -> Ints:
     )
     their_people = people_of_runs[np.searchsorted(runs, unplaced, side="right") - 1]
     owner[unplaced] = _covering(person_of_stay, start, end, their_people, time[unplaced])
+    if pushed := [key_of(name) for stay in stays for name in stay.pushed_patients]:
+        owner[_copies(measurements, owner, np.isin(measurements.patient, pushed))] = -1
     return owner
+
+
+def _copies(measurements: Measurements, owner: Ints, pushed: Bools) -> Bools:
+    """A feed's values that the server has too, for the same minute. The server's count."""
+    slot = (((owner << 8) + measurements.signal) << TIME_BITS - 8) + measurements.time // 60
+    return pushed & (measurements.signal > 0) & np.isin(slot, slot[~pushed])
 
 
 def _covering(person_of_stay: Ints, start: Ints, end: Ints, person: Ints, time: Ints) -> Ints:
