@@ -142,6 +142,7 @@ class Tracker:
             and tracked.read_at == now
             and now >= (tracked.confirmed_at or now) + GRACE
             and tracked.escalated_at is None
+            and alert.state != "open"  # one that has worsened is asking for someone already
             and tracked.bundle.clock.runs(now)
             and not (alert.silent or self.site.alerts.is_silent(alert.ward))
         )
