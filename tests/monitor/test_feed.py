@@ -181,6 +181,26 @@ def test_the_same_number_with_another_birth_date_is_not_linked(feeding):
     assert len(sepsi.history("feed:V1")) == 4
 
 
+def test_messages_are_applied_during_a_pull_and_the_server_hears_nothing_of_them(feeding):
+    sepsi = feeding(with_fhir=True, reread_hours=0)
+    sepsi.admit("e1")
+    sepsi.cycle(1)
+    source = sepsi.cycles["default"].source
+    begin = source.open
+
+    def open_and_send(offered):
+        sepsi.send(adt("A01", 0), vitals(1.5, SEPTIC), hour=1.6, read=False)
+        return begin(offered)
+
+    source.open = open_and_send
+    sepsi.cycle()
+    assert sepsi.urgent() == ["raised"]
+
+    sepsi.cycle(2)
+    asked = str(sepsi.server.requests)
+    assert ("p-e1" in asked, "feed" in asked) == (True, False)
+
+
 def test_the_simulated_hospital_gives_the_same_by_feed_by_fhir_and_by_both(feeding, deploy):
     store = FeedStore(Clock(START, speed=0))
     hospital = Hospital(store, beds=10)

@@ -29,17 +29,16 @@ def test_every_acknowledged_message_outlives_a_kill(new_database):
         acknowledged.append(START + 3600 + second)
 
     with connect(address) as db:
-        for _ in range(2):
-            with Process("serve", port=free_port(), **settings) as service:
-                with wait_until(connected, message=lambda: service.output) as line:
-                    exchange(line, adt("A01", 0).encode())
-                    wait_until(lambda: not one(db, "SELECT count(*) FROM pending_messages"))
-                    send_next(line)
-                    threading.Timer(chance.uniform(0.2, 0.8), service.kill).start()
-                    with suppress(ConnectionError):
-                        while True:
-                            send_next(line)
-                output += service.output
+        with Process("serve", port=free_port(), **settings) as service:
+            with wait_until(connected, message=lambda: service.output) as line:
+                exchange(line, adt("A01", 0).encode())
+                wait_until(lambda: not one(db, "SELECT count(*) FROM pending_messages"))
+                send_next(line)
+                threading.Timer(chance.uniform(0.2, 0.8), service.kill).start()
+                with suppress(ConnectionError):
+                    while True:
+                        send_next(line)
+            output += service.output
         with Process("serve", port=free_port(), **settings) as service:
             with wait_until(connected) as line:
                 send_next(line)

@@ -123,7 +123,7 @@ def _check_servers(
         )
     sources = {n: c for n, c in servers.items() if not url or n == DEFAULT_SOURCE}
     if not sources:
-        raise ConfigurationError("Give FHIR files or --url, or set SEPSI_FHIR_URL.")
+        raise ConfigurationError("Give FHIR or HL7 v2 files or --url, or set SEPSI_FHIR_URL.")
     chosen = [name.strip().removeprefix("Patient/") for name in chosen]
     summaries, passed = [], True
     for name, connection in sources.items():

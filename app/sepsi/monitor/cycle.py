@@ -80,10 +80,11 @@ class Cycle:
         """A cycle that is not full only follows changes, as after a notification."""
         with sources.only_cycle(connection, self.name), _rare_garbage_collection():
             started, self._report = time.perf_counter(), Report()
-            self._receive(connection)
             now = int(self.settings.clock.now())
             self._state = self._load_state(connection)
             try:
+                if self._receiver and self._receiver.run(connection):
+                    now, self._state = int(self.settings.clock.now()), self._load_state(connection)
                 self._pull_and_score(connection, now, full)
             except Unreachable:
                 raise
@@ -102,9 +103,9 @@ class Cycle:
             with sources.only_cycle(connection, self.name):
                 self._receiver.run(connection)
 
-    def _receive(self, connection: Connection, roster: Roster | None = None) -> None:
-        if self._receiver:
-            self._receiver.run(connection, roster)
+    def _receive_meanwhile(self, scoring: Scoring) -> None:
+        if self._receiver and self._receiver.run(scoring.connection, scoring.roster):
+            scoring.now = int(self.settings.clock.now())  # or it would score those values as future
 
     def run_for(self, connection: Connection, patients: set[str]) -> set[str]:
         """Pull and score only these patients, if monitored. Returns the inpatients that were read.
@@ -143,7 +144,7 @@ class Cycle:
         scoring = Scoring(connection, roster, self._registry.scorer(connection), now)
         ingest = Ingest(connection, roster, self._site, now, self.source.reread_window)
         pull = Pull(self.source.open(offered), ingest, self.settings.reread_hours * HOUR)
-        pull.meanwhile = partial(self._receive, connection, roster)
+        pull.meanwhile = partial(self._receive_meanwhile, scoring)
         return pull, scoring
 
     def _pull_and_score(self, connection: Connection, now: int, full: bool) -> None:

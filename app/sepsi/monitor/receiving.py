@@ -6,9 +6,7 @@ from dataclasses import dataclass
 
 import structlog
 
-from sepsi.alerts.bundle.chart import Known
 from sepsi.alerts.bundle_tracking import Tracker
-from sepsi.clinical.infection.care import CareReader
 from sepsi.clinical.record.links import is_pushed
 from sepsi.clinical.record.measurements import hour_of
 from sepsi.errors import MessageError
@@ -58,18 +56,21 @@ class Receiver:
         self, name: str, feed: Feed, site: Site, registry: ModelRegistry, clock: Clock
     ) -> None:
         self._name, self._feed, self._site = name, feed, site
-        self._registry, self._clock, self._care = registry, clock, CareReader(site)
+        self._registry, self._clock = registry, clock
         self._held: _Held | None = None
 
     def is_due(self, connection: Connection) -> bool:
         waiting, version = messages.news(connection, self._name)
         return waiting or self._held is None or self._held.version != version
 
-    def run(self, connection: Connection, roster: Roster | None = None) -> None:
-        """With the cycle's lock held. A cycle that is under way passes its own `roster`."""
+    def run(self, connection: Connection, roster: Roster | None = None) -> bool:
+        """With the cycle's lock held. A cycle that is under way passes its own `roster`.
+
+        Returns whether there was anything to do.
+        """
         waiting, version = messages.news(connection, self._name)
         if roster and not waiting:
-            return
+            return False
         now = int(self._clock.now())
         state = sources.load_sources(connection).get(self._name, SourceState(self._name))
         held, self._held = self._held, None  # after a failure, it may be ahead of the database
@@ -83,7 +84,7 @@ class Receiver:
             roster = roster or Roster.load(connection, self._name, closed_since, state.listed_at)
             held = self._hold(connection, roster, now)
         assert held
-        work = _Work(held, Ingest(connection, held.roster, self._site, now), self._feed, self._care)
+        work = _Work(held, Ingest(connection, held.roster, self._site, now), self._feed)
         for _ in range(_BATCHES_BEFORE_SCORING):
             if work.read_pending() < _MESSAGES_AT_A_TIME:
                 break
@@ -96,6 +97,7 @@ class Receiver:
         self._finish(connection, work, state)
         held.version = messages.news(connection, self._name)[1]
         self._held = held
+        return True
 
     def mark_needed(self, connection: Connection, roster: Roster, now: int) -> None:
         people = map(roster.records.people.get, _own(roster.by_patient, self._feed))
@@ -117,10 +119,6 @@ class Receiver:
         count_work(counts, ingest, scoring)
         for outcome in ("accepted", "repeated", "refused"):
             counts[message_sample(self._name, outcome)] += work.outcomes[outcome]
-        if not self._feed.shared:
-            treatment = state.treatment
-            treatment.known = treatment.seen = treatment.seen | work.care_seen
-            state = state.with_treatment(treatment)
         state = state._replace(
             newest_data=max(ingest.newest_data, state.newest_data or 0) or None,
             active_stays=sum(each.state == "active" for each in roster.stays),
@@ -132,7 +130,13 @@ class Receiver:
             metrics.add_to_counters(connection, counts)
         if names := {name for each in stays for name in each.stay.patients}:
             tracked = alerts_to_track(connection, self._name, names)
-            work.held.tracker.update(connection, tracked, ingest.now, set(_own(names, self._feed)))
+            try:
+                read = set(_own(names, self._feed))
+                work.held.tracker.update(connection, tracked, ingest.now, read)
+            except Unreachable:
+                raise
+            except Exception:  # the cycle tries again, and reports it
+                log.exception("bundles_not_tracked", source=self._name)
         # Where both have a value the server's counts, so it is asked at once for the correction.
         revised = (roster.directory.survivor(name) for name in work.revised if self._feed.shared)
         if pulled := {name for name in revised if not is_pushed(name)}:
@@ -146,12 +150,11 @@ def _own(names: Collection[str], feed: Feed) -> list[str]:
 class _Work:
     """The messages of one run."""
 
-    def __init__(self, held: _Held, ingest: Ingest, feed: Feed, care: CareReader) -> None:
-        self.held, self.ingest, self._feed, self._care = held, ingest, feed, care
+    def __init__(self, held: _Held, ingest: Ingest, feed: Feed) -> None:
+        self.held, self.ingest, self._feed = held, ingest, feed
         self._db, self._source = ingest.connection, held.roster.source
         self.patients: set[str] = set()
         self.revised: set[str] = set()
-        self.care_seen: set[str] = set()
         self.outcomes: Counter[str] = Counter()
         self.heard_at = 0
 
@@ -207,8 +210,6 @@ class _Work:
     def _apply(self, batch: Batch, patients: set[str]) -> None:
         self.ingest.apply(batch, patients)
         self.patients |= patients
-        seen = Known.among(batch.records.events.values(), self._care)
-        self.care_seen |= {name for name, there in seen._asdict().items() if there}
 
     def read_histories(self) -> None:
         """Of patients who were just admitted, and of everyone after a change to the site file."""

@@ -147,6 +147,7 @@ def lactate(value, status="F", at=1, order="O1", **details):
         ([lactate(9), lactate("", "D")], []),
         ([lactate(9), lactate(9, "W")], []),
         ([lactate(9), oru(1, order="O1", f25="X")], []),
+        ([lactate(9), lactate(2, at=2), oru(1, order="O1", f25="X")], [(2, 2)]),
         ([first := lactate(9), lactate(1, "C"), first], [(1, 1)]),
         ([lactate(2, control="7"), lactate(3, at=2, control="7")], [(1, 2), (2, 3)]),
         ([lactate(2), lactate(3, order="O2")], [(1, 2), (1, 3)]),

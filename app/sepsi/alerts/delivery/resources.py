@@ -15,6 +15,7 @@ class Found(NamedTuple):
     source: str
     patient: str
     resource: Resource
+    encounter: str
 
 
 def flags(
@@ -25,7 +26,7 @@ def flags(
     for id, uid, ended_at in resources.flagged_alerts(connection, by, keys, review):
         if alert := alerts.find_alert(connection, id):
             flag = outgoing.flag(uid, alert, alerts.evidence_of(alert), ended_at)
-            found.append(Found(alert["source"], alert["patient"], flag))
+            found.append(Found(alert["source"], alert["patient"], flag, alert["encounter"]))
     return found
 
 
@@ -42,5 +43,5 @@ def risks(
         risk = outgoing.risk_assessment(
             uid, stay.patient, stay.encounter, status, time, view, labels
         )
-        found.append(Found(stay.source, stay.patient, risk))
+        found.append(Found(stay.source, stay.patient, risk, stay.encounter))
     return found

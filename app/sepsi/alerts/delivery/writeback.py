@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from sepsi.alerts.delivery.dispatcher import ONE_ATTEMPT, attempt, count
-from sepsi.alerts.delivery.resources import flags, risks
+from sepsi.alerts.delivery.resources import Found, flags, risks
+from sepsi.clinical.record.links import is_pushed
 from sepsi.errors import ConfigurationError
 from sepsi.runtime.clock import Clock
 from sepsi.site import Site
@@ -34,6 +35,13 @@ def _check_server(connection: Connection, source: str, client: FhirClient) -> No
         raise ConfigurationError("Nothing is written until a pull has recognised the server.")
 
 
+def _put(client: FhirClient, found: list[Found]) -> None:
+    """The server could not resolve a stay that only a feed has told of."""
+    for each in found:
+        if not is_pushed(each.encounter):
+            client.put(each.resource)
+
+
 @dataclass(frozen=True)
 class FlagSender:
     source: str
@@ -46,8 +54,7 @@ class FlagSender:
         """As the alert now stands: after an outage, one that is over must not show as active."""
         if not delivery.followed:
             _check_server(connection, self.source, self.client)
-            for found in flags(connection, "id", [delivery.alert]):
-                self.client.put(found.resource)
+            _put(self.client, flags(connection, "id", [delivery.alert]))
 
 
 @dataclass(frozen=True)
@@ -88,5 +95,4 @@ class RiskWriter:
 
     def _write(self, connection: Connection, stay: int) -> None:
         _check_server(connection, self.source, self.client)
-        for found in risks(connection, "pk", [stay]):
-            self.client.put(found.resource)
+        _put(self.client, risks(connection, "pk", [stay]))

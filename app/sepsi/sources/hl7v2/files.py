@@ -51,7 +51,9 @@ class MessageFiles:
         """With when its first message was sent, since the names of files give no order."""
 
         with opened(path) as stream:
-            if not (messages := messages_in(stream.read())):
+            if not (whole := stream.read()).strip():
+                raise InputError("the file is empty")
+            if not (messages := messages_in(whole)):
                 raise InputError(
                     "it has no MSH segment, so it is not HL7 v2, or it is UTF-16. Save it as UTF-8"
                 )

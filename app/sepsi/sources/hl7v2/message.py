@@ -11,6 +11,7 @@ from sepsi.errors import MessageError
 
 NULL = '""'  # a field that is stated to be empty
 _LONGEST_ID, _LONGEST_TEXT, _MOST_REPEATS = 200, 500, 50
+_MOST_SEGMENTS = 10_000
 _HEADER = re.compile(rb"MSH([^\w\s])([^\w\s]{2,5}?)\1[^\r\n]*")
 _LINE_END = re.compile(r"[\r\n]+")
 # Table 0211, and the usual names outside it. ASCII is read as UTF-8, of which it is a part.
@@ -145,6 +146,8 @@ class Message:
             encoding = encoding._replace(codec=codec)
         self.segments: list[Segment] = []
         self._lines = _LINE_END.split(data.decode(encoding.codec, "replace"))[1:]
+        if len(self._lines) > _MOST_SEGMENTS:
+            raise MessageError(f"It has over {_MOST_SEGMENTS:,} segments.", "207")
         for line in self._lines:
             fields = line.strip().split(encoding.field)
             if len(fields[0]) == 3 and fields[0].isupper():

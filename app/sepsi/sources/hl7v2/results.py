@@ -28,6 +28,8 @@ from sepsi.sources.hl7v2.orders import NUMBER
 
 Label = tuple[Term, str, str]  # a code, with its unit's two spellings
 
+_MOST_COMPARED = 300  # earlier results, of one order or time
+
 
 class Meanings:
     """What codes stand for at a site."""
@@ -73,24 +75,29 @@ class Results:
         self.rejected.clear()
 
     def add(self, report: Report, patient: str, encounter: str) -> None:
-        survivor, seen = self._survivor(patient), set()
+        survivor, seen = self._survivor(patient), Counter[str]()
         if report.cancelled and report.order:
-            for result in self._by_order[survivor, report.order]:
-                if report.panel in (result.report.panel, Term()):
-                    result.state, self._changed[result.id] = WITHDRAWN, result
+            self._cancel(report, self._by_order[survivor, report.order][-_MOST_COMPARED:])
         observations = report.observations
         if self._is_culture(report) and not report.cancelled:  # it was taken, whatever may grow
             taken = Observation(report.panel, "", "F", "", ("", ""), report.time, False, False, 0)
             observations = [taken, *observations]
         for sent in observations:
             name = f"{patient}/{report.order}/{_code_of(sent.code)}/{sent.sub_id}/{sent.time}"
-            while name in seen:
-                name += "+"
-            seen.add(name)
+            seen[name] += 1
+            name += f"/{seen[name]}"
             if sent.status in WITHOUT_VALUE and not (sent.status == "U" and sent.value):
                 self.rejected["no_value"] += 1
             else:
                 self._add(Result(name, patient, encounter, report, sent), survivor)
+
+    def _cancel(self, report: Report, of_order: list[Result]) -> None:
+        """Some senders give every report one order number, so its time says which is meant."""
+        own = [each for each in of_order if report.panel in (each.report.panel, Term())]
+        is_one = len({each.report.time for each in own}) == 1
+        for result in own:
+            if is_one or result.report.time == report.time:
+                result.state, self._changed[result.id] = WITHDRAWN, result
 
     def _add(self, result: Result, survivor: str) -> None:
         sent, order = result.sent, result.report.order
@@ -117,7 +124,7 @@ class Results:
         ):
             alike = [
                 each
-                for each in others
+                for each in others[-_MOST_COMPARED:]
                 if each.state != WITHDRAWN
                 and each.test == result.test
                 and each.report is not result.report
