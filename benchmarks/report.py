@@ -84,7 +84,7 @@ def main() -> None:
     options = parser.parse_args()
     site = load_site(options.site)
     what_ifs = WhatIfs(Scorer(shipped_models(), site))
-    history = history_of_files(load(options.paths, site), what_ifs, Selection())
+    history = history_of_files(load(options.paths, site), what_ifs, Selection(), {})
     with tempfile.TemporaryDirectory() as folder, embedded_database(Path(folder)) as address:
         migrate(address)
         with connect(address) as db:

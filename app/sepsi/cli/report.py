@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sepsi.cli.console import SiteOption
-from sepsi.cli.labelled import DEFINITION_HELP, Sepsis
+from sepsi.cli.labelled import DEFINITION_HELP, LabelsOption, Sepsis
 from sepsi.cli.reports import ReportOption, check_report, write_report
 from sepsi.cli.score import read_cohorts
 from sepsi.errors import InputError
 
 if TYPE_CHECKING:
+    from sepsi.clinical.stays.cohort import Cohort
     from sepsi.reports.programme.history import History, Selection
     from sepsi.reports.programme.what_ifs import WhatIfs
     from sepsi.risk.model import Model
@@ -53,15 +54,19 @@ def report(
         list[Path] | None,
         typer.Option(metavar="FOLDER", help="Also replay this trained model as the lead."),
     ] = None,
+    labels: LabelsOption = None,
     site: SiteOption = None,
 ) -> None:
     """Report whom the alerts caught and missed, what they cost, and what care followed."""
     from sepsi.reports.programme.figures import programme_figures
     from sepsi.reports.programme.history import Selection
     from sepsi.reports.programme.page import as_document
+    from sepsi.risk.model import shipped_models
     from sepsi.site import load_site
 
     check_report(output, paths or [])
+    if labels and not paths:
+        raise InputError("--labels is for files. The database has its own reviews.")
     hospital = load_site(site)
     selection = Selection.of_days(
         first and first.date(),
@@ -71,10 +76,11 @@ def report(
         setting and setting.value,
         definition.value,
     )
-    others = {Path(name).name: load_site(name) for name in compare or ()}
+    others = {name: load_site(name) for name in compare or ()}
     shadows = list(map(_shadow, shadow or ()))
     if paths:
-        history = _from_files(paths, output, hospital, selection, others, shadows)
+        what_ifs = _what_ifs(list(shipped_models()), hospital, others, shadows)
+        history = _from_files(read_cohorts(paths, output, hospital), labels, what_ifs, selection)
     else:
         history = _from_database(hospital, selection, others, shadows)
     figures = programme_figures(history, selection, hospital.zone)
@@ -110,18 +116,19 @@ def _what_ifs(
 
 
 def _from_files(
-    paths: list[Path],
-    output: Path,
-    site: "Site",
-    selection: "Selection",
-    others: "dict[str, Site]",
-    shadows: "list[Model]",
+    cohorts: "list[Cohort]", labels: Path | None, what_ifs: "WhatIfs", selection: "Selection"
 ) -> "History":
     from sepsi.reports.programme.from_files import history_of_files
-    from sepsi.risk.model import shipped_models
+    from sepsi.reports.programme.history import Review
+    from sepsi.training.cohorts.labels import read_verdicts
 
-    what_ifs = _what_ifs(list(shipped_models()), site, others, shadows)
-    return history_of_files(read_cohorts(paths, output, site), what_ifs, selection)
+    stays, reviews = [stay for cohort in cohorts for stay in cohort.stays], {}
+    if labels:
+        verdicts, unmatched = read_verdicts(stays, labels, what_ifs.scorer.site.named_zone)
+        reviews = {stays[at].id: Review.of_hour(*verdict) for at, verdict in verdicts.items()}
+        if unmatched:
+            note(f"Warning: {unmatched:,} of the labels name no encounter in the data.")
+    return history_of_files(cohorts, what_ifs, selection, reviews)
 
 
 def _from_database(

@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 from typer.testing import CliRunner
 
 from sepsi.cli.main import app
@@ -18,6 +19,7 @@ from sepsi.site import Site
 from sepsi.store.audit import read_audit
 from sepsi.store.reviews import Verdict
 from sepsi.store.sessions import Identity
+from tests.api.board.test_browser import chromium, page, sign_in  # noqa: F401
 from tests.reports.programme.conftest import NO_MODEL, WARD_B
 from tests.support.charts import bundle
 from tests.support.deployment import HOUR, START, lead_model
@@ -152,8 +154,8 @@ def test_silent_alerts_count_as_pages_and_archived_stays_as_live_ones(day, tmp_p
     assert "missed,0,,," in sepsi.api.get("/v1/reviews/labels.csv").text
 
 
-def test_reviews_outrank_computed_labels_and_the_sample_is_weighted_back(day):
-    sepsi = day()
+def check_reviews(sepsi):
+    """They outrank computed labels, and the sample is weighted back."""
     adjudication.draw_sample(sepsi.db, "admin", 9, 9)
     settle(sepsi, "caught", 13)
     settle(sepsi, "false", 12)
@@ -179,6 +181,16 @@ def test_files_give_the_same_report_and_a_what_if_is_what_its_lines_do(day, tmp_
     assert (care["clocks"], care["already_on_antibiotics"]) == (3, 1)
     assert care["minutes_to_antibiotics"]["value"] == 280
 
+    # "well" is drawn, and stands for the three unpaged stays; "missed" is not, and has no weight.
+    (tmp_path / "labels.csv").write_text(
+        "encounter,sepsis,onset,alerted\ncaught,1,,1\nwell,1,2027-01-01T12:00Z,0\nmissed,0,,\n"
+        "late,0,,1\nfalse,0,,1"
+    )
+    given = ("--site", tmp_path / "site.toml", "--labels", tmp_path / "labels.csv")
+    report, _ = written(tmp_path, export, *given)
+    assert (counts(report)[0], report["reviews"]["drawn"]) == ((1, 2), 4)
+    assert report["reviews"]["weighted"]["caught"]["value"] == pytest.approx(1 / 4)
+
     # Here only the model can page, and it never does until its threshold is lowered.
     no_rule = '\n[policy.triggers.news2_high]\npriority = "off"'
     lines = f"[thresholds]\n{lead_model()} = 0.02"
@@ -199,16 +211,30 @@ def test_files_give_the_same_report_and_a_what_if_is_what_its_lines_do(day, tmp_
     assert report["calibration"][1]["bands"][0]["observed"]["value"] == pytest.approx(30 / 88)
 
 
-def test_the_page_needs_a_clinician_is_audited_and_names_nobody(day):
+def test_the_page_needs_a_clinician_is_audited_names_nobody_and_follows_reviews(day):
     sepsi = day()
     assert signed_in(sepsi, "reader").get("/report").status_code == 403
     lead = signed_in(sepsi, name="lead")
-    page = lead.get("/report?from=&to=&ward=&setting=&definition=sepsis3").text
-    assert "1 of 3 cases had an alert" in page
-    assert ("Smith" in page, WARD_B in page, " style=" in page) == (False, False, False)
+    html = lead.get("/report?from=&to=&ward=&setting=&definition=sepsis3").text
+    assert "1 of 3 cases had an alert" in html
+    assert ("Smith" in html, WARD_B in html, " style=" in html) == (False, False, False)
     (entry,) = (each for each in read_audit(sepsi.db, 0, None, None, 99) if "report" in each.action)
     assert (entry.actor, entry.patients) == ("key:lead", ["default/p-late", "default/p-missed"])
     assert 'id="no-stays"' in lead.get("/report?from=2027-01-02").text
     for query in ("from=2027-02-01&to=2027-01-01", "to=9999-12-31", "setting=moon", "ward=%00"):
         assert lead.get(f"/report?{query}").status_code in (400, 422)
     assert lead.get("/report/stays/999").status_code == 404
+    check_reviews(sepsi)
+
+
+def test_on_a_phone_a_missed_case_is_opened_and_sent_for_review(day, page):  # noqa: F811
+    sepsi = day()
+    sign_in(page, sepsi)
+    page.set_viewport_size({"width": 375, "height": 700})
+    for link in ("Report", "missed"):
+        page.get_by_role("link", name=link, exact=True).click()
+        page.wait_for_load_state()
+        assert page.evaluate("document.documentElement.scrollWidth") == 375
+    expect(page.locator("#evidence")).to_contain_text("Antimicrobial: meropenem")
+    page.get_by_role("button", name="Send for review").click()
+    expect(page.locator("#review")).to_have_text("It is awaiting review.")

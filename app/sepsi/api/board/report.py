@@ -20,6 +20,7 @@ from sepsi.reports.programme import page as report_page
 from sepsi.reports.programme.figures import programme_figures
 from sepsi.reports.programme.history import Selection
 from sepsi.reports.programme.stored import audit_reading, stored_history
+from sepsi.runtime.memory import rare_garbage_collection
 from sepsi.store import reviews
 from sepsi.store.kept_stays import kept_hours
 from sepsi.store.labels import load_labels
@@ -52,7 +53,7 @@ def programme_page(
     if "from" not in request.query_params and not last:
         first = Times(zone, now).local(now).date() - timedelta(DEFAULT_DAYS - 1)
     selection = Selection.of_days(first, last, zone, ward or None, setting, definition)
-    with visitor.admit("clinician") as caller:
+    with visitor.admit("clinician") as caller, rare_garbage_collection():
         history = stored_history(caller.db, selection, now)
         figures = programme_figures(history, selection, zone)
         missed = figures.get("missed", [])

@@ -1,6 +1,6 @@
 """A history from exported files, in which the policy is replayed and nobody answers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sepsi.alerts.bundle.chart import Known
@@ -12,13 +12,18 @@ from sepsi.clinical.infection.label import Histories, Label
 from sepsi.clinical.record.facts import SEPSIS_LABEL
 from sepsi.clinical.record.measurements import HOUR
 from sepsi.clinical.stays.cohort import Cohort
-from sepsi.reports.programme.history import EndedStay, History, PlacedBundle, Selection
+from sepsi.reports.programme.history import EndedStay, History, PlacedBundle, Review, Selection
 from sepsi.reports.programme.summary import Summariser, wards_of
 from sepsi.reports.programme.what_ifs import WhatIfs
 
 
-def history_of_files(cohorts: Sequence[Cohort], what_ifs: WhatIfs, selection: Selection) -> History:
-    """A stay that is still open counts as ending with its last measurement."""
+def history_of_files(
+    cohorts: Sequence[Cohort],
+    what_ifs: WhatIfs,
+    selection: Selection,
+    reviews: Mapping[str, Review],
+) -> History:
+    """`reviews` are by Encounter id. An open stay counts as ending with its last measurement."""
     summariser, site = Summariser(what_ifs), what_ifs.scorer.site
     stays: list[EndedStay] = []
     bundles, labelled_by = [], None
@@ -39,7 +44,7 @@ def history_of_files(cohorts: Sequence[Cohort], what_ifs: WhatIfs, selection: Se
             ):
                 if selection.covers(end := stay.end or int(last) * HOUR):
                     who = (0, "", stay.id, stay.patient, end, stay.age, stay.sex)
-                    stays.append(EndedStay(*who, None, label, None, summary))
+                    stays.append(EndedStay(*who, None, label, reviews.get(stay.id), summary))
             ward, names = wards_of(hours)
             bundles += [
                 PlacedBundle(names[at][ward[row]], str(hours.setting[row]), bundle)

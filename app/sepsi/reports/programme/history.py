@@ -10,7 +10,7 @@ import numpy as np
 
 from sepsi.alerts.bundle.clock import Bundle
 from sepsi.clinical.infection.label import Definition, Label
-from sepsi.clinical.record.measurements import hour_of
+from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.errors import InputError
 from sepsi.store.paged_alerts import PagedAlert
 from sepsi.store.summaries import Summary
@@ -59,6 +59,12 @@ class Review(NamedTuple):
     sepsis: bool | None  # None until it is finished
     onset: int | None
 
+    @classmethod
+    def of_hour(cls, onset: float | None, alerted: bool | None) -> "Review":
+        """From a labels file, in which the onset is infinite without sepsis and may be left out."""
+        septic = onset != np.inf
+        return cls(0, alerted, septic, int(onset) * HOUR if septic and onset is not None else None)
+
 
 class EndedStay(msgspec.Struct, frozen=True, gc=False):
     key: int
@@ -82,6 +88,8 @@ class EndedStay(msgspec.Struct, frozen=True, gc=False):
         septic: bool | None
         if self.review and self.review.sepsis is not None:
             septic, onset, reason = self.review.sepsis, self.review.onset, ""
+            if septic and onset is None and self.label:
+                onset = self.label.onset
         elif self.label:
             septic, onset, reason = self.label.septic, self.label.onset, self.label.reason
         else:

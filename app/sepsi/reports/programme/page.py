@@ -24,6 +24,8 @@ def shown(value: float, kind: str = "count") -> str:
         return "\N{EN DASH}"
     if kind == "share":
         return f"{value:.1%}" if 0 < value < 0.0995 or 0.995 <= value < 1 else f"{value:.0%}"
+    if kind == "minutes" and value >= 600:
+        return shown(value / 60, "hours")
     number = f"{value:,.1f}" if kind == "rate" and value < 100 else f"{value:,.0f}"
     return number + {"minutes": " min", "hours": " h"}.get(kind, "")
 

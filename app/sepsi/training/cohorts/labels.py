@@ -75,9 +75,14 @@ def _name(title: str) -> str:
     return re.sub(r"_?(id|time|hour)$", "", spelling(title)) or spelling(title)
 
 
-def apply_labels(data: Dataset, path: Path, zone: tzinfo | None) -> tuple[Dataset, int]:
-    """With the number of labels whose encounter is not in the data."""
-    index = stay_index(data.stays)
+def read_verdicts(
+    stays: Sequence[Stay], path: Path, zone: tzinfo | None
+) -> tuple[dict[int, tuple[float | None, bool | None]], int]:
+    """By stay, the hour of onset (None if it is not given) and the group that it was drawn from.
+
+    With the number of labels whose encounter is not in the data.
+    """
+    index = stay_index(stays)
     reviewed: dict[int, tuple[float | None, int]] = {}
     with opened(path) as stream:
         labels = read_labels(read_label_table(stream, _COLUMNS))
@@ -87,10 +92,17 @@ def apply_labels(data: Dataset, path: Path, zone: tzinfo | None) -> tuple[Datase
         day_first = _day_first(labels)
         for label in matched:
             at = index[label.encounter]
-            hour = _onset(label, data.stays[at], zone, day_first)
+            hour = _onset(label, stays[at], zone, day_first)
             if reviewed.setdefault(at, (hour, label.line))[0] != hour:
                 raise InputError(f"lines {reviewed[at][1]} and {label.line} disagree on one stay")
+    groups = {index[each.encounter]: each.alerted for each in matched}
+    verdicts = {at: (hour, groups[at]) for at, (hour, _) in reviewed.items()}
+    return verdicts, len(labels) - len(matched)
 
+
+def apply_labels(data: Dataset, path: Path, zone: tzinfo | None) -> tuple[Dataset, int]:
+    """With the number of labels whose encounter is not in the data."""
+    reviewed, unmatched = read_verdicts(data.stays, path, zone)
     onset, reasons = data.onset.copy(), data.unknown_because.tolist()
     if any(hour is None for hour, _ in reviewed.values()):
         unreviewed = np.where(data.septic, onset, first_sofa_rise(data.stays, data.measurements))
@@ -98,16 +110,16 @@ def apply_labels(data: Dataset, path: Path, zone: tzinfo | None) -> tuple[Datase
         onset[at] = unreviewed[at] if hour is None else hour
         reasons[at] = NO_ONSET if np.isnan(onset[at]) else ""
     source, alerted = f"A labels file sets the outcome of {len(reviewed):,} stays.", None
-    if any(each.alerted is not None for each in matched):
+    if any(group is not None for _, group in reviewed.values()):
         alerted = np.full(len(onset), np.nan)
-        alerted[[index[each.encounter] for each in matched]] = [each.alerted for each in matched]
+        alerted[list(reviewed)] = np.array([group for _, group in reviewed.values()], float)
     elif others := np.count_nonzero(~np.isnan(np.delete(onset, list(reviewed)))):
         source += f" Another {others:,} were not reviewed, and keep the data's own."
     sources = (*data.sources, source)
     labelled = replace(
         data, onset=onset, unknown_because=np.array(reasons), sources=sources, alerted=alerted
     )
-    return labelled, len(labels) - len(matched)
+    return labelled, unmatched
 
 
 def _day_first(labels: list[Label]) -> bool | None:
