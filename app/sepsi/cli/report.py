@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sepsi.cli.console import SiteOption
+from sepsi.cli.console import SiteOption, note
 from sepsi.cli.labelled import DEFINITION_HELP, LabelsOption, Sepsis
 from sepsi.cli.reports import ReportOption, check_report, write_report
 from sepsi.cli.score import read_cohorts
