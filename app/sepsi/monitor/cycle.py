@@ -1,10 +1,8 @@
 """One cycle for one source: census, pull, store, score, alert, purge."""
 
-import gc
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -29,6 +27,7 @@ from sepsi.monitor.site_change import adopt_site
 from sepsi.monitor.summarising import summarise_discharged
 from sepsi.monitor.treatment import Treatment
 from sepsi.monitor.work import count_work
+from sepsi.runtime.memory import rare_garbage_collection
 from sepsi.settings import Settings
 from sepsi.site import load_site
 from sepsi.sources.feed import configured_feeds
@@ -78,7 +77,7 @@ class Cycle:
 
     def run(self, connection: Connection, full: bool = True) -> Report:
         """A cycle that is not full only follows changes, as after a notification."""
-        with sources.only_cycle(connection, self.name), _rare_garbage_collection():
+        with sources.only_cycle(connection, self.name), rare_garbage_collection():
             started, self._report = time.perf_counter(), Report()
             now = int(self.settings.clock.now())
             self._state = self._load_state(connection)
@@ -296,15 +295,3 @@ class Cycle:
 
 def _with_newest_data(state: SourceState, ingest: Ingest) -> SourceState:
     return state._replace(newest_data=max(ingest.newest_data, state.newest_data or 0) or None)
-
-
-@contextmanager
-def _rare_garbage_collection() -> Iterator[None]:
-    """A cycle makes millions of short-lived objects, which need no collector."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, *thresholds[1:])
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
-        gc.collect(1)
