@@ -80,7 +80,7 @@ def stored_history(
 
 def _ended(row: tuple[Any, ...], fresh: Summary | None) -> EndedStay:
     label, review = row[8] and _decode_label(row[8]), row[9] and Review._make(row[9:13])
-    fields = (*row[:8], label, review, fresh or Summary(*row[13:]))
+    fields: tuple[Any, ...] = (*row[:8], label, review, fresh or Summary(*row[13:]))
     return EndedStay(*fields)
 
 
