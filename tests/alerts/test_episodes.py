@@ -10,11 +10,7 @@ from hypothesis import strategies as st
 from sepsi.alerts.assessment import Assessment
 from sepsi.alerts.episodes import Episode, Hour, Track, follow, has_grounds
 from sepsi.alerts.replay import replay
-from sepsi.clinical.hours import Hours
-from sepsi.clinical.record.facts import Move
-from sepsi.clinical.record.measurements import Measurements
-from sepsi.clinical.stays.stay import Stay
-from tests.support.charts import at, chart
+from tests.support.charts import chart
 
 MARKS = {
     " ": (0, False, False, False),
@@ -60,18 +56,6 @@ def track(course, start=0, **details):
 )
 def test_a_course(course, states, pages):
     assert replayed(course) == (states, pages)
-
-
-@pytest.mark.parametrize(
-    ("setting", "admitted", "pages"),
-    [("emergency", 2, [0]), ("emergency", 3, [0]), ("emergency", 4, [0, 3]), ("ward", 2, [0, 3])],
-)
-def test_only_an_emergency_contact_hands_its_episode_to_the_next_stay(setting, admitted, pages):
-    stays = [
-        Stay("first", "p", at(0), at(2), moves=(Move(at(0), at(2), setting=setting),)),
-        Stay("next", "p", at(admitted), at(admitted + 2)),
-    ]
-    assert replayed("222222", Hours.of(stays, Measurements.join([])))[1] == pages
 
 
 @given(st.text("123..  cx", min_size=1, max_size=40), st.data())

@@ -289,9 +289,6 @@ def test_an_emergency_visit_that_nobody_closed_ends_with_the_admission(deploy, r
         step(sepsi, hour)
     assert story(sepsi) == [("raised", "shock"), ("resolved", "shock")]
 
-    step(sepsi, 6.5, SEPTIC, "visit")
-    assert story(sepsi)[2:] == [("raised", "shock")]
-
 
 @pytest.mark.parametrize(
     ("broken", "reason"),

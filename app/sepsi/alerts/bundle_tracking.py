@@ -15,7 +15,6 @@ from sepsi.alerts.bundle.clock import GRACE, RUNS_FOR, Clock, Ending, Item, Item
 from sepsi.alerts.bundle.guidelines import GUIDELINES, guideline_for
 from sepsi.alerts.bundle.items import fill_in
 from sepsi.alerts.policy import Policy
-from sepsi.alerts.visits import in_order, visit_numbers
 from sepsi.alerts.workflow import checked_reason
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.infection.care import CareReader, events_by_stay
@@ -100,19 +99,19 @@ class Tracker:
             return
         facts, source = {each.id: each for each in found}, found[0].source
         stays = bundles.stays_of(connection, source, {n for each in found for n in each.patients})
-        visits = _visits(stays)
-        clocks = _clocks(connection, facts, visits, now)
+        by_id = {stay.id: stay for stay in stays}
+        clocks = _clocks(connection, facts, by_id, now)
         state = load_sources(connection)[source].treatment
         known = Known(*(name in state.known for name in Known._fields))
-        own = [visits.get(facts[each.alert].encounter, []) for each in clocks]
+        own = [by_id.get(facts[each.alert].encounter) for each in clocks]
         charts = self._charts(connection, source, stays, own, clocks, known, now)
         changed, late = [], []
-        for each, visit, chart in zip(clocks, own, charts, strict=True):
+        for each, stay, chart in zip(clocks, own, charts, strict=True):
             alert = facts[each.alert]
             if all(name in read for name in alert.patients):
                 each = each._replace(read_at=now)
-            if chart:
-                each = self._filled(each, visit, chart, now)
+            if stay and chart:
+                each = self._filled(each, stay, chart, now)
             if chart and self._escalates(each, alert, now):
                 late.append(each := each._replace(escalated_at=now))
             start = each.bundle.clock.start
@@ -123,13 +122,11 @@ class Tracker:
             bundles.mark_escalated(connection, [each.alert for each in late])
             alerts.announce(connection, list(map(_escalation, late)), now)
 
-    def _filled(self, tracked: Tracked, visit: list[Stay], chart: Chart, now: int) -> Tracked:
+    def _filled(self, tracked: Tracked, stay: Stay, chart: Chart, now: int) -> Tracked:
         clock = tracked.bundle.clock
         if tracked.weight:  # it may be older than the values that were loaded
             chart = replace(chart, weights=[(0, tracked.weight), *chart.weights])
-        guideline = GUIDELINES.get(tracked.bundle.guideline) or guideline_for(
-            self.site, visit[0].age
-        )
+        guideline = GUIDELINES.get(tracked.bundle.guideline) or guideline_for(self.site, stay.age)
         marks = {name: mark.at for name, mark in tracked.marks.items()}
         bundle = fill_in(chart, clock, guideline, now, marks)
         items = [_as_read(item, tracked.read_at) for item in bundle.items]
@@ -152,7 +149,7 @@ class Tracker:
         connection: Connection,
         source: str,
         stays: list[Stay],
-        visits: list[list[Stay]],
+        own: list[Stay | None],
         clocks: list[Tracked],
         known: Known,
         now: int,
@@ -160,14 +157,13 @@ class Tracker:
         """None for a clock whose stay has been cancelled."""
         starts: defaultdict[str, list[int]] = defaultdict(list)
         since: dict[int, int] = {}
-        for each, visit in zip(clocks, visits, strict=True):
-            start = each.bundle.clock.start
-            # The whole stay is read once, for the weight.
-            earliest = start - DAY if each.bundle.items else visit and visit[0].start
-            for stay in visit:
-                starts[stay.id].append(start)
+        for each, stay in zip(clocks, own, strict=True):
+            if stay:
+                starts[stay.id].append(start := each.bundle.clock.start)
+                # The whole stay is read once, for the weight.
+                earliest = start - DAY if each.bundle.items else stay.start
                 for key in map(key_of, stay.patients):
-                    since[key] = min(since.get(key, now), (earliest or 0) - BEFORE_ADMISSION)
+                    since[key] = min(since.get(key, now), earliest - BEFORE_ADMISSION)
         if not starts:
             return [None] * len(clocks)
         stays = sorted(stays, key=lambda stay: stay.id not in starts)
@@ -186,22 +182,11 @@ class Tracker:
         )
         names = {name for stay in wanted for name in stay.patients}
         events = events_by_stay(stays, load_events(connection, source, names))
-        return [
-            charts.of(own, events) if own else None
-            for own in ([index[stay.id] for stay in visit] for visit in visits)
-        ]
-
-
-def _visits(stays: list[Stay]) -> dict[str, list[Stay]]:
-    """By the id of each stay, those with which it shares its episodes."""
-    stays, grouped = sorted(stays, key=in_order), defaultdict(list)
-    for stay, number in zip(stays, visit_numbers(stays), strict=True):
-        grouped[number].append(stay)
-    return {stay.id: visit for visit in grouped.values() for stay in visit}
+        return [charts.of(at := index[s.id], events[at]) if s else None for s in own]
 
 
 def _clocks(
-    connection: Connection, facts: dict[int, AlertFacts], visits: dict[str, list[Stay]], now: int
+    connection: Connection, facts: dict[int, AlertFacts], stays: dict[str, Stay], now: int
 ) -> list[Tracked]:
     """The alerts' clocks, each started, stopped or resumed as its alert says."""
     stored = bundles.bundles_of_alerts(connection, list(facts))
@@ -212,7 +197,7 @@ def _clocks(
         if alert.state == "confirmed"
         and alert.answered_at
         and alert.answered_at > now - RUNS_FOR
-        and not _comfort_care(visits.get(alert.encounter, []), now, now)
+        and not _comfort_care(stays.get(alert.encounter), now, now)
         and not _goes_on(latest.get(alert.id), alert.answered_at)
     ]
     for alert, at in confirmed:
@@ -220,7 +205,7 @@ def _clocks(
     stored = bundles.bundles_of_alerts(connection, list(facts)) if confirmed else stored
     newest = {each.alert: each.id for each in stored}
     return [
-        _following(each, facts[each.alert], visits.get(facts[each.alert].encounter, []), now)
+        _following(each, facts[each.alert], stays.get(facts[each.alert].encounter), now)
         if each.id == newest[each.alert]
         else each
         for each in stored
@@ -239,15 +224,15 @@ def _goes_on(clock: Clock | None, confirmed_at: int) -> bool:
     )
 
 
-def _following(tracked: Tracked, alert: AlertFacts, visit: list[Stay], now: int) -> Tracked:
+def _following(tracked: Tracked, alert: AlertFacts, stay: Stay | None, now: int) -> Tracked:
     clock, confirmed_at = tracked.bundle.clock, tracked.confirmed_at
     if alert.answer in ("confirm", "dismiss") and (alert.answered_at or 0) >= clock.start:
         confirmed_at = (confirmed_at or alert.answered_at) if alert.answer == "confirm" else None
     elif alert.state == "confirmed":  # before the clock that its alert went on to start
         confirmed_at = confirmed_at or clock.start
     ends: list[tuple[int | None, Ending]] = [
-        (_comfort_care(visit, clock.start, now), "comfort_care"),
-        (visit[-1].end if visit else alert.closed_at or now, "discharged"),
+        (_comfort_care(stay, clock.start, now), "comfort_care"),
+        (stay.end if stay else alert.closed_at or now, "discharged"),
         (alert.closed_at if alert.state == "retracted" and not confirmed_at else None, "retracted"),
         (alert.closed_at if alert.state == "resolved" and not confirmed_at else None, "recovered"),
         (
@@ -265,9 +250,9 @@ def _following(tracked: Tracked, alert: AlertFacts, visit: list[Stay], now: int)
     return tracked._replace(bundle=bundle, confirmed_at=confirmed_at)
 
 
-def _comfort_care(visit: list[Stay], since: int, now: int) -> int | None:
+def _comfort_care(stay: Stay | None, since: int, now: int) -> int | None:
     """When the first order began that was in force at any time in a period."""
-    orders = (flag for stay in visit for flag in stay.flags if flag.name == "comfort_care")
+    orders = (flag for flag in (stay.flags if stay else ()) if flag.name == "comfort_care")
     return min(
         (f.start for f in orders if f.start <= now and (f.end or now + 1) > since), default=None
     )

@@ -31,8 +31,8 @@ class Rise(NamedTuple):
     alert: PatientAlert | None  # None: the episode is new
     episode: Episode
     row: int  # in which it reached its state
-    monitored: MonitoredStay  # where the patient is
-    policy: str | None
+    monitored: MonitoredStay
+    policy: str
     comfort_care: bool
 
 

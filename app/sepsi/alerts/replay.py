@@ -8,7 +8,6 @@ from sepsi.alerts.assessment import Assessment
 from sepsi.alerts.crossings import Track, follow
 from sepsi.alerts.episodes import advance
 from sepsi.alerts.priority import Severity
-from sepsi.alerts.visits import visit_numbers
 from sepsi.clinical.arrays import Bools, Floats, Ints, run_starts
 from sepsi.clinical.hours import Hours
 
@@ -23,11 +22,9 @@ class Replay(NamedTuple):
 
 def replay(hours: Hours, assessment: Assessment) -> Replay:
     """The rows are the hours of whole stays, or of their beginnings."""
-    visit = np.array(visit_numbers(hours.timeline.stays), np.int64)[hours.stay]
-    order = np.flatnonzero(np.isin(visit, visit[assessment.severity > 0]))
-    order = order[np.lexsort((hours.hour[order], visit[order]))]
+    order = np.flatnonzero(np.isin(hours.stay, hours.stay[assessment.severity > 0]))
     starts = np.zeros(len(order), bool)
-    starts[run_starts(visit[order])] = True
+    starts[run_starts(hours.stay[order])] = True
 
     states, opened, paged, episode = [], [], [], None
     for row, start, hour in zip(

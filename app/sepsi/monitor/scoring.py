@@ -141,7 +141,6 @@ class Scoring:
                 scored.assessment,
                 self._in_force,
                 monitored_stays,
-                self.roster.by_patient,
                 self.now,
             )
             start_clocks(db, stays[_infected_now(scored.assessment)].tolist(), self.now)

@@ -11,7 +11,7 @@ from sepsi.store.alerts import catch_up
 from sepsi.store.database import Connection
 from sepsi.store.query import Query, by_column, unnest
 from sepsi.store.tables import alerts, stays
-from sepsi.views.alerts import Action, AlertState, Evidence
+from sepsi.views.alerts import AlertState, Evidence
 
 
 class ScoreAlert(NamedTuple):
@@ -40,9 +40,6 @@ class PatientAlert(NamedTuple):
     comfort_care: bool
     priority: Priority
     state: AlertState
-    answer: Action | None
-    answered_at: int | None
-    opened_at: int
     closed_at: int | None
     synced_at: int | None  # of its stay
 
@@ -80,10 +77,8 @@ class Course(NamedTuple):
     """How a patient's episode has gone on."""
 
     id: int
-    stay: int
     last_hour: int
     episode: str
-    policy: str | None
     severity: SeverityLabel
     comfort_care: bool
 

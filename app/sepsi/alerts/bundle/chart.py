@@ -1,4 +1,4 @@
-"""What the record holds of one patient's visit, as far as the bundle asks."""
+"""What the record holds of one stay, as far as the bundle asks."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -55,33 +55,32 @@ class Charts:
         self._reader, self._known = reader, known
         self._signs, self._timeline = signs, signs.moments.hours.timeline
 
-    def of(self, stays: Sequence[int], events: Sequence[Sequence[Event]]) -> Chart:
-        """`stays` are the indexes of one visit's, and `events` are those of every stay."""
-        own = [event for at in stays for event in events[at]]
-        given = (e for e in own if e.kind in ("dose", "infusion") and e.happened)
+    def of(self, stay: int, events: Sequence[Event]) -> Chart:
+        """`stay` is an index into the timeline's stays, and `events` are its own."""
+        given = (e for e in events if e.kind in ("dose", "infusion") and e.happened)
         moments = self._signs.moments
-        read = _rows(moments.stay, stays)
+        read = _rows(moments.stay, stay)
         read = read[self._is_pressure[read]]
         low = self._signs.hypotension[read]
         return Chart(
-            self._reader.read(own),
+            self._reader.read(events),
             self._known,
-            self._values("lactate", stays),
-            self._values("weight", stays),
+            self._values("lactate", stay),
+            self._values("weight", stay),
             sorted(zip(moments.time[read].tolist(), low.tolist(), strict=True)),
-            [time for time, _ in self._values("heart_rate", stays)],
+            [time for time, _ in self._values("heart_rate", stay)],
             sorted(
                 (start, start + span)
                 for drug in self._infusions
-                for ran in [drug[_rows(drug.stay, stays)]]
+                for ran in [drug[_rows(drug.stay, stay)]]
                 for start, span in zip(ran.time.tolist(), ran.span.tolist(), strict=True)
             ),
             [each.time for each in given if each.time and not each.what.texts],
         )
 
-    def _values(self, name: str, stays: Sequence[int]) -> list[tuple[int, float]]:
+    def _values(self, name: str, stay: int) -> list[tuple[int, float]]:
         samples = self._timeline.samples(name)
-        own = _rows(samples.stay, stays)
+        own = _rows(samples.stay, stay)
         return sorted(zip(samples.time[own].tolist(), samples.value[own].tolist(), strict=True))
 
     @cached_property
@@ -95,5 +94,5 @@ class Charts:
         return [drug for drug in map(self._timeline.recorded, VASOPRESSORS) if len(drug)]
 
 
-def _rows(stay: Ints, wanted: Sequence[int]) -> Ints:
-    return np.concatenate([np.arange(*np.searchsorted(stay, (at, at + 1))) for at in wanted])
+def _rows(stay: Ints, wanted: int) -> Ints:
+    return np.arange(*np.searchsorted(stay, (wanted, wanted + 1)))

@@ -1,6 +1,5 @@
 """The clocks that would have run on whole stays, had nobody answered their alerts."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,7 +12,6 @@ from sepsi.alerts.bundle.guidelines import guideline_for
 from sepsi.alerts.bundle.items import fill_in
 from sepsi.alerts.priority import Severity
 from sepsi.alerts.replay import Replay
-from sepsi.alerts.visits import visit_numbers
 from sepsi.clinical.arrays import Ints, run_starts
 from sepsi.clinical.infection.care import CareReader
 from sepsi.clinical.record.facts import Event
@@ -39,34 +37,26 @@ def replay_bundles(
         return []
     signs = assessment.signs()
     hours, charts = signs.moments.hours, Charts(signs, CareReader(site), known)
-    stays, visits = hours.timeline.stays, defaultdict(list)
-    for index, number in enumerate(visit_numbers(stays)):
-        visits[number].append(index)
-    paged, found = set(hours.stay[course.page].tolist()), []
-    for visit in (each for each in visits.values() if paged.intersection(each)):
-        rows = np.flatnonzero(np.isin(hours.stay, visit))
-        rows = rows[np.argsort(hours.hour[rows], kind="stable")]
-        last = stays[hours.stay[rows[-1]]]
-        chart = charts.of(visit, events)
-        for row, clock in _clocks(assessment, signs, course, rows, last.end):
-            now = clock.start + RUNS_FOR if last.end else int(hours.hour[rows[-1]]) * HOUR
-            guideline = guideline_for(site, stays[hours.stay[row]].age)
-            found.append(Replayed(int(hours.stay[row]), row, fill_in(chart, clock, guideline, now)))
+    found = []
+    for index in np.unique(hours.stay[course.page]).tolist():
+        stay, rows = hours.timeline.stays[index], np.flatnonzero(hours.stay == index)
+        chart, guideline = charts.of(index, events[index]), guideline_for(site, stay.age)
+        for row, clock in _clocks(assessment, signs, course, rows, stay.end):
+            now = clock.start + RUNS_FOR if stay.end else int(hours.hour[rows[-1]]) * HOUR
+            found.append(Replayed(index, row, fill_in(chart, clock, guideline, now)))
     return found
 
 
 def _clocks(
     assessment: Assessment, signs: Signs, course: Replay, rows: Ints, left: int | None
 ) -> Iterator[tuple[int, Clock]]:
-    """One for each run of a visit's hours under a `high` alert, if it has a sign of infection."""
+    """One for each run of a stay's hours under a `high` alert, if it has a sign of infection."""
     high, moments = course.severity[rows] >= Severity.HIGH, signs.moments
     starts = run_starts(high)
     for first, after in zip(starts, [*starts[1:], len(rows)], strict=True):
         if not high[first]:
             continue
-        lowest, highest = rows[first:after].min(), rows[first:after].max()
-        own = np.arange(*np.searchsorted(moments.row, (lowest, highest + 1)))
-        own = own[np.isin(moments.row[own], rows[first:after])]
+        own = np.arange(*np.searchsorted(moments.row, (rows[first], rows[after - 1] + 1)))
         own = own[np.argsort(moments.time[own], kind="stable")]
         own = own[signs.interrupts[own].argmax() :]
         if not (own := own[signs.infection[own]]).size:

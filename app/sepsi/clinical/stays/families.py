@@ -61,7 +61,8 @@ def end_of(family: Sequence[Contact]) -> int | None:
 def may_go_on(family: Sequence[Contact], moves: Sequence[Move]) -> bool:
     """Whether what has ended is usually followed by another contact of the same stay."""
     last = max(family, key=lambda contact: contact.end or 0)
-    partial = _is_emergency(family) or _all_in_emergency(moves) or all(map(_is_partial, family))
+    is_visit = _is_emergency(family) or (len(family) == 1 and _all_in_emergency(moves))
+    partial = is_visit or all(map(_is_partial, family))
     return partial and not any(map(_LEFT.search, last.disposition))
 
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from sepsi.alerts.replay import replay
-from sepsi.alerts.visits import visit_numbers
 from sepsi.clinical.arrays import Floats
 from sepsi.errors import InputError
 from sepsi.reports.alert_hours import AlertHours
@@ -41,17 +40,17 @@ class Budgets:
         self._under, self._over = assess(data, site, self._risk, cards)
         self._decisive = self._under.severity != self._over.severity
         self._steps = np.unique(self._risk[self._decisive])[::-1]
-        self._visit = np.array(visit_numbers(data.stays))[data.all_hours.stay]
+        self._stay = data.all_hours.stay
         self.rules_alone = alert_hours(data, self._under)
         self._watched = self.rules_alone.count(self.rules_alone.monitored)
         self._latest, self._threshold = self.rules_alone, NEVER_REACHED
         self._workloads = {NEVER_REACHED: self._workload(self.rules_alone)}
 
     def at(self, threshold: float) -> AlertHours:
-        """Without its triggers. Only the visits that differ from the last call's are replayed."""
+        """Without its triggers. Only the stays that differ from the last call's are replayed."""
         over = self._risk >= threshold
         changed = self._decisive & (over != (self._risk >= self._threshold))
-        again = np.isin(self._visit, self._visit[changed], kind="table")
+        again = np.isin(self._stay, self._stay[changed], kind="table")
         severity = np.where(over, self._over.severity, self._under.severity) * again
         episodes = replay(self._data.all_hours, replace(self._under, triggers={"any": severity}))
         self._threshold, self._latest = (
