@@ -50,7 +50,7 @@ class _Handler(BaseHTTPRequestHandler):
         provider.requests.append(address.path)
         if provider.down:
             self._answer(500, {})
-        elif address.path == "/.well-known/openid-configuration":
+        elif address.path.endswith("/.well-known/openid-configuration"):
             document = {
                 "issuer": provider.issuer,
                 "authorization_endpoint": f"{provider.issuer}/authorize?tenant=a",

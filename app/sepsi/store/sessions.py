@@ -4,7 +4,7 @@ import secrets
 from datetime import timedelta
 from typing import NamedTuple
 
-from sqlalchemy import Interval, bindparam, delete, func, insert, select
+from sqlalchemy import Interval, bindparam, delete, func, insert, select, update
 
 from sepsi.store.database import Connection
 from sepsi.store.keys import PRESENT_MARK, Role, digest
@@ -46,6 +46,11 @@ _FIND = Query(
         api_keys.c.revoked_at.is_(None),
     )
 )
+_EXTEND = Query(
+    update(sessions)
+    .where(sessions.c.digest == bindparam("token"))
+    .values(expires_at=func.now() + bindparam("length", type_=Interval))
+)
 _CLOSE = Query(delete(sessions).where(_OF_TOKEN, ~sessions.c.link))
 
 
@@ -56,6 +61,15 @@ def open_session(connection: Connection, who: Identity, seconds: float, link: bo
     length = timedelta(seconds=seconds)
     _OPEN.run(connection, digest=digest(token), link=link, length=length, **who._asdict())
     return token
+
+
+def renew_session(connection: Connection, token: str, who: Identity, seconds: float) -> str:
+    """Whoever signs in again keeps their token, on which the forms in their other tabs depend."""
+    if find_session(connection, token) == who:
+        _EXTEND.run(connection, token=digest(token), length=timedelta(seconds=seconds))
+        return token
+    close_session(connection, token)
+    return open_session(connection, who, seconds)
 
 
 def find_session(connection: Connection, token: str, link: bool = False) -> Identity | None:

@@ -8,7 +8,7 @@ import httpx
 import pytest
 from joserfc import jwk
 
-from sepsi.api.auth import oidc, tokens
+from sepsi.api.auth import code_flow, oidc, tokens
 from sepsi.errors import ConfigurationError
 from sepsi.settings import load_settings
 from tests.support.identity import AUDIENCE, CLIENT, MockProvider, new_key
@@ -106,7 +106,7 @@ def test_keys_rotate_and_outlast_a_short_outage(start, provider, monkeypatch):
 
 
 def test_a_provider_that_cannot_be_trusted_leaves_keys_working(start, provider, monkeypatch):
-    monkeypatch.setattr(oidc, "REFETCH_PAUSE", 0)
+    monkeypatch.setattr(code_flow, "REFETCH_PAUSE", 0)
     sepsi = start()
     client = sepsi.client()
     for provider.metadata in ({"issuer": "https://other.example"}, {"jwks_uri": "ftp://127.0.0.1"}):
@@ -146,6 +146,43 @@ def test_a_sign_in_is_bound_to_its_browser_and_needs_a_role(start, provider):
         provider.person = person | change
         assert client.get(way_back(client)).status_code == expected
     assert client.get("/").status_code == 303
+
+
+def test_a_failed_sign_in_keeps_the_link(start, provider, monkeypatch):
+    monkeypatch.setattr(code_flow, "REFETCH_PAUSE", 0)
+    client, again = start().client(), 'href="/sign-in?next=%2Fstays%2Fs"'
+    provider.down = True
+    assert again in client.get("/sign-in/oidc?next=/stays/s").text
+    provider.down = False
+
+    back = httpx.URL(way_back(client, "/stays/s"))
+    provider.person["roles"] = []
+
+    for each in (back.copy_remove_param("code"), back.copy_set_param("code", "x"), back):
+        assert again in client.get(each).text
+
+
+def test_abandoned_sign_ins_do_not_fill_the_header(start):
+    client = start().client()
+    backs = [way_back(client, f"/stays/{'s' * 300}{number}") for number in range(8)]
+
+    assert len(client.get("/sign-in").request.headers["cookie"]) < 2100
+    assert client.get(backs[-2]).headers["location"].endswith("s6")
+
+
+@pytest.mark.parametrize("path", ["", "/v2.0"])
+def test_entras_v1_tokens_count_for_the_configured_tenant_only(start, provider, monkeypatch, path):
+    ours, theirs = (f"{digit * 8}-0000-0000-0000-000000000000" for digit in "ab")
+    monkeypatch.setitem(oidc.ENTRA_V1, provider.issuer, "https://sts.windows.net")
+    issuer, v1 = f"{provider.issuer}/{ours}{path}", f"https://sts.windows.net/{ours}/"
+    provider.metadata = {"issuer": issuer if path else v1}
+    provider.person |= {"preferred_username": None, "upn": "n@hospital.example", "ver": "1.0"}
+    sepsi = start(issuer=issuer)
+
+    assert status(sepsi.client(), provider.token(iss=v1)) == 200
+    assert status(sepsi.client(), provider.token(iss=v1.replace(ours, theirs))) == 401
+    assert status(sepsi.client(), provider.token(new_key(), iss=v1)) == 401
+    assert sepsi.get("/v1/audit")["items"][0]["actor"] == "oidc:n@hospital.example"
 
 
 @pytest.mark.parametrize(

@@ -129,20 +129,23 @@ def test_a_silent_ward_calls_for_nobody(hospital):
         assert "Silent alert" in page.text
 
 
-def test_reads_are_audited_but_refreshes_are_not_repeated(hospital):
+def test_every_visit_is_audited_but_refreshes_are_not_repeated(hospital):
     sepsi = hospital()
     client = signed_in(sepsi, name="nurse")
-    for path in ("/", "/", "/chart/1", "/chart/1"):
+    refresh = {"Sepsi-Refresh": "1"}
+    for path in ("/", "/chart/1", "/chart/1"):
         client.get(path)
+        client.get(path, headers=refresh)
     sepsi.admit("new")
     sepsi.chart("new", 1.5, WELL)
     sepsi.cycle(2)
-    client.get("/")
+    client.get("/", headers=refresh)
 
     trail = sepsi.get("/v1/audit", actor="key:nurse")["items"]
     assert [(each["action"], each["patients"]) for each in trail] == [
         ("sign_in", []),
         ("view_board", ["default/p-sick"]),
+        ("view_patient", ["default/p-sick"]),
         ("view_patient", ["default/p-sick"]),
         ("view_board", ["default/p-new"]),
     ]

@@ -44,6 +44,20 @@ def test_a_session_works_on_every_replica_until_it_ends(sepsi, deploy):
         assert "You have been signed out" in each.get(replica, follow_redirects=True).text
 
 
+def test_signing_out_works_from_any_old_form_of_ours(sepsi):
+    client, copy = signed_in(sepsi), sepsi.client()
+    copy.cookies.update(client.cookies)
+    assert client.post("/sign-out", headers={"Sec-Fetch-Site": "cross-site"}).status_code == 403
+    assert copy.get("/").status_code == 200
+
+    for _ in ("with a session", "without"):
+        assert client.post("/sign-out", data={"csrf": "old"}).headers["location"] == "/sign-in"
+
+    assert not client.cookies
+    assert copy.get("/").status_code == 303
+    assert sepsi.get("/v1/audit")["items"][-1]["action"] == "sign_out"
+
+
 def test_cookies_are_secure_except_over_plain_http_on_this_machine(sepsi):
     form = {"key": create_key(sepsi.db, "nurse", "clinician")}
     client, host = sepsi.client(), {"Host": "sepsi.example"}

@@ -23,6 +23,7 @@ _ANONYMOUS = Identity("anonymous", "admin", "anonymous")
 class Caller:
     who: Identity
     db: Connection
+    is_refresh: bool = False  # an open page asks, and not a person
 
     @property
     def name(self) -> str:
@@ -45,12 +46,13 @@ class Gatekeeper:
     service: Service
     token: str
     is_session: bool = False
+    is_refresh: bool = False
 
     @contextmanager
     def admit(self, role: Role) -> Iterator[Caller]:
         known = self._identify_without_database()
         with self.service.database() as db:
-            caller = Caller(known or self._look_up(db), db)
+            caller = Caller(known or self._look_up(db), db, self.is_refresh)
             if not caller.has(role):
                 raise ForbiddenError(f"This needs the role {role}, and you have {caller.who.role}.")
             yield caller

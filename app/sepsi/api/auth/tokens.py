@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
 import httpx
@@ -18,6 +19,7 @@ from sepsi.runtime.privacy import UNPROXIED
 ALGORITHMS = [
     *(family + size for family in ("RS", "PS", "ES") for size in ("256", "384", "512")),
     "Ed25519",
+    "EdDSA",
 ]
 LEEWAY = 60  # seconds by which the issuer's clock may differ from ours
 KEYS_FRESH = 300  # seconds; a withdrawn key stops working within this time
@@ -26,6 +28,10 @@ REFETCH_PAUSE = 5  # so that made-up key ids cannot make us flood the issuer
 _LONGEST_TOKEN = 32_768
 _REGISTRY = jws.JWSRegistry(algorithms=ALGORITHMS, strict_check_header=False)
 _REGISTRY.max_header_length = _LONGEST_TOKEN  # some issuers put their certificate there
+# RFC 9864 renames EdDSA, so joserfc warns of it. It is sound, and the name that issuers use.
+_EDDSA = copy(_REGISTRY.algorithms["EdDSA"])
+_EDDSA.security_warning = None
+_REGISTRY.algorithms = _REGISTRY.algorithms | {"EdDSA": _EDDSA}
 _MALFORMED = (JoseError, ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
 

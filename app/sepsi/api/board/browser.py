@@ -1,17 +1,20 @@
 """Cookies, and the checks that a form was sent from one of our own pages."""
 
+import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from fastapi import Depends, Request, Response
 
 from sepsi.api.auth.access import Gatekeeper
-from sepsi.api.auth.oidc import derive, is_derived
+from sepsi.api.auth.code_flow import derive, is_derived
 from sepsi.errors import ForbiddenError
 from sepsi.runtime.privacy import LOOPBACK, is_protected
 
-SESSION, SIGN_IN = "sepsi", "sepsi-sign-in"
+SESSION = "sepsi"
+REFRESH = "sepsi-refresh"  # the header with which a page asks for itself again
 _HOST_ONLY = "__Host-"  # browsers let neither plain HTTP nor a sibling host set such a cookie
+_ROOM = 2000  # bytes for the cookies of one kind
 
 
 def _is_local(request: Request) -> bool:
@@ -33,6 +36,25 @@ def set_cookie(
     secure = not _is_local(request)
     name = _HOST_ONLY + name if secure else name
     response.set_cookie(name, value, seconds, secure=secure, httponly=True, samesite="lax")
+
+
+def cookies_like(request: Request, prefix: str) -> dict[str, str]:
+    """Oldest first, as browsers send them."""
+    names = (name.removeprefix(_HOST_ONLY) for name in request.cookies)
+    ours = (name for name in names if re.fullmatch(rf"{prefix}[0-9a-f]+", name))
+    return {name: value for name in ours if (value := read_cookie(request, name))}
+
+
+def add_cookie(
+    request: Request, response: Response, prefix: str, key: str, value: str, seconds: int
+) -> None:
+    """One of a kind of which each tab may have its own. Proxies limit the size of them all."""
+    room = _ROOM - len(prefix + key + value)
+    for name, held in reversed(cookies_like(request, prefix).items()):
+        room -= len(name + held)
+        if room < 0:
+            set_cookie(request, response, name, "", 0)
+    set_cookie(request, response, prefix + key, value, seconds)
 
 
 def csrf_token(request: Request) -> str:
@@ -69,7 +91,8 @@ async def _visitor(request: Request) -> Gatekeeper:
         # Without a session, the gate sends the visitor to sign in.
         if session and not is_derived(str((await request.form()).get("csrf")), session, "csrf"):
             raise ForbiddenError("This form is out of date. Go back, reload and try again.")
-    return Gatekeeper(request.app.state.service, session, is_session=True)
+    refresh = REFRESH in request.headers
+    return Gatekeeper(request.app.state.service, session, is_session=True, is_refresh=refresh)
 
 
 Visitor = Annotated[Gatekeeper, Depends(_visitor)]

@@ -9,7 +9,7 @@ REPEAT_AFTER = 15 * 60
 
 
 class PageAudit:
-    """Each patient is recorded when first shown to someone, and then every quarter of an hour."""
+    """Every visit is recorded. A refresh is when it shows someone new, and every quarter hour."""
 
     def __init__(self) -> None:
         self._recorded: set[tuple[str, str, tuple[str, str]]] = set()
@@ -19,6 +19,6 @@ class PageAudit:
         if time.monotonic() - self._since >= REPEAT_AFTER:
             self._recorded, self._since = set(), time.monotonic()
         shown = {(caller.who.subject, action, patient) for patient in patients}
-        if new := shown - self._recorded:
+        if new := shown - self._recorded if caller.is_refresh else shown:
             caller.audit(action, (patient for _, _, patient in new))
             self._recorded |= new

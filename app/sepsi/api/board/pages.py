@@ -97,6 +97,7 @@ def _failure(request: Request, problem: dict[str, Any]) -> Response:
         problem=problem,
         retries=retries,
         signing_in=signing_in,
+        next=getattr(request.state, "next", None),
     )
 
 

@@ -1,26 +1,25 @@
 """Signing in to the board with a key or through OIDC, and out again."""
 
-import secrets
+from contextlib import suppress
 from typing import Annotated
-from urllib.parse import quote, unquote
 
 from fastapi import Form, Query, Request, Response
 
 from sepsi.api.auth.access import OpenService, key_holder
 from sepsi.api.auth.oidc import CALLBACK_PATH, Provider
-from sepsi.api.board import browser
-from sepsi.api.board.browser import SESSION, SIGN_IN, Visitor
+from sepsi.api.board import browser, pending
+from sepsi.api.board.browser import SESSION
 from sepsi.api.board.pages import page_router, render, see
 from sepsi.api.service import Service
 from sepsi.clinical.record.measurements import DAY, HOUR
 from sepsi.errors import ForbiddenError, NotFoundError, UnauthenticatedError
 from sepsi.store import audit, sessions
+from sepsi.store.database import Unreachable
 from sepsi.store.sessions import Identity
 
 router = page_router()
 
 WALL_SCREEN_SESSION = 30 * DAY  # for a reader's key, since nobody stands by to sign in again
-_TIME_TO_SIGN_IN = 600
 
 Text = Annotated[str, Query(max_length=4096)]
 
@@ -40,6 +39,7 @@ def sign_in_with_key(
     key: Annotated[str, Form()] = "",
     next: Annotated[str, Form()] = "/",
 ) -> Response:
+    request.state.next = next  # which the page of any failure passes on
     browser.check_origin(request)
     browser.check_encrypted(request)
     try:
@@ -52,22 +52,17 @@ def sign_in_with_key(
 
 @router.get("/sign-in/oidc")
 def go_to_provider(request: Request, service: OpenService, next: Text = "/") -> Response:
-    secret = secrets.token_urlsafe(32)
-    response = see(_provider(service).sign_in_url(secret))
-    kept = f"{secret}.{quote(next[:1000], safe='')}"
-    browser.set_cookie(request, response, SIGN_IN, kept, _TIME_TO_SIGN_IN)
-    return response
+    request.state.next = next
+    return pending.begin(request, _provider(service), next)
 
 
 @router.get(CALLBACK_PATH)
 def return_from_provider(
     request: Request, service: OpenService, state: Text = "", code: Text = ""
 ) -> Response:
-    secret, _, next = browser.read_cookie(request, SIGN_IN).partition(".")
+    secret, request.state.next = pending.resume(request, state)
     who = _provider(service).finish_sign_in(secret, state, code)
-    response = _welcome(request, service, who, unquote(next))
-    browser.set_cookie(request, response, SIGN_IN, "", 0)
-    return response
+    return pending.end(request, _welcome(request, service, who, request.state.next), state)
 
 
 @router.get("/sign-in/demo")
@@ -81,10 +76,14 @@ def follow_demo_link(request: Request, service: OpenService, link: Text = "") ->
 
 
 @router.post("/sign-out")
-def sign_out(request: Request, visitor: Visitor) -> Response:
-    with visitor.admit("reader") as caller:
-        sessions.close_session(caller.db, visitor.token)
-        caller.audit("sign_out")
+def sign_out(request: Request, service: OpenService) -> Response:
+    """Needs neither the form's token nor the database: whoever walks away must be signed out."""
+    browser.check_origin(request)
+    token = browser.read_cookie(request, SESSION)
+    with suppress(*Unreachable), service.database() as db:
+        if who := sessions.find_session(db, token):
+            sessions.close_session(db, token)
+            audit.record(db, who.name, "sign_out")
     response = see("/sign-in")
     browser.set_cookie(request, response, SESSION, "", 0)
     return response
@@ -108,8 +107,10 @@ def _welcome(request: Request, service: Service, who: Identity, next: str) -> Re
         raise ForbiddenError("A notifier's key cannot open the board.")
     screen = WALL_SCREEN_SESSION if who.key and who.role == "reader" else None
     with service.database() as db:
-        sessions.close_session(db, browser.read_cookie(request, SESSION))
-        token = sessions.open_session(db, who, screen or service.settings.session_hours * HOUR)
+        token = browser.read_cookie(request, SESSION)
+        token = sessions.renew_session(
+            db, token, who, screen or service.settings.session_hours * HOUR
+        )
         audit.record(db, who.name, "sign_in", detail=f"{who.subject} as {who.role}")
     response = see(browser.local_path(next))
     browser.set_cookie(request, response, SESSION, token, screen)

@@ -62,7 +62,8 @@ async function refresh() {
   refreshing = true;
   if (Date.now() - updatedAt > 3 * REFRESH_MS) setLost(true); // as after the device slept
   try {
-    const response = await fetch(location.href, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+    const headers = { "Sepsi-Refresh": "1" }; // the audit trail takes any other request for a visit
+    const response = await fetch(location.href, { headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
     if (response.redirected) return location.assign(response.url); // the session has ended
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     // A proxy's error page is a loss of service. Our own 404 says that the stay has gone.
