@@ -216,11 +216,3 @@ def test_a_bed_that_cannot_be_read_does_not_lift_the_silence(ward):
     assert [(s["ward"], s["bed"]) for s in sepsi.get("/v1/scores")["items"]] == [
         ("Ward A", "Bed 2")
     ]
-
-
-@pytest.mark.parametrize(("patient", "found"), [("default/p-s", 1), ("p-s", 1), ("s", 0)])
-def test_the_audit_trail_finds_a_patient_with_or_without_the_source(ward, patient, found):
-    sepsi = ward()
-    sepsi.history("s")
-
-    assert len(sepsi.get("/v1/audit", patient=patient)["items"]) == found

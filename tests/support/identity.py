@@ -26,6 +26,7 @@ class MockProvider(ThreadingHTTPServer):
         self.issuer = f"http://127.0.0.1:{self.server_port}"
         self.keys, self.codes, self.requests, self.metadata = [new_key()], {}, [], {}
         self.person = {"sub": "u1", "preferred_username": "nurse", "roles": ["sepsi-clinician"]}
+        self.context = {}  # what an EHR adds to the tokens of a launch
         self.secret, self.down = SECRET, False
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -50,7 +51,7 @@ class _Handler(BaseHTTPRequestHandler):
         provider.requests.append(address.path)
         if provider.down:
             self._answer(500, {})
-        elif address.path.endswith("/.well-known/openid-configuration"):
+        elif address.path.endswith(("/openid-configuration", "/smart-configuration")):
             document = {
                 "issuer": provider.issuer,
                 "authorization_endpoint": f"{provider.issuer}/authorize?tenant=a",
@@ -65,6 +66,8 @@ class _Handler(BaseHTTPRequestHandler):
             assert (asked["tenant"], asked["response_type"]) == ("a", "code")
             assert (asked["client_id"], asked["code_challenge_method"]) == (CLIENT, "S256")
             assert "openid" in asked["scope"].split()
+            if "launch" in asked["scope"].split():
+                assert (asked["aud"], asked["launch"]) == (f"{provider.issuer}/fhir", "xyz")
             provider.codes[code] = asked
             back = urlencode({"code": code, "state": asked["state"]})
             self._answer(302, {}, Location=f"{asked['redirect_uri']}?{back}")
@@ -82,7 +85,7 @@ class _Handler(BaseHTTPRequestHandler):
         if given != wanted:
             return self._answer(400, {"error": "invalid_grant"})
         claims = {"aud": CLIENT, "nonce": asked["nonce"]} | provider.person
-        return self._answer(200, {"id_token": provider.token(**claims)})
+        return self._answer(200, {"id_token": provider.token(**claims)} | provider.context)
 
     def _answer(self, status, body, **headers):
         self.send_response(status)

@@ -30,7 +30,7 @@ def answer(
     connection: Connection,
     alert: int,
     action: Action,
-    actor: str,
+    actor: audit.Actor,
     now: float,
     *,
     minutes: int | None = None,
@@ -54,8 +54,9 @@ def answer(
         if found.state == state and action != "snooze":
             return
         reference = _present_value(connection, found)
-        answers.record_answer(connection, alert, action, actor, reason, int(now), until, reference)
-        detail: dict[str, Any] = {"by": actor, "reason": reason, "until": until and to_iso(until)}
+        by = str(actor)
+        answers.record_answer(connection, alert, action, by, reason, int(now), until, reference)
+        detail: dict[str, Any] = {"by": by, "reason": reason, "until": until and to_iso(until)}
         alerts.announce(
             connection, [Event(alert, state, state, {k: v for k, v in detail.items() if v})], now
         )

@@ -10,6 +10,7 @@ from sepsi.alerts.bundle_tracking import Tracker
 from sepsi.alerts.delivery.targets import alert_targets
 from sepsi.alerts.policy import Policy
 from sepsi.api.auth.oidc import Provider
+from sepsi.api.auth.smart import launchers
 from sepsi.clinical.record.measurements import HOUR
 from sepsi.clinical.status import STALE_AFTER_HOURS
 from sepsi.monitor.health import feed_health, source_states
@@ -39,6 +40,7 @@ class Service:
         if settings.oidc:
             secret = settings.secret("oidc.client_secret")
             self.provider = Provider(settings.oidc, secret, str(settings.public_url))
+        self.launchers = launchers(settings, self.configured)
         self._pool, self.writes = open_pool(address), WriteProbe(address)
         self.recent_keys: dict[str, tuple[float, Identity]] = {}  # with when each was looked up
         self._states: tuple[float, list[SourceState]] = (0, [])

@@ -48,7 +48,7 @@ def demo(
     for name in [name for name in os.environ if name.upper().startswith("SEPSI_")]:
         del os.environ[name]
     real = load_site(site)
-    if real.sources or real.webhooks or real.cds_clients:
+    if real.sources or real.webhooks or real.cds_clients or real.launches:
         raise ConfigurationError(
             "The demo takes no site file that names real sources, webhooks or CDS clients. "
             "Leave out --site and unset SEPSI_SITE."

@@ -7,7 +7,7 @@ import typer
 from sepsi.cli.console import note, print_table
 from sepsi.cli.database import connected
 
-app = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
+app = typer.Typer(help="Create, list, rotate and revoke API keys.", no_args_is_help=True)
 
 
 @app.command()
@@ -22,24 +22,62 @@ def create(
             help="A clinician can also act on alerts. A notifier can only ask for a pull.",
         ),
     ] = "reader",
+    person: Annotated[
+        str | None,
+        typer.Option(help="Who holds it, or another key of theirs. A person is one reviewer."),
+    ] = None,
 ) -> None:
     """Create a key and print it. Only its hash is kept."""
-    from sepsi.store.keys import create_key
+    from sepsi.store import keys, people
+
+    with connected() as connection, connection.transaction():
+        key = keys.create_key(connection, name, role)
+        if person is not None:
+            people.tie(connection, person, [name])
+    typer.echo(key)
+    note(f"Created a {role} key for {name}. It cannot be shown again.")
+
+
+@app.command()
+def rotate(name: str) -> None:
+    """Replace a key at once by a new one with the same name, role and person."""
+    from sepsi.store.keys import rotate_key
 
     with connected() as connection:
-        typer.echo(create_key(connection, name, role))
-    note(f"Created a {role} key for {name}. It cannot be shown again.")
+        typer.echo(rotate_key(connection, name))
+    note(f"Replaced the key of {name}. The new one cannot be shown again.")
+
+
+@app.command()
+def tie(
+    person: str,
+    names: Annotated[
+        list[str],
+        typer.Argument(metavar="NAME...", help="Keys, or accounts as the audit page shows them."),
+    ],
+) -> None:
+    """Say that keys and accounts are one person's, who then counts as one reviewer."""
+    from sepsi.store import audit, people
+
+    with connected() as connection, connection.transaction():
+        person = people.tie(connection, person, names)
+        audit.record(connection, "command line", "tie", detail=f"{', '.join(names)} to {person}")
+        twice = ", ".join(map(str, people.labelled_twice(connection, person)))
+    note(f"Tied {', '.join(names)} to {person}.")
+    if twice:
+        note(f"Delete these reviews, which that person labelled more than once: {twice}.")
 
 
 @app.command("list")
 def list_() -> None:
     """List the keys, without their secrets."""
     from sepsi.store.keys import list_keys
+    from sepsi.store.people import holder
 
     with connected() as connection:
-        keys = list_keys(connection)
+        keys = [(key, holder(connection, f"key:{key.name}")) for key in list_keys(connection)]
     print_table(
-        ["name", "role", "created", "revoked", "suspended"],
+        ["name", "role", "created", "revoked", "suspended", "person"],
         [
             (
                 key.name,
@@ -47,8 +85,9 @@ def list_() -> None:
                 f"{key.created_at:%F}",
                 f"{key.revoked_at:%F}" if key.revoked_at else "",
                 "yes" if key.suspended else "",
+                "" if person == key.name else person,
             )
-            for key in keys
+            for key, person in keys
         ],
     )
 

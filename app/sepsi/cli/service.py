@@ -29,10 +29,15 @@ def checked_settings(**options: object) -> "Settings":
     configure_logs(settings.log_level)
     if settings.oidc:
         settings.secret("oidc.client_secret")
-    for source in configured_sources(settings).values():
+    sources = configured_sources(settings)
+    for source in sources.values():
         source.check()
     for feed in configured_feeds(settings).values():
         feed.check()
+    if settings.launches():
+        from sepsi.api.auth.smart import launchers
+
+        launchers(settings, sources)
     for webhook in settings.webhooks().values():
         WebhookSender(webhook).close()
     if settings.cds_clients():

@@ -52,7 +52,7 @@ def agreement(pairs: Sequence[tuple[bool, bool]]) -> tuple[float | None, float |
     return share, None if by_chance == 1 else (share - by_chance) / (1 - by_chance)
 
 
-def draw_sample(db: Connection, actor: str, alerted: int, quiet: int) -> tuple[int, int]:
+def draw_sample(db: Connection, actor: Identity, alerted: int, quiet: int) -> tuple[int, int]:
     """How many of each kind were found."""
     with db.transaction():
         drawn = reviews.add_sample(db, alerted, quiet)
@@ -61,7 +61,7 @@ def draw_sample(db: Connection, actor: str, alerted: int, quiet: int) -> tuple[i
     return with_alerts, len(drawn) - with_alerts
 
 
-def send(db: Connection, actor: str, pk: int) -> None:
+def send(db: Connection, actor: Identity, pk: int) -> None:
     """A chosen stay is no part of the random sample."""
     with db.transaction():
         lock_feed(db)  # purging holds it too
@@ -122,4 +122,4 @@ def _awaiting(
 
 
 def _audit(db: Connection, who: Identity, action: str, review: Review) -> None:
-    audit.record(db, who.name, action, [(review.source, review.patient)], f"review {review.id}")
+    audit.record(db, who, action, [(review.source, review.patient)], f"review {review.id}")

@@ -20,7 +20,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 from sepsi.errors import ConfigurationError
 from sepsi.runtime.clock import Clock
 from sepsi.runtime.privacy import is_protected, read_secret
-from sepsi.settings.identity_provider import IdentityProvider
+from sepsi.settings.identity_provider import IdentityProvider, LaunchingEhr
 from sepsi.settings.partners import CdsClient, Webhook
 from sepsi.site import load_site
 
@@ -94,6 +94,7 @@ class Settings(BaseSettings):
         "required", description="`none` opens the API to anyone who can reach it."
     )
     oidc: IdentityProvider | None = None
+    launch: LaunchingEhr | None = None
     session_hours: float = Field(12, gt=0, le=720, description="How long a board sign-in lasts.")
     max_body_mb: float = Field(32, gt=0, le=4096, description="Largest request body.")
     log_level: Literal["debug", "info", "warning", "error"] = Field(
@@ -160,6 +161,16 @@ class Settings(BaseSettings):
             raise ConfigurationError(
                 "Set SEPSI_PUBLIC_URL to the address at which the EHR calls Sepsi: "
                 "the audience of its tokens is checked against it."
+            )
+        return found
+
+    def launches(self) -> dict[str, LaunchingEhr]:
+        found = self._named(LaunchingEhr, self.launch, "launches", "Launch")
+        if len({ehr.fhir_url.rstrip("/") for ehr in found.values()}) < len(found):
+            raise ConfigurationError("Two launches have the same FHIR address.")
+        if found and not is_protected(str(self.public_url)):
+            raise ConfigurationError(
+                "A launch needs SEPSI_PUBLIC_URL: the board's https:// address."
             )
         return found
 

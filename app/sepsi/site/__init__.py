@@ -48,6 +48,7 @@ class Site(SiteRules, msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     policy: dict[str, Any] = {}  # changes to the alert policy, which checks them
     sources: dict[str, dict[str, Any]] = {}  # further FHIR servers, by name
     webhooks: dict[str, dict[str, Any]] = {}  # further receivers, by name
+    launches: dict[str, dict[str, Any]] = {}  # further EHRs that launch the board, by name
     cds_clients: dict[str, dict[str, Any]] = {}  # further EHRs that call CDS Hooks, by name
 
     def __post_init__(self) -> None:

@@ -47,6 +47,7 @@ _REVOKE = Query(
     update(api_keys)
     .where(api_keys.c.name == bindparam("key"), _IN_USE)
     .values(revoked_at=func.now())
+    .returning(api_keys.c.role)
 )
 _FIND = Query(
     select(api_keys.c.name, api_keys.c.role, _SUSPENDED).where(
@@ -72,11 +73,16 @@ def digest(key: str) -> bytes:
     return hashlib.sha256(key.encode()).digest()
 
 
-def create_key(connection: Connection, name: str, role: Role) -> str:
+def checked_name(name: str, whose: str) -> str:
     if not name.strip() or not name.isprintable() or len(name) > _LONGEST_NAME:
-        raise InputError(f"A key's name is 1 to {_LONGEST_NAME} printable characters.")
+        raise InputError(f"{whose} name is 1 to {_LONGEST_NAME} printable characters.")
+    return name.strip()
+
+
+def create_key(connection: Connection, name: str, role: Role) -> str:
+    name = checked_name(name, "A key's")
     key = KEY_PREFIX + secrets.token_urlsafe(32)
-    if not _CREATE.value(connection, name=name.strip(), role=role, digest=digest(key)):
+    if not _CREATE.value(connection, name=name, role=role, digest=digest(key)):
         raise ConflictError(f"A key named {name} exists. Revoke it or choose another name.")
     return key
 
@@ -86,9 +92,23 @@ def list_keys(connection: Connection) -> list[Key]:
 
 
 def revoke_key(connection: Connection, name: str) -> None:
-    if not _REVOKE.run(connection, key=name.strip()).rowcount:
-        raise NotFoundError(f"No key in use is named {name}.")
+    _revoke(connection, name)
     time.sleep(KEY_REMEMBERED)  # so that on return no replica accepts it any more
+
+
+def rotate_key(connection: Connection, name: str) -> str:
+    """The new key has the old one's name, and so is the same account."""
+    with connection.transaction():
+        key = create_key(connection, name, _revoke(connection, name))
+    time.sleep(KEY_REMEMBERED)
+    return key
+
+
+def _revoke(connection: Connection, name: str) -> Role:
+    role: Role | None = _REVOKE.value(connection, key=name.strip())
+    if role is None:
+        raise NotFoundError(f"No key in use is named {name}.")
+    return role
 
 
 def find_key(connection: Connection, key: str) -> tuple[str, Role] | None:

@@ -17,6 +17,10 @@ class Identity(NamedTuple):
     role: Role
     subject: str  # the same for one person even when their name changes
     key: str | None = None  # the name of the key that they showed
+    stay: int | None = None  # the only one that they may open, after a launch from the EHR
+
+    def __str__(self) -> str:
+        return self.name
 
     @classmethod
     def of_key(cls, name: str, role: Role) -> "Identity":
@@ -27,7 +31,7 @@ _OF_TOKEN = sessions.c.digest == bindparam("digest")
 _DELETE_EXPIRED = Query(delete(sessions).where(sessions.c.expires_at < func.now()))
 _OPEN = Query(
     insert(sessions).values(
-        **{name: bindparam(name) for name in ("digest", "name", "role", "subject", "link")},
+        **{name: bindparam(name) for name in ("digest", "name", "role", "subject", "link", "stay")},
         key=select(func.max(api_keys.c.id))
         .where(api_keys.c.name == bindparam("key"))
         .scalar_subquery(),
@@ -36,7 +40,7 @@ _OPEN = Query(
     )
 )
 _FIND = Query(
-    select(sessions.c.name, sessions.c.role, sessions.c.subject, api_keys.c.name)
+    select(sessions.c.name, sessions.c.role, sessions.c.subject, api_keys.c.name, sessions.c.stay)
     .select_from(sessions.outerjoin(api_keys))
     .where(
         _OF_TOKEN,

@@ -493,7 +493,10 @@ sessions = Table(
     _required("link", Boolean),
     Column("restore_mark", Uuid),
     _required("expires_at", DateTime(timezone=True)),
+    Column("stay", BigInteger),  # the only one that it opens, after a launch from the EHR
 )
+
+people = Table("people", metadata, _key("account", Text), _required("person", Text))
 
 audit = Table(
     "audit",
@@ -504,6 +507,7 @@ audit = Table(
     _required("action", Text),
     _required("patients", ARRAY(Text)),
     _required("detail", Text),
+    Column("account", Text),  # the actor's, since two may bear one name; 0.1.0 recorded none
 )
 
 # Reviews, models and metrics

@@ -14,6 +14,7 @@ from sepsi.errors import ForbiddenError, UnauthenticatedError
 from sepsi.store import audit
 from sepsi.store.database import Connection
 from sepsi.store.keys import KEY_PREFIX, KEY_REMEMBERED, ROLES, Role, find_key
+from sepsi.store.launches import is_patients_alert
 from sepsi.store.sessions import Identity, find_session
 
 _ANONYMOUS = Identity("anonymous", "admin", "anonymous")
@@ -36,7 +37,25 @@ class Caller:
         self, action: str, patients: Iterable[tuple[str, str]] = (), detail: str = ""
     ) -> None:
         """`patients` are (source, id) pairs."""
-        audit.record(self.db, self.name, action, patients, detail)
+        audit.record(self.db, self.who, action, patients, detail)
+
+
+@dataclass(frozen=True)
+class Page:
+    """What a request to the board is about, as its address gives it."""
+
+    stay: str
+    alert: str | None
+    is_refresh: bool
+
+    def is_open_to(self, db: Connection, who: Identity) -> bool:
+        if who.stay is None:
+            return True
+        if self.stay != str(who.stay):
+            return False
+        return self.alert is None or (
+            self.alert.isdecimal() and is_patients_alert(db, who.stay, int(self.alert))
+        )
 
 
 @dataclass(frozen=True)
@@ -45,14 +64,14 @@ class Gatekeeper:
 
     service: Service
     token: str
-    is_session: bool = False
-    is_refresh: bool = False
+    page: Page | None = None  # on the board
 
     @contextmanager
     def admit(self, role: Role) -> Iterator[Caller]:
         known = self._identify_without_database()
+        is_refresh = self.page is not None and self.page.is_refresh
         with self.service.database() as db:
-            caller = Caller(known or self._look_up(db), db, self.is_refresh)
+            caller = Caller(known or self._look_up(db), db, is_refresh)
             if not caller.has(role):
                 raise ForbiddenError(f"This needs the role {role}, and you have {caller.who.role}.")
             yield caller
@@ -60,17 +79,17 @@ class Gatekeeper:
     def _identify_without_database(self) -> Identity | None:
         if self.service.settings.auth == "none":
             return _ANONYMOUS
-        if self.service.provider and not (self.is_session or self.token.startswith(KEY_PREFIX)):
+        if self.service.provider and not (self.page or self.token.startswith(KEY_PREFIX)):
             return self.service.provider.bearer(self.token)
         return None
 
     def _look_up(self, db: Connection) -> Identity:
-        if not self.is_session:
+        if not self.page:
             now, known = time.monotonic(), self.service.recent_keys.get(self.token)
             if known is None or now - known[0] >= KEY_REMEMBERED:
                 self.service.recent_keys[self.token] = known = now, key_holder(db, self.token)
             return known[1]
-        if who := find_session(db, self.token):
+        if (who := find_session(db, self.token)) and self.page.is_open_to(db, who):
             return who
         raise UnauthenticatedError("You are not signed in.")
 

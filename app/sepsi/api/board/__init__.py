@@ -3,15 +3,16 @@
 from fastapi import FastAPI
 from starlette.staticfiles import StaticFiles
 
-from sepsi.api.board import patient, report, review, sign_in, ward
+from sepsi.api.board import audit, launch, patient, report, review, sign_in, ward
 from sepsi.api.board.page_audit import PageAudit
 from sepsi.api.parameters import KNOWN_PARAMETERS
 
 
 def add_board(app: FastAPI) -> None:
     app.state.page_audit = PageAudit()
-    for module in (ward, patient, review, report):
+    for module in (ward, patient, review, report, audit):
         app.include_router(module.router, dependencies=KNOWN_PARAMETERS)
-    app.include_router(sign_in.router)  # to which an identity provider adds parameters of its own
+    for module in (sign_in, launch):  # to which an identity provider adds parameters of its own
+        app.include_router(module.router)
     folders = [(__name__, "static"), ("sepsi.reports.programme", "static")]
     app.mount("/static", StaticFiles(packages=list(folders)))

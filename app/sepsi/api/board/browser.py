@@ -6,12 +6,13 @@ from urllib.parse import urlsplit
 
 from fastapi import Depends, Request, Response
 
-from sepsi.api.auth.access import Gatekeeper
+from sepsi.api.auth.access import Gatekeeper, Page
 from sepsi.api.auth.code_flow import derive, is_derived
 from sepsi.errors import ForbiddenError
 from sepsi.runtime.privacy import LOOPBACK, is_protected
 
 SESSION = "sepsi"
+LAUNCHED = "sepsi-stay-"  # and the number of the stay that the session opens
 REFRESH = "sepsi-refresh"  # the header with which a page asks for itself again
 _HOST_ONLY = "__Host-"  # browsers let neither plain HTTP nor a sibling host set such a cookie
 _ROOM = 2000  # bytes for the cookies of one kind
@@ -57,8 +58,18 @@ def add_cookie(
     set_cookie(request, response, prefix + key, value, seconds)
 
 
+def session_token(request: Request) -> str:
+    """On a stay's pages, a launch from the EHR counts before whoever is signed in to the board."""
+    stay = _stay(request)
+    return (stay and read_cookie(request, f"{LAUNCHED}{stay}")) or read_cookie(request, SESSION)
+
+
+def _stay(request: Request) -> str:
+    return str(request.path_params.get("pk", "")) if request.url.path.startswith("/chart/") else ""
+
+
 def csrf_token(request: Request) -> str:
-    return derive(read_cookie(request, SESSION), "csrf")
+    return derive(session_token(request), "csrf")
 
 
 def check_origin(request: Request) -> None:
@@ -85,14 +96,14 @@ def local_path(path: str) -> str:
 
 
 async def _visitor(request: Request) -> Gatekeeper:
-    session = read_cookie(request, SESSION)
+    session = session_token(request)
     if request.method == "POST":
         check_origin(request)
         # Without a session, the gate sends the visitor to sign in.
         if session and not is_derived(str((await request.form()).get("csrf")), session, "csrf"):
             raise ForbiddenError("This form is out of date. Go back, reload and try again.")
-    refresh = REFRESH in request.headers
-    return Gatekeeper(request.app.state.service, session, is_session=True, is_refresh=refresh)
+    page = Page(_stay(request), request.path_params.get("alert"), REFRESH in request.headers)
+    return Gatekeeper(request.app.state.service, session, page)
 
 
 Visitor = Annotated[Gatekeeper, Depends(_visitor)]

@@ -109,7 +109,7 @@ def answer_alert(
 ) -> Response:
     now = visitor.service.settings.clock.now()
     with visitor.admit("clinician") as caller:
-        workflow.answer(caller.db, alert, action, caller.name, now, minutes=minutes, reason=reason)
+        workflow.answer(caller.db, alert, action, caller.who, now, minutes=minutes, reason=reason)
         visitor.service.tracker.update(caller.db, [alert], int(now))
     return see(f"/chart/{pk}")
 

@@ -58,7 +58,7 @@ def programme_page(
         figures = programme_figures(history, selection, zone)
         missed = figures.get("missed", [])
         shown = missed[(page - 1) * MISSED_IN_A_PAGE : page * MISSED_IN_A_PAGE]
-        audit_reading(caller.db, caller.name, history, figures, shown)
+        audit_reading(caller.db, caller.who, history, figures, shown)
     pager = Markup(" ").join(
         Markup('<a class="button" href="{}#missed">{}</a>').format(
             address(
@@ -127,5 +127,5 @@ def course_page(
 @router.post("/report/stays/{pk}/review")
 def send_for_review(visitor: Visitor, pk: Key, definition: Definition = "sepsis3") -> Response:
     with visitor.admit("clinician") as caller:
-        adjudication.send(caller.db, caller.name, pk)
+        adjudication.send(caller.db, caller.who, pk)
     return see(address(f"/report/stays/{pk}", definition=definition))

@@ -33,7 +33,7 @@ def queue_page(request: Request, visitor: Visitor, added: int | None = None) -> 
 @router.post("/reviews")
 def add_to_queue(visitor: Visitor, with_alerts: SampleSize, without_alerts: SampleSize) -> Response:
     with visitor.admit("admin") as caller:
-        found = adjudication.draw_sample(caller.db, caller.name, with_alerts, without_alerts)
+        found = adjudication.draw_sample(caller.db, caller.who, with_alerts, without_alerts)
     return see(f"/reviews?added={sum(found)}")
 
 

@@ -8,13 +8,13 @@ from fastapi import Form, Query, Request, Response
 from sepsi.api.auth.access import OpenService, key_holder
 from sepsi.api.auth.oidc import CALLBACK_PATH, Provider
 from sepsi.api.board import browser, pending
-from sepsi.api.board.browser import SESSION
+from sepsi.api.board.browser import LAUNCHED, SESSION
 from sepsi.api.board.pages import page_router, render, see
 from sepsi.api.service import Service
 from sepsi.clinical.record.measurements import DAY, HOUR
 from sepsi.errors import ForbiddenError, NotFoundError, UnauthenticatedError
 from sepsi.store import audit, sessions
-from sepsi.store.database import Unreachable
+from sepsi.store.database import Connection, Unreachable
 from sepsi.store.sessions import Identity
 
 router = page_router()
@@ -79,14 +79,26 @@ def follow_demo_link(request: Request, service: OpenService, link: Text = "") ->
 def sign_out(request: Request, service: OpenService) -> Response:
     """Needs neither the form's token nor the database: whoever walks away must be signed out."""
     browser.check_origin(request)
-    token = browser.read_cookie(request, SESSION)
+    response, launched = see("/sign-in"), browser.cookies_like(request, LAUNCHED)
     with suppress(*Unreachable), service.database() as db:
-        if who := sessions.find_session(db, token):
+        tokens = (browser.read_cookie(request, SESSION), *launched.values())
+        leaving = {who.subject: who for each in tokens if (who := sessions.find_session(db, each))}
+        for token in tokens:
             sessions.close_session(db, token)
-            audit.record(db, who.name, "sign_out")
-    response = see("/sign-in")
-    browser.set_cookie(request, response, SESSION, "", 0)
+        for who in leaving.values():
+            audit.record(db, who, "sign_out")
+    for name in (*launched, SESSION):
+        browser.set_cookie(request, response, name, "", 0)
     return response
+
+
+def end_launches(request: Request, response: Response, db: Connection, but_for: str = "") -> None:
+    """So that whoever comes to a workstation does not act under the last user's name."""
+    for name, token in browser.cookies_like(request, LAUNCHED).items():
+        who = sessions.find_session(db, token)
+        if who is None or who.subject != but_for:
+            sessions.close_session(db, token)
+            browser.set_cookie(request, response, name, "", 0)
 
 
 def _form(
@@ -106,12 +118,13 @@ def _welcome(request: Request, service: Service, who: Identity, next: str) -> Re
     if who.role == "notifier":
         raise ForbiddenError("A notifier's key cannot open the board.")
     screen = WALL_SCREEN_SESSION if who.key and who.role == "reader" else None
+    response = see(browser.local_path(next))
     with service.database() as db:
+        end_launches(request, response, db)
         token = browser.read_cookie(request, SESSION)
         token = sessions.renew_session(
             db, token, who, screen or service.settings.session_hours * HOUR
         )
-        audit.record(db, who.name, "sign_in", detail=f"{who.subject} as {who.role}")
-    response = see(browser.local_path(next))
+        audit.record(db, who, "sign_in", detail=f"{who.subject} as {who.role}")
     browser.set_cookie(request, response, SESSION, token, screen)
     return response

@@ -17,6 +17,7 @@ from sepsi.api.service import Service
 from sepsi.errors import ConflictError, NotFoundError
 from sepsi.sources.fhir.reading.references import LONGEST_ID
 from sepsi.store import audit, sources
+from sepsi.store.patient_search import audit_names, find_patients
 from sepsi.views import documented
 
 router = APIRouter(prefix="/v1", tags=["Administration"], responses=GUARDED)
@@ -51,6 +52,10 @@ class AuditEntry(TypedDict):
     patients: list[str]
     """Each as source/id."""
     detail: str
+    account: str | None
+    """Tells apart actors of one name. Null in an entry from 0.1.0."""
+    person: str | None
+    """Who holds the account."""
 
 
 class AuditPage(TypedDict):
@@ -90,7 +95,7 @@ async def change_census(request: Request, gate: Gate, source: Source = None) -> 
     await run_in_threadpool(_change, gate, source, change.add, change.remove)
 
 
-@router.get("/audit", response_model=AuditPage)
+@router.get("/audit", response_model=AuditPage, responses=problems(404))
 def audit_trail(
     gate: Gate,
     actor: Filter = None,
@@ -98,9 +103,14 @@ def audit_trail(
     cursor: Cursor = None,
     limit: Limit = 200,
 ) -> Response:
-    """Reads of patient data and changes, oldest first. Give `patient` as id or source/id."""
+    """Reads of patient data and changes, oldest first.
+
+    `patient` is a patient's id, a record number or an Encounter's id, alone or as source/id.
+    A patient or actor that is not known gets 404.
+    """
     with gate.admit("admin") as caller:
-        entries = audit.read_audit(caller.db, int(cursor or 0), actor, patient, limit + 1)
+        names = None if patient is None else audit_names(find_patients(caller.db, patient))
+        entries = audit.read_audit(caller.db, int(cursor or 0), actor, names, limit + 1)
         caller.audit("read_audit")
     following = str(entries[limit - 1].id) if len(entries) > limit else None
     return json_response({"items": [e._asdict() for e in entries[:limit]], "next": following})

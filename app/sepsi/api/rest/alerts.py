@@ -131,6 +131,6 @@ def dismiss(gate: Gate, id: AlertId, note: Dismissal) -> Response:
 def _answer(gate: Gate, id: int, action: Action, note: Note | None) -> Response:
     now, details = gate.service.settings.clock.now(), note.model_dump() if note else {}
     with gate.admit("clinician") as caller:
-        answer(caller.db, id, action, caller.name, now, **details)
+        answer(caller.db, id, action, caller.who, now, **details)
         gate.service.tracker.update(caller.db, [id], int(now))
         return json_response(alerts.find_alert(caller.db, id))

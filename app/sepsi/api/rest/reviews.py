@@ -128,7 +128,7 @@ def sample_reviews(gate: Gate, sample: Sample) -> Response:
     """Add discharged stays at random. The answer says how many of each kind were found."""
     with gate.admit("admin") as caller:
         alerted, quiet = adjudication.draw_sample(
-            caller.db, caller.name, sample.with_alerts, sample.without_alerts
+            caller.db, caller.who, sample.with_alerts, sample.without_alerts
         )
     return json_response({"with_alerts": alerted, "without_alerts": quiet})
 

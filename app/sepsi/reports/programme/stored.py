@@ -85,7 +85,7 @@ def _ended(row: tuple[Any, ...], fresh: Summary | None) -> EndedStay:
 
 
 def audit_reading(
-    db: Connection, actor: str, history: History, figures: dict[str, Any], shown: list[Any]
+    db: Connection, actor: audit.Actor, history: History, figures: dict[str, Any], shown: list[Any]
 ) -> None:
     """It names the patients whose missed cases were shown."""
     keys = {case["stay"] for case in shown}
