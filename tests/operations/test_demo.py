@@ -79,3 +79,16 @@ def test_simulated_alerts_cannot_reach_a_real_webhook(scratch):
         site.write_text(f'[webhooks.pager]\nurl = "{receiver.url}"\nsecret = "{SECRET}"')
         with Process("demo", "--port", 0, "--beds", 10, site=site) as demo:
             assert (demo.wait(30), "unset SEPSI_SITE" in demo.output) == (1, True)
+
+
+def test_the_demo_runs_on_a_feed(scratch):
+    with Process("demo", "--feed", "--port", 0, "--beds", 10) as demo:
+        printed = re.compile(r'curl .*\n|"level": "error"|Traceback')
+        line = wait_until(lambda: printed.search(demo.output), message=lambda: demo.output)
+        assert line[0].startswith("curl"), demo.output
+        _, _, header, url = shlex.split(line[0])
+        with httpx.Client(headers=[tuple(header.split(": "))], timeout=30, trust_env=False) as api:
+            [event] = wait_until(lambda: api.get(url).json()["items"])
+        assert event["alert"]["source"] == "hl7"
+        demo.popen.terminate()
+        assert_ends_cleanly(demo, scratch)

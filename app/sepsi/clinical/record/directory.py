@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from msgspec import structs
@@ -58,11 +59,19 @@ class Directory:
         return tuple(self._merged.get(survivor, ()))
 
     def patient_keys(self, keys: Ints) -> Ints:
-        return _resolve(keys, self._patient_ids, self._records.people)
+        return look_up(self._patient_keys, keys, keys)
+
+    @cached_property
+    def _patient_keys(self) -> dict[int, int]:
+        return _keys(self._patient_ids, self._records.people)
+
+    @cached_property
+    def _encounter_keys(self) -> dict[int, int]:
+        return _keys(self._encounter_ids, self._records.contacts)
 
     def resolve(self, measurements: Measurements) -> Measurements:
         """Point references at ids, and take a missing patient from the Encounter."""
-        encounter = _resolve(measurements.encounter, self._encounter_ids, self._records.contacts)
+        encounter = look_up(self._encounter_keys, measurements.encounter, measurements.encounter)
         patient = self.patient_keys(measurements.patient)
         if not patient.all():
             of_contact = {
@@ -138,6 +147,5 @@ def _by_alias(records: Iterable[Person | Contact | Place]) -> dict[str, str]:
     return {alias: name for alias, name in ids.items() if alias not in shared} if shared else ids
 
 
-def _resolve(keys: Ints, ids: dict[str, str], own: Iterable[str]) -> Ints:
-    table = {key_of(alias): key_of(name) for alias, name in ids.items() if alias not in own}
-    return look_up(table, keys, keys)
+def _keys(ids: dict[str, str], own: Iterable[str]) -> dict[int, int]:
+    return {key_of(alias): key_of(name) for alias, name in ids.items() if alias not in own}
