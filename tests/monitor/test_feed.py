@@ -12,10 +12,11 @@ from sepsi.simulator.hospital import Hospital
 from sepsi.store import messages
 from sepsi.store.database import one
 from sepsi.store.measurements import load_measurements
+from sepsi.store.sources import load_sources
 from tests.support import deployment
 from tests.support.deployment import HOUR, START
 from tests.support.feed import FeedDeployment
-from tests.support.messages import SEPTIC, adt, obx, oru, vitals
+from tests.support.messages import SEPTIC, adt, message, obx, oru, pid, pv1, stamp, vitals
 
 LACTATE = "2524-7"
 
@@ -199,6 +200,20 @@ def test_messages_are_applied_during_a_pull_and_the_server_hears_nothing_of_them
     sepsi.cycle(2)
     asked = str(sepsi.server.requests)
     assert ("p-e1" in asked, "feed" in asked) == (True, False)
+
+
+def test_a_feeds_doses_count_where_the_server_shows_none(feeding):
+    sepsi = feeding(with_fhir=True)
+    for number in range(20):  # enough to tell that the server has none
+        sepsi.admit(f"e{number}")
+    sepsi.cycle(1)
+    assert load_sources(sepsi.db)["default"].treatment.known == set()
+
+    dose = f"RXA|||{stamp(1)}||^Ceftriaxone|2|g"
+    sepsi.send(adt("A01", 0), message("RAS^O17", 1, pid(), pv1(), "ORC|RE|M1", dose))
+    sepsi.cycle(full=False)
+
+    assert load_sources(sepsi.db)["default"].treatment.known == {"doses"}
 
 
 def test_the_simulated_hospital_gives_the_same_by_feed_by_fhir_and_by_both(feeding, deploy):

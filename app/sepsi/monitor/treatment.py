@@ -50,6 +50,8 @@ class Treatment:
         state.known = session.readable_care(state.read_to.keys() - state.unread)
         if len(self._ingest.roster.by_patient) >= _TELLING_CENSUS:
             state.known &= state.seen
+        if pushed := list(filter(is_pushed, self._ingest.roster.by_patient)):
+            state.known |= self._shown_for(pushed, _SHOWN_BY.keys() - state.known)
 
     def verify(self) -> None:
         """Ask after the events under a running clock, and those that a re-read no longer lists."""
@@ -93,10 +95,12 @@ class Treatment:
         self._listed.update(batch.records.events)
 
     def _look_for_care(self) -> None:
-        db, roster = self._ingest.connection, self._ingest.roster
-        for name in _SHOWN_BY.keys() - self.state.seen:
-            if has_events(db, roster.source, roster.by_patient, [_SHOWN_BY[name]]):
-                self.state.seen.add(name)
+        unseen = _SHOWN_BY.keys() - self.state.seen
+        self.state.seen |= self._shown_for(list(self._ingest.roster.by_patient), unseen)
+
+    def _shown_for(self, patients: list[str], kinds: set[str]) -> set[str]:
+        db, source = self._ingest.connection, self._ingest.roster.source
+        return {name for name in kinds if has_events(db, source, patients, [_SHOWN_BY[name]])}
 
 
 @dataclass

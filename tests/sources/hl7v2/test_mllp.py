@@ -92,6 +92,7 @@ def test_each_message_is_answered_and_none_blocks_the_next(listening, address):
         refused = answer(line, message("ORU^R01", 1, "PID|1||||Rossi^Ada"))
         others = [
             "not a message",
+            good + adt("A03", 2),
             message("SIU^S12", 1),
             oru(1, obx("X", "x" * 100_000, kind="TX")),
             good,
@@ -108,8 +109,8 @@ def test_each_message_is_answered_and_none_blocks_the_next(listening, address):
     assert [refused[f] for f in ("MSA.1", "ERR.3")] == ["AE", "101"]
     assert "PID-3" in refused["ERR.8"]
     assert "Rossi" not in str(refused)
-    assert codes == ["AE", "AE", "AE", "AA", "CA"]
-    assert kept(address) == [(True,), *[(False,)] * 4, (True,)]
+    assert codes == ["AE", "AE", "AE", "AE", "AA", "CA"]
+    assert kept(address) == [(True,), *[(False,)] * 5, (True,)]
 
 
 def test_the_sender_is_told_to_try_again_while_the_database_is_down(listening, address):

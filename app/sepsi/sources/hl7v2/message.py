@@ -155,6 +155,8 @@ class Message:
             elif len(fields) > 1 and self.segments:  # the rest of a text with a line break in it
                 broken = self.segments[-1].fields
                 broken[-1:] = [f"{broken[-1]} {fields[0]}", *fields[1:]]
+        if self.first("MSH"):
+            raise MessageError("It holds several messages. Send each in a frame of its own.", "100")
         self.event = self.first("EVN")
         self.kind = header.code(9)
         self.trigger = header.text(9, 2).upper() or self.event.code(1)
