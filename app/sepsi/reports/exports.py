@@ -9,7 +9,6 @@ from pathlib import Path
 from sepsi.alerts.decisions import decide
 from sepsi.alerts.policy import Policy
 from sepsi.clinical.hours import LONGEST_STAY, Hours
-from sepsi.clinical.infection.definitions import label_cohort
 from sepsi.clinical.infection.label import Definition
 from sepsi.clinical.scores import RULES
 from sepsi.clinical.stays.cohort import Cohort
@@ -82,6 +81,8 @@ class Export:
         )
 
     def labels(self, definition: Definition) -> Iterator[Columns]:
+        from sepsi.clinical.infection.definitions import label_cohort  # which scoring need not load
+
         stays, septic, unjudged = 0, 0, Counter[str]()
         for cohort in self.cohorts():
             labels = label_cohort(cohort, self.site, definition, self.site.zone)

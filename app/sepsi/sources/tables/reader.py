@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sepsi.clinical.infection.care import CareReader
+from sepsi.clinical.infection.care import CareReader, Sources
 from sepsi.clinical.intake.codes import Codes
 from sepsi.clinical.intake.events import Topics
 from sepsi.clinical.intake.results import NO_TIME
@@ -22,9 +22,9 @@ from sepsi.sources.tables import records as facts
 from sepsi.sources.tables.charting import Charting, Owners, implied_contacts
 from sepsi.sources.tables.database import database
 from sepsi.sources.tables.events import EventReader
-from sepsi.sources.tables.results import Results, mark_of, read_results
+from sepsi.sources.tables.results import Entry, Results, mark_of, read_results
 from sepsi.sources.tables.staging import Staging
-from sepsi.sources.tables.terms import Terms
+from sepsi.sources.tables.terms import CODING, Terms
 from sepsi.sources.tables.times import DAY_SQL, WRITE_IT_SO, Times
 
 _TIME_COLUMNS = {
@@ -50,7 +50,7 @@ class TableReader:
             staging = Staging(db, paths, progress)
             # How dates and numbers are written, and what the record holds, is decided once.
             times, mark = Times(_unclear_days(staging), self.zone), mark_of(staging)
-            sources = CareReader(self.site).sources(self._events.kinds(staging))
+            sources = self._sources(staging)
             notes, timed, untimed = staging.notes, False, False
             for part in staging.parts(progress):
                 results = read_results(staging, times, mark)
@@ -62,6 +62,17 @@ class TableReader:
                     raise InputError(f"No result has a time that can be read. {WRITE_IT_SO}")
                 yield Batch(records, values, rejected=+rejected, notes=notes, sources=sources)
                 notes = []
+
+    def _sources(self, staging: Staging) -> Sources:
+        found = CareReader(self.site).sources(self._events.kinds(staging))
+        if found.cultures or not staging.rows("FROM sepsi.events LIMIT 1"):
+            return found
+        worded = staging.rows(
+            f"""SELECT DISTINCT {CODING} FROM sepsi.results
+            WHERE try_cast(value AS DOUBLE) IS NULL AND coalesce(value, text) IS NOT NULL"""
+        )
+        entries = (Entry(tuple(cell or "" for cell in row), "", "words") for row in worded)
+        return found._replace(cultures="culture" in map(self.charting.topic, entries))
 
     def _check_times(self) -> None:
         refuse_mixed_times(self.zone)

@@ -17,6 +17,8 @@ _SEXES: dict[str, Literal["female", "male"]] = {
     **dict.fromkeys(("m", "male", "man"), "male"),
 }
 _NOT_CODE = re.compile(r"[^A-Z0-9]")
+# A date that a database keeps as a midnight is no time of day in want of a zone.
+_BIRTH = r"regexp_replace(birth_date, '[ T]0?0:00(:00(\.0+)?)?$', '')"
 _CODE_LISTS = {"ICD10": "codes", "CIM10": "codes", "ICD9": "icd9", "SNOMED": "snomed"}
 
 
@@ -30,7 +32,7 @@ def columns_of(staging: Staging, table: str, names: str) -> list[Sequence[Any]]:
 
 def people(staging: Staging, times: Times) -> Iterator[Person]:
     """Of several statements about one patient, the first that says anything counts."""
-    patients, _, births, sexes, deaths = columns_of(staging, "people", "birth_date, sex, death")
+    patients, _, births, sexes, deaths = columns_of(staging, "people", f"{_BIRTH}, sex, death")
     known: dict[str, dict[str, Any]] = defaultdict(dict)
     for patient, birth, sex, earliest, latest in zip(
         patients,

@@ -95,10 +95,15 @@ def read_results(staging: Staging, times: Times, mark: str) -> Results:
     )
 
 
+def _tidy(cell: str | bool | None) -> str | bool:
+    """Fixed-width exports pad with NUL."""
+    return cell.rstrip("\0") if isinstance(cell, str) else cell or ""
+
+
 def _distinct(staging: Staging, columns: str, hashes: Ints) -> tuple[list[Sequence[Any]], Ints]:
     """The distinct values, and each row's place among them."""
     rows = staging.rows(
         f"SELECT hash({columns}), * FROM (SELECT DISTINCT {columns} FROM cut) ORDER BY 1"
     )
     known = np.array([row[0] for row in rows], np.uint64)
-    return [[cell or "" for cell in row[1:]] for row in rows], np.searchsorted(known, hashes)
+    return [[_tidy(cell) for cell in row[1:]] for row in rows], np.searchsorted(known, hashes)

@@ -13,10 +13,11 @@ import duckdb
 from sepsi.errors import InputError
 from sepsi.sources.batch import listed
 from sepsi.sources.file_format import Progress
+from sepsi.sources.files import files_in
 from sepsi.sources.tables.database import Database, in_words, literal
 from sepsi.sources.tables.delimited import BLANK
 from sepsi.sources.tables.files import PLAIN_COLUMNS
-from sepsi.sources.tables.layout import layout_of, tables_in
+from sepsi.sources.tables.layout import OWN_LAYOUT, layout_of, tables_in
 from sepsi.sources.tables.views import View
 
 PART_ROWS = 1_500_000
@@ -109,6 +110,9 @@ class Staging:
         text = re.sub(r"--.*", "", layout.sql.lower())
         words, read = set(re.findall(r"\w+", text)), re.findall(r'(?:from|join)\s+"?(\w+)', text)
         tables = tables_in(folder, set(read))
+        known = {folder / OWN_LAYOUT}.union(*tables.values())
+        if others := [path.name for path in files_in(folder) if path not in known]:
+            self.notes.append(f"Files that the layout does not read: {listed(others)}.")
         views = {name: View(self._db, name, paths, words) for name, paths in tables.items()}
         return [
             _Statement(

@@ -71,10 +71,11 @@ class Times:
             note_offset(self._zone)
         if (local & ~date_only).any():
             instants(datetime(2000, 1, 1), self._zone)  # noqa: DTZ001 - so that it is noted
-        dates, of_row = np.unique(stated[local] // DAY, return_inverse=True)
-        first, last = np.array(list(map(self._shifts, dates.tolist()))).reshape(-1, 2).T
-        offset[local] = first[of_row]
-        changing = np.flatnonzero(local)[(first != last)[of_row]]
+        # Only on a day when the clocks change does each time need a look of its own.
+        dates = np.where(on[0] == NO_TIME, 0, on[0] // DAY).tolist()
+        first, last = np.array(list(map(self._shifts, dates)), np.int64).reshape(-1, 2).T
+        offset = np.where(local, first[day], offset)
+        changing = np.flatnonzero(local & (first != last)[day])
         offset[changing] = list(map(self._shift, stated[changing].tolist()))
         return np.where(known, stated - offset, NO_TIME), date_only & known
 
@@ -92,7 +93,7 @@ class Times:
         return [found[distinct[text]] for text in texts]
 
     def _shifts_of(self, day: int) -> tuple[int, int]:
-        return self._shift(day * DAY), self._shift((day + 1) * DAY - 1)
+        return self._shift(day * DAY), self._shift((day + 1) * DAY)
 
     def _shift(self, stated: int) -> int:
         clock = (_EPOCH + timedelta(seconds=stated)).replace(tzinfo=None)

@@ -27,9 +27,10 @@ FROM facts WHERE topic IN ('MEDS_BIRTH', 'MEDS_DEATH', 'GENDER', 'SEX') GROUP BY
 -- An admission lasts until the next discharge, and a transfer until the next transfer.
 CREATE TABLE spells AS
 SELECT patient, hadm_id, time, topic, part, lead(time) OVER (
-    PARTITION BY patient, topic = 'TRANSFER_TO', hadm_id ORDER BY time, topic
+    PARTITION BY patient, split_part(topic, '_', 1), hadm_id ORDER BY time, topic
 ) AS end_time
-FROM facts WHERE topic IN ('HOSPITAL_ADMISSION', 'HOSPITAL_DISCHARGE', 'TRANSFER_TO');
+FROM facts
+WHERE topic IN ('HOSPITAL_ADMISSION', 'HOSPITAL_DISCHARGE', 'ICU_ADMISSION', 'ICU_DISCHARGE', 'TRANSFER_TO');
 
 INSERT INTO sepsi.contacts BY NAME
 SELECT patient, coalesce(hadm_id, patient || ' ' || time) AS encounter, 'IMP' AS class, time, end_time
@@ -39,6 +40,10 @@ INSERT INTO sepsi.contacts BY NAME
 SELECT patient, patient || ' ED ' || time AS encounter, 'EMER' AS class, hadm_id AS part_of, time,
     if(hadm_id IS NULL, NULL, end_time) AS end_time
 FROM spells WHERE topic = 'TRANSFER_TO' AND part[2] = 'ED';
+
+INSERT INTO sepsi.contacts BY NAME
+SELECT patient, patient || ' ICU ' || time AS encounter, 'ACUTE' AS class, hadm_id AS part_of, time, end_time
+FROM spells WHERE topic = 'ICU_ADMISSION';
 
 INSERT INTO sepsi.moves BY NAME
 SELECT patient, hadm_id AS encounter, part[3] AS ward, time, end_time
