@@ -28,9 +28,9 @@ NITROGEN_IN_UREA = 28.014 / 60.056  # by mass
 def _mean_bp(samples: SamplesOf) -> Samples:
     systolic = samples("systolic_bp")
     into_hour = systolic.position - systolic.hour_position + HOUR - 1
-    diastolic = samples("diastolic_bp").latest(systolic.hour_position, HOUR - 1)
-    own = samples("diastolic_bp").latest(systolic.position, into_hour)
-    diastolic = np.where(np.isnan(own), diastolic, own)
+    diastolic = samples("diastolic_bp").latest(systolic.position, into_hour)
+    alone = np.isnan(diastolic)
+    diastolic[alone] = samples("diastolic_bp").latest(systolic.hour_position[alone], HOUR - 1)
     pulse_pressure = np.where(systolic.value > diastolic, systolic.value - diastolic, np.nan)
     return systolic.derived(diastolic + pulse_pressure / 3)
 

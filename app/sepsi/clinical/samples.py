@@ -26,6 +26,8 @@ class Samples:
         return len(self.time)
 
     def __getitem__(self, rows: Ints | Bools | slice) -> "Samples":
+        if isinstance(rows, np.ndarray) and rows.dtype == bool:
+            rows = slice(None) if rows.all() else np.flatnonzero(rows)  # once, not for each column
         return Samples(*(column[rows] for column in self._columns()))
 
     def __add__(self, other: "Samples") -> "Samples":

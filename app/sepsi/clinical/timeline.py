@@ -129,9 +129,9 @@ class Timeline:
     def _entries(self, name: str) -> Samples:
         signal, source = SIGNALS[name], self._measurements
         at = self._by_signal[self._bounds[signal.id] : self._bounds[signal.id + 1]]
-        return Samples(
-            self._owner[at], source.time[at], source.value[at], source.flags[at], source.span[at]
-        ).ordered(signal)
+        columns = (self._owner, source.time, source.value, source.flags, source.span)
+        samples = Samples(*(column[at] for column in columns))
+        return samples.ordered(signal) if len(at) else samples
 
     def _stops(self, name: str) -> Series:
         entries = self._entries(name)

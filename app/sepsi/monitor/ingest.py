@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from sepsi.clinical.arrays import Ints
 from sepsi.clinical.infection.care import CareReader
 from sepsi.clinical.record.measurements import HOUR, Measurements, hour_of, key_of
 from sepsi.clinical.stays.dating import CLOCK_DRIFT
@@ -41,6 +42,7 @@ class Ingest:
     newest_data: int = 0
     unlisted: dict[str, set[str]] = field(default_factory=dict)  # ids of results, by patient
     corrected: set[str] = field(default_factory=set)  # patients who lost a value
+    listed: list[Ints] = field(default_factory=list)  # keys of the results that have arrived
 
     def apply(self, batch: Batch, patients: Iterable[str] = (), since: int | None = None) -> None:
         """Measurements are taken for those of the `patients` named who are on the roster.
@@ -55,6 +57,7 @@ class Ingest:
         if facts.events or batch.deleted:
             with self.connection.transaction():
                 self._store_events(batch)
+        self.listed.append(batch.versions.record)
         unused = unused_of_batch(batch, roster, self.site)
         names = {key_of(name): name for name in patients if name in roster.by_patient}
         added = self._merge(batch, names, since) if names else 0
@@ -76,7 +79,7 @@ class Ingest:
         """Returns how many values are new."""
         merge, added = Merge(batch, self.roster.directory), 0
         since = merge.times_to_load(list(names), self.now)
-        if earliest is not None:
+        if earliest is not None and (len(batch.versions.record) or batch.deleted):
             since = {key: min(since.get(key, earliest), earliest) for key in names}
         arrived = Ids(batch.result_ids)
         reread = set(map(key_of, batch.complete_since))

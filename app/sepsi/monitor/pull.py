@@ -4,7 +4,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
+import numpy as np
+
 from sepsi.clinical.hours import LONGEST_STAY
+from sepsi.clinical.key_set import KeySet
 from sepsi.clinical.record.links import is_pushed, pulled_part
 from sepsi.clinical.record.measurements import DAY, HOUR, hour_of, key_of
 from sepsi.clinical.stays.stay import BEFORE_ADMISSION
@@ -96,7 +99,8 @@ class Pull:
             return
         source, since = self._roster.source, self._now - window
         self.ingest.corrected.clear()
-        self._verify(results_under_alerts(self._db, self._roster, since, just_read))
+        listed = KeySet(np.concatenate(self.ingest.listed))
+        self._verify(results_under_alerts(self._db, self._roster, since, just_read, listed))
         self.reread(set(self.ingest.corrected))
         expire_ids(self._db, source, since - DAY)
 

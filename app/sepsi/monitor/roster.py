@@ -77,13 +77,17 @@ class Roster:
         return any((each.stay.held_until or now + 1) <= now for each in self.live)
 
     def update(self, connection: Connection, batch: Batch, site: Site, now: int) -> None:
-        """Adopt and store a batch's facts. Only the patients whom it names are built again."""
+        """Adopt and store a batch's facts. Only the patients whom it changes are built again."""
         before, earlier = self.records, self.directory
         self.records = batch.onto(before, now)
         linked = link(self.records)
         self.directory = Directory(self.records)
         named = Records()
         named.add([*batch.records.all(), *batch.withdrawn, *linked])
+        for name in self._as_they_were(before, batch, now):
+            del named.contacts[name]
+        if not (named.all() or any(each.stay.held_until for each in self.live)):
+            return
         concerned = patients_concerned(named, (before, earlier), (self.records, self.directory))
         concerned.update(each.stay.patient for each in self.live if each.stay.held_until)
         records = of_patients(self.records, self.directory, concerned)
@@ -156,6 +160,21 @@ class Roster:
             # An Encounter that was moved or unmerged may have been a patient's only one.
             if left := tracked.keys() - siblings.keys():
                 retention.forget_patients(connection, self.source, left)
+
+    def _as_they_were(self, before: Records, batch: Batch, now: int) -> list[str]:
+        """The open contacts that every census lists again, and that change nothing.
+
+        A patient who is due to be read again is built again too, as after a change of rules.
+        """
+        return [
+            name
+            for name in batch.records.contacts
+            if (contact := self.records.contacts.get(name)) == before.contacts.get(name)
+            and contact
+            and contact.state == "open"
+            and (cursor := self.cursors.get(contact.patient))
+            and cursor.reread_at > now
+        ]
 
     def _held(
         self, connection: Connection, stay: Stay, by_id: dict[str, MonitoredStay], now: int

@@ -1,9 +1,10 @@
 """Batches side by side. numpy and XGBoost do most of their work outside the interpreter's lock."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import islice
 from typing import TypeVar
 
@@ -11,6 +12,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 THREADS = min(os.cpu_count() or 1, 4)  # beyond this, that lock is the limit
+
+_of_this_thread = threading.local()
 
 
 def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -24,13 +27,24 @@ def started(
 ) -> Iterator[tuple[Item, Future[Result]]]:
     """Each item with its future, in order. Only a few are taken ahead, to bound memory."""
     under_way: deque[tuple[Item, Future[Result]]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    pool = _pool(threads)
+    try:
         for item in items:
             under_way.append((item, pool.submit(work, item)))
             if len(under_way) > threads:
                 yield under_way.popleft()
         while under_way:
             yield under_way.popleft()
+    finally:
+        wait([future for _, future in under_way if not future.cancel()])
+
+
+def _pool(threads: int) -> ThreadPoolExecutor:
+    """Kept, since the allocator holds on to each thread's memory, and a new one takes more."""
+    pools: dict[int, ThreadPoolExecutor] = vars(_of_this_thread).setdefault("pools", {})
+    if threads not in pools:
+        pools[threads] = ThreadPoolExecutor(threads)
+    return pools[threads]
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

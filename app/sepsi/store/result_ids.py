@@ -35,7 +35,10 @@ class Ids:
         self._ids = np.array(ids, dtype=object)[first]
 
     def holds(self, keys: Ints) -> Bools:
-        return np.isin(keys, self._keys)
+        if not len(self._keys):
+            return np.zeros(len(keys), bool)
+        held: Bools = self._keys.take(np.searchsorted(self._keys, keys), mode="clip") == keys
+        return held
 
     def by_patient(self, values: Measurements) -> dict[int, list[str]]:
         """Each id once, leaving out the values whose id is not here."""
