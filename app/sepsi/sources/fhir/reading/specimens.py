@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sepsi.clinical.intake.origins import origins_of
 from sepsi.clinical.record.facts import Term
 from sepsi.sources.fhir.reading import wire
-from sepsi.sources.fhir.reading.decoding import contained, decode_part
+from sepsi.sources.fhir.reading.decoding import Memo, contained, decode_part
 from sepsi.sources.fhir.reading.references import target
 from sepsi.sources.fhir.reading.times import moment
 from sepsi.sources.fhir.reading.values import raw_term, term_of
@@ -48,6 +48,7 @@ class SpecimenLinks:
         self._zone = zone
         self._contained: list[tuple[list[int], Sample]] = []
         self._referring = defaultdict[wire.Reference, list[int]](list)
+        self._names = Memo[wire.Reference, str](lambda each: target(each, "Specimen"))
 
     def add(
         self, index: int, specimen: wire.Reference, inside: tuple[dict[str, Any], ...] | None
@@ -58,13 +59,13 @@ class SpecimenLinks:
             self._referring[specimen].append(index)
 
     def wanted(self) -> set[str]:
-        names = (target(each, "Specimen") for each in self._referring)
+        names = map(self._names.__getitem__, self._referring)
         return {name for name in names if name and name[0] != "#"}
 
     def found(self, samples: Mapping[str, Sample]) -> Iterator[tuple[list[int], Sample]]:
         yield from self._contained
         for reference, indexes in self._referring.items():
-            name = target(reference, "Specimen")
+            name = self._names[reference]
             sample = samples.get(name) if name else None
             if reference.display and not (sample and sample.origins):
                 origins = origins_of(Term(words=(reference.display,)), "specimen")
