@@ -27,7 +27,7 @@ _AN_ANSWER = "none"  # as for eye opening, or an oxygen device
 class Entry(NamedTuple):
     """What many results share. `text` stands in for a number."""
 
-    coding: tuple[str, str, str, str]  # system, code, standard code and name
+    coding: tuple[str, ...]  # system, code, standard code and name
     unit: str
     text: str
 
