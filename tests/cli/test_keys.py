@@ -76,6 +76,7 @@ def test_a_person_is_one_reviewer_whatever_key_or_account_they_show(sepsi, deplo
         for each in (rotated, second, third, spare, account):
             assert ask(each).json()["items"] == []
             assert ask(each, "POST", "/v1/reviews/1/label", sepsis=False).status_code == 409
+        assert ask(create("ann-4", "--person", "ann other")).json()["items"] == []
         assert ask(create("bob")).json()["items"] == [1]
     assert keys("list").count("Ann Other") == 5
     with pytest.raises(NotFoundError, match="neither a key nor an account"):

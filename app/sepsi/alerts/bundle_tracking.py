@@ -67,7 +67,7 @@ class Tracker:
         alert: int,
         item: ItemName,
         reason: str | None,
-        actor: str,
+        actor: audit.Actor,
         now: int,
     ) -> None:
         """Say that an item is not indicated or, with no reason at all, take that back."""
@@ -84,7 +84,7 @@ class Tracker:
             if reason and states[item] == "done":
                 raise ConflictError("The record shows that it was done.")
             (facts,) = bundles.alert_facts(connection, [alert])
-            mark = Mark(now, actor, reason) if reason else None
+            mark = Mark(now, str(actor), reason) if reason else None
             bundles.save_mark(connection, tracked[0].id, item, mark)
             action, patient = "not_indicated" if mark else "indicated", facts.patients[0]
             audit.record(

@@ -9,7 +9,7 @@ from sqlalchemy import Integer, Text, bindparam, exists, func, insert, or_, sele
 
 from sepsi.errors import NotFoundError
 from sepsi.store.database import Connection
-from sepsi.store.people import is_key, person_of
+from sepsi.store.people import is_held_by, is_key, person_of
 from sepsi.store.query import Query, array
 from sepsi.store.sessions import Identity
 from sepsi.store.tables import audit
@@ -38,7 +38,7 @@ _BY_ACTOR = or_(
     audit.c.account == _actor,
     func.lower(func.substr(audit.c.actor, func.strpos(audit.c.actor, ":") + 1))
     == func.lower(_actor),
-    person_of(func.coalesce(audit.c.account, audit.c.actor)) == _actor,
+    is_held_by(func.coalesce(audit.c.account, audit.c.actor), _actor),
 )
 _HAS_ACTED = Query(select(exists().where(_BY_ACTOR)))
 

@@ -3,13 +3,13 @@
 import re
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, Table, Text, bindparam, func, literal, or_, select, union
+from sqlalchemy import Select, Table, Text, bindparam, exists, func, literal, or_, select, union
 from sqlalchemy.dialects.postgresql import JSONB
 
 from sepsi.errors import NotFoundError
 from sepsi.store.database import Connection
 from sepsi.store.query import Query, array
-from sepsi.store.tables import archived_stays, audit, reviews, stays
+from sepsi.store.tables import archived_stays, audit, reviews, sources, stays
 
 
 class Patient(NamedTuple):
@@ -52,22 +52,17 @@ _STAYS = [
         (archived_stays, (_unknown.label("name"), _unknown.label("number"))),
     )
 ]
-_name = func.unnest(audit.c.patients).column_valued("name", joins_implicitly=True)
-_AUDITED = Query(
-    select(func.split_part(_name, "/", 1))
-    .select_from(audit)
-    .where(func.substr(_name, func.strpos(_name, "/") + 1) == _ID)
-    .distinct()
-)
+_SOURCES = Query(select(sources.c.name))
+_IS_AUDITED = Query(select(exists().where(audit.c.patients.overlap(array("names", Text)))))
 
 
 def find_patients(connection: Connection, text: str) -> list[Patient]:
     """Everyone who has this id, which may follow its source or resource type and a slash."""
     text = re.sub(r"(?i)(^|(?<=/))(Patient|Encounter)/", "", text.strip())
     source, _, id = text.partition("/")
-    owners = _owners(connection, text) if text else set()
+    owners = _owners(connection, text, _SOURCES.column(connection)) if text else set()
     if id:
-        of_source = {each for each in _owners(connection, id) if each[0] == source}
+        of_source = {each for each in _owners(connection, id, [source]) if each[0] == source}
         owners |= ({(source, id)} & of_source) or of_source
     patients = (_with_merged(connection, *owner) for owner in owners)
     found = {(patient.source, *patient.ids): patient for patient in patients}
@@ -83,10 +78,11 @@ def audit_names(patients: list[Patient]) -> list[str]:
     return [f"{patient.source}/{id}" for patient in patients for id in patient.ids]
 
 
-def _owners(connection: Connection, id: str) -> set[tuple[str, str]]:
+def _owners(connection: Connection, id: str, audited: list[str]) -> set[tuple[str, str]]:
     owners = {(source, patient) for source, patient in _OWNERS.rows(connection, id=id) if patient}
-    if not any(patient == id for _, patient in owners):  # the trail may outlast every stay
-        owners |= {(source, id) for source in _AUDITED.column(connection, id=id)}
+    for source in audited:  # the trail may outlast every stay
+        if (source, id) not in owners and _IS_AUDITED.value(connection, names=[f"{source}/{id}"]):
+            owners.add((source, id))
     return owners
 
 

@@ -20,8 +20,15 @@ def person_of(account: ColumnElement[str]) -> ColumnElement[str]:
     return func.coalesce(tied.scalar_subquery(), func.regexp_replace(account, "^key:", ""))
 
 
+def is_held_by(account: ColumnElement[str], person: ColumnElement[str]) -> ColumnElement[bool]:
+    """Letter case counts in an account's subject, and not in a person's name."""
+    holder = person_of(account)
+    return (holder == person) | ((holder != account) & (func.lower(holder) == func.lower(person)))
+
+
 _ACCOUNT = bindparam("held", type_=Text)
 _PERSON = Query(select(person_of(_ACCOUNT)))
+_SAME = Query(select(is_held_by(_ACCOUNT, person_of(bindparam("other", type_=Text)))))
 _IS_KEY = Query(select(exists().where(api_keys.c.name == bindparam("name"))))
 _WAS_SEEN = Query(
     select(
@@ -33,11 +40,13 @@ _WAS_SEEN = Query(
 )
 _TIE = Upsert(people)
 _FOLLOW = Query(
-    update(people).where(people.c.person == bindparam("old")).values(person=bindparam("new"))
+    update(people)
+    .where(func.lower(people.c.person) == func.lower(bindparam("old", type_=Text)))
+    .values(person=bindparam("new"))
 )
 _TWICE = Query(
     select(review_labels.c.review)
-    .where(person_of(review_labels.c.reviewer) == bindparam("name", type_=Text))
+    .where(is_held_by(review_labels.c.reviewer, bindparam("name", type_=Text)))
     .group_by(review_labels.c.review)
     .having(func.count() > 1)
     .order_by(review_labels.c.review)
@@ -46,6 +55,10 @@ _TWICE = Query(
 
 def holder(connection: Connection, account: str) -> str:
     return str(_PERSON.value(connection, held=account))
+
+
+def is_one_person(connection: Connection, account: str, other: str) -> bool:
+    return bool(_SAME.value(connection, held=account, other=other))
 
 
 def is_key(connection: Connection, name: str) -> bool:

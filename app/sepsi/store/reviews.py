@@ -22,7 +22,7 @@ from sepsi.alerts.priority import REVIEW
 from sepsi.store.alerts import lock_feed
 from sepsi.store.database import Connection
 from sepsi.store.kept_stays import ANY_STAY
-from sepsi.store.people import person_of
+from sepsi.store.people import is_held_by, person_of
 from sepsi.store.query import Query
 from sepsi.store.tables import alerts, archived_stays, review_labels, reviews, stays
 
@@ -83,7 +83,7 @@ _labels = review_labels.c
 _NAMED = reviews.c.id == bindparam("review")
 _UNLABELLED = reviews.c.sepsis.is_(None) & ~exists().where(
     _labels.review == reviews.c.id,
-    person_of(_labels.reviewer) == person_of(bindparam("reviewer", type_=Text)),
+    is_held_by(_labels.reviewer, person_of(bindparam("reviewer", type_=Text))),
 )
 _SAMPLE = _sampling()
 _WAITING = Query(select(reviews.c.id).where(_UNLABELLED).order_by(reviews.c.id))

@@ -14,7 +14,7 @@ from sepsi.errors import ForbiddenError, UnauthenticatedError
 from sepsi.store import audit, sessions
 from sepsi.store.database import Connection
 from sepsi.store.launches import stay_to_open
-from sepsi.store.people import holder
+from sepsi.store.people import is_one_person
 from sepsi.store.sessions import Identity
 
 router = page_router()
@@ -67,4 +67,4 @@ def return_from_ehr(
 def _is_signed_in(request: Request, db: Connection, who: Identity) -> bool:
     """To the whole board, as the same person. A workstation may hold a colleague's session."""
     own = sessions.find_session(db, browser.read_cookie(request, browser.SESSION))
-    return own is not None and holder(db, own.subject) == holder(db, who.subject)
+    return own is not None and is_one_person(db, own.subject, who.subject)

@@ -126,5 +126,5 @@ def mark_item(
     service, why = visitor.service, None if judgement == "indicated" else reason
     with visitor.admit("clinician") as caller:
         now = int(service.settings.clock.now())
-        service.tracker.mark(caller.db, alert, item, why, caller.name, now)
+        service.tracker.mark(caller.db, alert, item, why, caller.who, now)
     return see(f"/chart/{pk}")

@@ -98,7 +98,7 @@ def unmark_not_indicated(gate: Gate, id: AlertId, item: ItemName) -> Response:
 def _mark(gate: Gate, id: int, item: ItemName, reason: str | None) -> Response:
     now = int(gate.service.settings.clock.now())
     with gate.admit("clinician") as caller:
-        gate.service.tracker.mark(caller.db, id, item, reason, caller.name, now)
+        gate.service.tracker.mark(caller.db, id, item, reason, caller.who, now)
         return _bundle_of(gate, caller, id)
 
 
