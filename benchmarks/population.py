@@ -96,13 +96,13 @@ class Population:
             value=value.ravel(),
         )
 
-    def observations(self, hour: int) -> Iterator[str]:
-        """Ten for each stay, as JSON."""
+    def observations(self, hour: int, suffix: str = "") -> Iterator[str]:
+        """Ten for each stay, as JSON, with ids that end in `suffix`."""
         columns = (column.tolist() for column in self.charted(hour, range(self.stays)))
         updated = to_iso(NOW + hour * HOUR - 30)
         for number, (times, kinds, values) in enumerate(zip(*columns, strict=True)):
             for at in range(1, len(kinds)):
-                fields = {"id": f"{number}-{hour}-{at}", "stay": number, "updated": updated}
+                fields = {"id": f"{number}-{hour}-{at}{suffix}", "stay": number, "updated": updated}
                 fields |= {"time": to_iso(times[at]), "value": values[at], "first": values[0]}
                 yield _TEMPLATES[kinds[at]] % fields
 

@@ -37,6 +37,18 @@ def _cycles(stage: Stage, count: int) -> tuple[float, int, list[Path]]:
     return statistics.median(times), memory, pages
 
 
+def _pull_of_changes(stage: Stage, cycle_seconds: float) -> Row:
+    changed, times = max(stage.population.stays // 100, 1), []
+    for _ in range(3):
+        stage.render_changes(changed)
+        report, _ = stage.start_cycle(full=False).get()
+        assert report.values_taken == 11 * changed, report
+        times.append(report.seconds)
+    seconds, baseline = statistics.median(times), f"the cycle: {duration(cycle_seconds)}"
+    work = "A pull of changes, with new Observations for 1% of the stays"
+    return Row(work, duration(seconds), baseline, seconds / cycle_seconds, at_most=0.1)
+
+
 def scale(seed: int, stays: int, larger: bool = True) -> Iterator[Row]:
     with staged(Population(stays, FULL_WINDOW, seed), score_history=24) as stage:
         seconds, memory, pages = _cycles(stage, 3)
@@ -44,6 +56,7 @@ def scale(seed: int, stays: int, larger: bool = True) -> Iterator[Row]:
             f"A cycle: {stays:,} stays, {10 * stays:,} new Observations ({memory / 2**20:.0f} MB)"
         )
         yield faster(work, seconds, "fhir.resources", peer_seconds("validate", *pages), 4)
+        yield _pull_of_changes(stage, seconds)
         with served(stage) as api:
             yield _latency_during_a_cycle(stage, api)
             if not larger:

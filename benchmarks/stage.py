@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from multiprocessing.pool import Pool
@@ -48,16 +48,28 @@ class Stage:
     url: str
     monitor: Pool  # one long-lived process, as in the service
     hour: int = 0
+    minutes: int = 0
+
+    @property
+    def now(self) -> int:
+        return NOW + self.hour * HOUR + self.minutes * 60
 
     def render_next_hour(self) -> list[Path]:
-        self.hour += 1
-        (self.folder / "now").write_text(str(NOW + self.hour * HOUR))
+        self.hour, self.minutes = self.hour + 1, 0
+        (self.folder / "now").write_text(str(self.now))
         return _write(self.folder, "Observation", self.population.observations(self.hour))
 
-    def start_cycle(self):
+    def render_changes(self, stays: int) -> None:
+        """Five minutes on, some stays have another set of Observations."""
+        self.minutes += 5
+        (self.folder / "now").write_text(str(self.now))
+        some = replace(self.population, stays=stays, seed=self.population.seed + self.minutes)
+        _write(self.folder, "Observation", some.observations(self.hour, f"-{self.minutes}"))
+
+    def start_cycle(self, full: bool = True):
         """Its `get()` gives the report, and the process's peak memory in bytes."""
-        now, settings = NOW + self.hour * HOUR, {"source_groups": {"fhir": {"url": self.url}}}
-        return self.monitor.apply_async(monitor_cycle, (self.address, now, settings))
+        settings = {"source_groups": {"fhir": {"url": self.url}}}
+        return self.monitor.apply_async(monitor_cycle, (self.address, self.now, settings, full))
 
 
 @contextmanager
@@ -130,7 +142,9 @@ def _fill(address: str, population: Population, score_history: int) -> None:
 _kept: dict[str, object] = {}
 
 
-def monitor_cycle(address: str, now: float, settings: dict) -> tuple[Report, int]:
+def monitor_cycle(
+    address: str, now: float, settings: dict, full: bool = True
+) -> tuple[Report, int]:
     """One cycle in a process that, like the service's monitor, keeps its models and connections."""
     if not _kept:
         configure_logs("warning")
@@ -140,7 +154,7 @@ def monitor_cycle(address: str, now: float, settings: dict) -> tuple[Report, int
         )
         _kept.update(cycle=cycle, db=connect(address))
     object.__setattr__(_kept["cycle"].settings.clock, "origin", now)
-    report = _kept["cycle"].run(_kept["db"])
+    report = _kept["cycle"].run(_kept["db"], full)
     assert report.outcome == "ok", report
     return report, _peak_memory()
 
@@ -161,7 +175,7 @@ def _serve_pages(folder: Path) -> str:
         def do_GET(self) -> None:
             url = urlsplit(self.path)
             query, kind = parse_qs(url.query), url.path.rpartition("/")[2]
-            listing = kind == "Observation" or "status" in query
+            listing = kind == "Observation" or "in-progress" in query.get("status", [""])[0]
             name = query["page"][0] if "page" in query else f"{kind}-0" if listing else None
             body = (folder / Path(name).name).read_bytes() if name else page([])
             if kind == "Observation" and "_id" in query:  # results under alerts are counted

@@ -1,5 +1,6 @@
 """`sepsi score`."""
 
+import sys
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -37,7 +38,19 @@ def score(
     """Score every hour of the stays in some files. Needs no server or database."""
     from sepsi.site import load_site
 
-    write_table(output, export_of(paths, output, load_site(site)).scores(model, inputs))
+    export = export_of(paths, output, load_site(site))
+    _import_xgboost_alone()
+    write_table(output, export.scores(model, inputs))
+
+
+def _import_xgboost_alone() -> None:
+    """It would bring scikit-learn and pandas, which take half of a small run and go unused."""
+    if "sklearn" not in sys.modules:
+        sys.modules["sklearn"] = None  # type: ignore[assignment]
+        try:
+            import xgboost  # noqa: F401
+        finally:
+            del sys.modules["sklearn"]
 
 
 def export_of(paths: list[Path], output: Path, site: "Site") -> "Export":

@@ -48,3 +48,4 @@ def test_scoring_a_file_does_not_wait_for_the_fhir_models(tmp_path):
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "numpy" in imported
     assert "fhir.resources" not in imported
+    assert "pandas" not in imported
