@@ -12,6 +12,7 @@ from tests.support.deployment import HOUR, SEPTIC, START
 
 DAY = 24
 NOT_ABOUT_PATIENTS = {"alembic_version", "api_keys", "layouts", "metrics", "sources", "servers"}
+NOT_ABOUT_PATIENTS |= {"summary_legends"}  # the names of triggers, models and what-ifs
 NOT_ABOUT_PATIENTS |= {"audit"}  # which has a retention of its own
 
 
@@ -170,6 +171,9 @@ def test_history_is_all_that_is_left_of_a_purged_stay_until_it_expires_too(deplo
 
     kept = rows_kept(sepsi).keys() - {"records"}  # the ward's
     assert kept == {name for name in metadata.tables if "archived" in name} | {
+        "summaries",
+        "bundles",
+        "bundle_items",
         "moves",
         "events",
         "sepsis_labels",
