@@ -139,7 +139,7 @@ def test_only_new_measurements_end_an_episode(sepsi):
     assert story(sepsi) == [("raised", "shock")]
 
     step(sepsi, 24 * 10 + 6, WELL)
-    assert story(sepsi)[1:] == [("resolved", "shock")]
+    assert story(sepsi)[1:] == [("resolved", "high")]  # the shock is days past
     assert feed(sepsi)[-1]["detail"] == {"reason": "recovered"}
 
 
