@@ -11,7 +11,7 @@ from sepsi.runtime.logs import configure_logs
 from sepsi.store.database import connect, migrate
 from sepsi.store.embedded import embedded_database
 
-pytest_plugins = ["tests.support.fixtures"]
+pytest_plugins = ["tests.support.browser", "tests.support.fixtures"]
 
 configure_logs("warning")
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)

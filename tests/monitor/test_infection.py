@@ -114,3 +114,18 @@ def test_a_source_without_orders_leaves_the_verdict_open(sepsi):
     sepsi.discharge("e", 2)
     sepsi.cycle(3)
     assert labels(sepsi, "e") == dict.fromkeys(("sepsis3", "ase", "icd"))
+
+
+def test_so_does_one_that_stops_showing_cultures(sepsi):
+    for name in ("ill", "e"):
+        sepsi.admit(name)
+        sepsi.chart(name, 0.5)
+    sepsi.store.put(*infected("p-ill", START + HOUR, "ill"))
+    sepsi.cycle(2)
+    for kind in ("Specimen", "ServiceRequest", "DiagnosticReport"):
+        sepsi.server.faults.add("outage", resource_type=kind, status=403)
+    sepsi.discharge("e", 3)
+
+    sepsi.cycle(4, expect=None)
+
+    assert labels(sepsi, "e")["sepsis3"] is None

@@ -194,7 +194,7 @@ class Cycle:
             with connection.transaction():
                 gauges = population_gauges(source, scorer, present)
                 metrics.replace_gauges(connection, source, gauges)
-            label_discharged(connection, roster, self._site, synced)
+            label_discharged(connection, roster, self._site, synced, treatment.state)
             summarise_discharged(connection, source, scorer)
 
         problems = session.problems

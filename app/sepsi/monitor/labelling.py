@@ -19,6 +19,7 @@ from sepsi.store.events import has_events, load_events
 from sepsi.store.labels import save_labels, with_current_labels
 from sepsi.store.measurements import load_measurements
 from sepsi.store.roster import MonitoredStay
+from sepsi.store.sources import TreatmentState
 from sepsi.store.summaries import outdate_summaries
 
 log = structlog.get_logger(__name__)
@@ -27,7 +28,11 @@ _PATIENTS_AT_A_TIME = 200
 
 
 def label_discharged(
-    connection: Connection, roster: Roster, site: Site, synced: Sequence[MonitoredStay]
+    connection: Connection,
+    roster: Roster,
+    site: Site,
+    synced: Sequence[MonitoredStay],
+    treatment: TreatmentState,
 ) -> None:
     """Those of the stays just read that have no labels, or outdated ones."""
     discharged = [each for each in synced if each.state == "discharged"]
@@ -37,10 +42,12 @@ def label_discharged(
         return
     outdate_summaries(connection, [each.pk for each in discharged if each.pk not in current])
     # What the source records is judged by all its monitored patients, since few have a culture.
+    # What it has stopped letting us read may be missing from any stay.
+    withheld = treatment.seen - treatment.known
     sources = Sources(
         *(
-            has_events(connection, roster.source, roster.by_patient, kinds)
-            for kinds in (["medication_order", "dose"], ["culture"])
+            care not in withheld and has_events(connection, roster.source, roster.by_patient, kinds)
+            for care, kinds in (("doses", ["medication_order", "dose"]), ("cultures", ["culture"]))
         )
     )
     for some in batches(patients, _PATIENTS_AT_A_TIME):

@@ -19,7 +19,7 @@ from sepsi.site import Site
 from sepsi.store.audit import read_audit
 from sepsi.store.reviews import Verdict
 from sepsi.store.sessions import Identity
-from tests.api.board.test_browser import chromium, page, sign_in  # noqa: F401
+from tests.api.board.test_browser import sign_in
 from tests.reports.programme.conftest import NO_MODEL, WARD_B
 from tests.support.charts import bundle
 from tests.support.deployment import HOUR, START, lead_model
@@ -227,7 +227,7 @@ def test_the_page_needs_a_clinician_is_audited_names_nobody_and_follows_reviews(
     check_reviews(sepsi)
 
 
-def test_on_a_phone_a_missed_case_is_opened_and_sent_for_review(day, page):  # noqa: F811
+def test_on_a_phone_a_missed_case_is_opened_and_sent_for_review(day, page):
     sepsi = day()
     sign_in(page, sepsi)
     page.set_viewport_size({"width": 375, "height": 700})
