@@ -38,13 +38,13 @@ _CODES = {
 def measure(stays: int = 1000, trials: int = 20) -> Iterator[Row]:
     """For a server that lists everyone's changes, and one that is searched by patient."""
     store = _hospital(stays)
-    with scratch_database() as (_, address):
-        for number, profile in enumerate(("generic", "epic")):
-            patients = range(number * trials, (number + 1) * trials)
+    for number, profile in enumerate(("generic", "epic")):
+        patients = range(number * trials, (number + 1) * trials)
+        with scratch_database() as (_, address):
             seconds = _run(store, address, profile, stays, patients)
-            work = f"Notification to alert, {stays:,} stays, profile `{profile}`"
-            ours = f"median {duration(statistics.median(seconds))}, worst {duration(max(seconds))}"
-            yield Row(work, ours, "2 s", max(seconds) / 2, at_most=1)
+        work = f"Notification to alert, {stays:,} stays, profile `{profile}`"
+        ours = f"median {duration(statistics.median(seconds))}, worst {duration(max(seconds))}"
+        yield Row(work, ours, "2 s", max(seconds) / 2, at_most=1)
 
 
 def _hospital(stays: int) -> ResourceStore:
@@ -73,7 +73,6 @@ def _run(
     with FhirServer(store, profile) as server, connect(address) as db:
         sources.change_census(db, "default", [f"Patient/p{n}" for n in range(stays)], None)
         cycles = "SELECT sum(value) FROM metrics WHERE name = 'sepsi_cycles_total'"
-        before = one(db, cycles)
         with serving(
             key=create_key(db, profile, "reader"),
             database_url=address,
@@ -82,7 +81,7 @@ def _run(
             fhir_profile=profile,
             fhir_census="pushed" if profile == "epic" else "search",
         ) as service:
-            wait_until(lambda: one(db, cycles) != before, 900, lambda: service.output)
+            wait_until(lambda: one(db, cycles), 900, lambda: service.output)
             state = sources.load_sources(db)["default"]
             assert (state.outcome, state.active_stays) == ("ok", stays), state
             return [_trial(store, service.api, number) for number in patients]
