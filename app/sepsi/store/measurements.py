@@ -16,6 +16,7 @@ from sqlalchemy import BigInteger, Column, Integer, any_, bindparam, delete, sel
 from sepsi.clinical.arrays import Bools, Ints, run_starts
 from sepsi.clinical.key_set import KeySet
 from sepsi.clinical.record.measurements import DAY, Measurements
+from sepsi.clinical.stays.stay import TIME_BITS
 from sepsi.store.database import Connection
 from sepsi.store.packing.measurements import (
     FORMAT,
@@ -141,12 +142,10 @@ def update_measurements(
 def insert_measurements(connection: Connection, source: str, content: Measurements) -> None:
     """None of the rows in which they lie may exist yet."""
     day, row = day_of(content.end), _row_keys(content)
-    # By row, signal and time, in one key, so that a timeline finds each signal's values together.
-    # Stored values come sorted, which a stable sort exploits.
+    # By row, then time, in one key. Stored values come sorted, which a stable sort exploits.
     runs = run_starts(row)
     rank = np.repeat(np.unique(row[runs], return_inverse=True)[1], np.diff(runs, append=len(row)))
-    series = (rank << 8) + content.signal
-    order = np.argsort(series * DAY + (content.end - 1) % DAY, kind="stable")
+    order = np.argsort((rank << TIME_BITS) + content.time, kind="stable")
     content, day, row = content[order], day[order], row[order]
     starts = run_starts(row)
     keys = (column[starts].tolist() for column in (content.patient, day, content.encounter))

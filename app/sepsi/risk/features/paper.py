@@ -33,9 +33,18 @@ def paper_features(hours: Hours) -> Iterator[Feature]:
     def has_records() -> Floats:
         return hours.per_stay(lambda stay: 1 if stay.dated else None)
 
+    @cache
+    def diagnosed() -> dict[str, Floats]:
+        stays = hours.timeline.stays
+        since = {group: np.full(len(stays), np.inf) for group in COMORBIDITIES}
+        for index, stay in enumerate(stays):
+            for group, time in stay.comorbidities:
+                if group in since:
+                    since[group][index] = time
+        return since
+
     def history(group: str) -> Floats:
-        since = [dict(stay.comorbidities).get(group, np.inf) for stay in hours.timeline.stays]
-        known: Floats = has_records() * (np.array(since)[hours.stay] <= hours.hour * HOUR)
+        known: Floats = has_records() * (diagnosed()[group][hours.stay] <= hours.hour * HOUR)
         return known
 
     for signal in PREDICTORS:
