@@ -257,12 +257,18 @@ class Hours:
         return (np.fmax if signal.worse == "high" else np.fmin)(measured, carried_in)
 
     def _entry(self, name: str, lag: int) -> Ints:
+        if not len(self.timeline.samples(name)):
+            return self._missing
         if (name, lag) not in self._entries:
             at = self._entry_at(self.timeline.series(name), np.maximum(self._row - lag, 0))
             if lag:
                 at[self._row - lag <= self._earlier_row] = 0
             self._entries[name, lag] = at
         return self._entries[name, lag]
+
+    @cached_property
+    def _missing(self) -> Ints:
+        return np.zeros(len(self), np.intp)
 
     def _entry_at(self, series: Series, row: Ints) -> Ints:
         at = series.upto.take(row).astype(np.intp)

@@ -31,6 +31,8 @@ class Samples:
         return Samples(*(column[rows] for column in self._columns()))
 
     def __add__(self, other: "Samples") -> "Samples":
+        if not (len(self) and len(other)):
+            return self if len(self) else other
         return Samples(*map(np.concatenate, zip(self._columns(), other._columns(), strict=True)))
 
     def _columns(self) -> tuple[Any, ...]:
@@ -52,7 +54,7 @@ class Samples:
 
         Nothing about the order may depend on which arrived first.
         """
-        if (self.position[1:] > self.position[:-1]).all():
+        if len(self) < 2 or (self.position[1:] > self.position[:-1]).all():
             return self
         order = np.argsort(self.position, kind="stable")
         position = self.position[order]
@@ -66,7 +68,7 @@ class Samples:
 
     def latest(self, positions: Ints, within: int | Ints) -> Floats:
         """The last value at or before each position and at most `within` seconds older."""
-        if not len(self):
+        if not (len(self) and len(positions)):
             return np.full(len(positions), np.nan)
         at = np.searchsorted(self.position, positions, side="right") - 1
         return np.where(
@@ -75,6 +77,8 @@ class Samples:
 
     def derived(self, value: Floats) -> "Samples":
         """New values at these samples' times; those that came out missing are left out."""
+        if not len(self):
+            return self
         flags = self.flags & np.uint8(Flag.CARRIED) | np.uint8(Flag.DERIVED)
         return replace(self, value=np.round(value, DECIMALS), flags=flags)[~np.isnan(value)]
 

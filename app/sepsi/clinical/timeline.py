@@ -127,11 +127,19 @@ class Timeline:
         return running(entries) if SIGNALS[name].kind == "infusion" and len(entries) else entries
 
     def _entries(self, name: str) -> Samples:
-        signal, source = SIGNALS[name], self._measurements
+        signal = SIGNALS[name]
         at = self._by_signal[self._bounds[signal.id] : self._bounds[signal.id + 1]]
-        columns = (self._owner, source.time, source.value, source.flags, source.span)
-        samples = Samples(*(column[at] for column in columns))
-        return samples.ordered(signal) if len(at) else samples
+        return self._take(at).ordered(signal) if len(at) else self._no_samples
+
+    def _take(self, at: Ints) -> Samples:
+        source = self._measurements
+        return Samples(
+            self._owner[at], source.time[at], source.value[at], source.flags[at], source.span[at]
+        )
+
+    @cached_property
+    def _no_samples(self) -> Samples:
+        return self._take(self._by_signal[:0])
 
     def _stops(self, name: str) -> Series:
         entries = self._entries(name)
@@ -154,17 +162,17 @@ class Timeline:
 
     def _binned(self, samples: Samples) -> Series:
         row = self.row_of(samples.stay, hour_of(samples.time))
-        is_last = np.append(row[1:] != row[:-1], True)[: len(row)]
+        is_last = np.concatenate((row[1:] != row[:-1], [True]))[: len(row)]
         last = slice(None) if is_last.all() else np.flatnonzero(is_last)
-        row = row[last]
+        edges = np.concatenate(([0], row[last], [self._size]))
+        upto = np.repeat(np.arange(len(edges) - 1, dtype=np.int32), edges[1:] - edges[:-1])
+        edges[0] = -1
         return Series(
-            row=np.append(-1, row),
-            time=np.append(np.nan, samples.time[last]),
+            row=edges[:-1],
+            time=np.concatenate(([np.nan], samples.time[last])),
             value=_padded(samples.value[last]),
-            flags=np.append(np.uint8(0), samples.flags[last] & ~_CARRIED),
-            upto=np.repeat(
-                np.arange(len(row) + 1, dtype=np.int32), np.diff(row, prepend=0, append=self._size)
-            ),
+            flags=np.concatenate((np.zeros(1, np.uint8), samples.flags[last] & ~_CARRIED)),
+            upto=upto,
         )
 
     @cached_property
