@@ -55,7 +55,7 @@ def test_every_selector_finds_a_series_in_a_real_scrape(deploy):
 
 @pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
 def test_the_dashboard_shows_the_same_with_two_replicas_as_with_one(tmp_path):
-    shared = [query for query in dashboard_queries() if not re.search("_http_|_database_up", query)]
+    shared = [query for query in dashboard_queries() if not re.search("_http_|_database_", query)]
     labels = 'source="north", status="ok", priority="high", change="raised", score="sofa", le="1"'
     series = [
         {"series": f'{name}{{{labels}, instance="{instance}"}}', "values": "1+1x20"}

@@ -31,7 +31,7 @@ def operations(sepsi):
         return {key: field.get("examples", [False])[0] for key, field in fields.items()}
 
     return {
-        (method, re.sub(r"\{\w+\}", "1", path)): body(operation)
+        (method, re.sub(r"\{\w+\}", "1", path.replace("{item}", "lactate"))): body(operation)
         for path, methods in document["paths"].items()
         for method, operation in methods.items()
         if path.startswith("/v1/")
