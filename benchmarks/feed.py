@@ -21,8 +21,8 @@ from benchmarks.results import Row, duration, faster, median_seconds
 from benchmarks.stage import scratch_database
 from sepsi.runtime.clock import Clock
 from sepsi.simulator.feed import exchange
+from sepsi.store.access.keys import create_key
 from sepsi.store.database import connect, one
-from sepsi.store.keys import create_key
 from tests.support.feed import free_port
 from tests.support.messages import SEPTIC, START, WELL, adt, vitals
 from tests.support.processes import serving, wait_until

@@ -13,7 +13,7 @@ from benchmarks.stage import staged
 from sepsi.sources.files import find_files
 from sepsi.store.database import connect, one
 from tests.support.processes import run
-from tests.training.emergencies import visit_table
+from tests.triage.emergencies import visit_table
 
 
 def _rows(what: str, times: dict[int, dict[str, float]]) -> Iterator[Row]:

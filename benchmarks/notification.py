@@ -19,9 +19,9 @@ from sepsi.runtime.clock import Clock
 from sepsi.simulator import resources
 from sepsi.simulator.server import FhirServer
 from sepsi.simulator.store import ResourceStore
-from sepsi.store import sources
+from sepsi.store.access.keys import create_key
 from sepsi.store.database import connect, one
-from sepsi.store.keys import create_key
+from sepsi.store.record import sources
 from tests.support.deployment import SEPTIC, START, WELL
 from tests.support.processes import serving, wait_until
 

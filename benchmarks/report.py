@@ -24,9 +24,9 @@ from sepsi.settings import Settings
 from sepsi.site import load_site
 from sepsi.sources.files import load
 from sepsi.store.database import Connection, connect, migrate
-from sepsi.store.embedded import embedded_database
-from sepsi.store.labels import save_labels
-from sepsi.store.summaries import save_summaries
+from sepsi.store.history.labels import save_labels
+from sepsi.store.history.summaries import save_summaries
+from sepsi.store.postgres.embedded import embedded_database
 
 # One stay in five has an alert, answered after ten minutes, and one in ten a bundle.
 _CARE = """

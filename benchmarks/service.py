@@ -19,8 +19,8 @@ from benchmarks.stage import Stage, staged
 from sepsi.clinical.record.measurements import HOUR
 from sepsi.runtime.clock import Clock
 from sepsi.service.processes import listen
+from sepsi.store.access.keys import create_key
 from sepsi.store.database import connect, one
-from sepsi.store.keys import create_key
 from tests.support.processes import serving
 
 FULL_WINDOW = 120  # hours

@@ -20,9 +20,9 @@ from sepsi.clinical.record.facts import Place
 from sepsi.clinical.record.measurements import DAY, HOUR, hour_of
 from sepsi.monitor.cycle import Cycle, Report
 from sepsi.monitor.model_registry import ModelRegistry
-from sepsi.monitor.roster import Roster
+from sepsi.monitor.polling.site_change import adopt_site
+from sepsi.monitor.record.roster import Roster
 from sepsi.monitor.scoring import Scoring
-from sepsi.monitor.site_change import adopt_site
 from sepsi.runtime.clock import Clock
 from sepsi.runtime.logs import configure_logs
 from sepsi.settings import DEFAULT_SOURCE as SOURCE
@@ -31,11 +31,11 @@ from sepsi.site import Site
 from sepsi.sources.fhir.reading.reader import Reader
 from sepsi.sources.source import configured_sources
 from sepsi.store.database import connect, migrate
-from sepsi.store.embedded import embedded_database
-from sepsi.store.measurements import insert_measurements
-from sepsi.store.roster import Cursor, save_cursors
-from sepsi.store.servers import Server, save_server
-from sepsi.store.sources import SourceState
+from sepsi.store.postgres.embedded import embedded_database
+from sepsi.store.record.measurements import insert_measurements
+from sepsi.store.record.roster import Cursor, save_cursors
+from sepsi.store.record.servers import Server, save_server
+from sepsi.store.record.sources import SourceState
 
 _VALUES_PER_LOAD = 1_000_000
 

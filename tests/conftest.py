@@ -9,7 +9,7 @@ from psycopg.conninfo import make_conninfo
 
 from sepsi.runtime.logs import configure_logs
 from sepsi.store.database import connect, migrate
-from sepsi.store.embedded import embedded_database
+from sepsi.store.postgres.embedded import embedded_database
 
 pytest_plugins = ["tests.support.browser", "tests.support.fixtures"]
 

@@ -8,7 +8,7 @@ from sepsi.errors import InputError
 from sepsi.runtime.clock import to_iso
 from tests.support.care import infected
 from tests.support.charts import at
-from tests.training.cohorts import fhir_stay, write_ndjson
+from tests.support.cohorts import fhir_stay, write_ndjson
 
 
 def label(path, *options, output="-"):

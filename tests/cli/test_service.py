@@ -16,7 +16,7 @@ from sepsi.simulator import resources
 from sepsi.simulator.auth import StaticBearer
 from sepsi.simulator.server import FhirServer
 from sepsi.simulator.store import ResourceStore
-from sepsi.store import alerts, outbox
+from sepsi.store.alerting import alerts, outbox
 from sepsi.store.database import connect
 from tests.support.deployment import lead_model
 from tests.support.processes import serving, wait_until

@@ -23,7 +23,7 @@ from sepsi.simulator.server import FhirServer
 from sepsi.simulator.store import ResourceStore
 from sepsi.site import Site
 from sepsi.store.database import connect
-from sepsi.store.embedded import embedded_database
+from sepsi.store.postgres.embedded import embedded_database
 from tests.support.checks import metric
 from tests.support.deployment import HOUR, START, all_pages
 from tests.support.parity import assert_same_hours, server_file_scores

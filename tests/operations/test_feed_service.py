@@ -7,7 +7,7 @@ from sepsi.clinical.record.measurements import key_of
 from sepsi.runtime.clock import Clock
 from sepsi.simulator.feed import exchange
 from sepsi.store.database import connect, one
-from sepsi.store.measurements import load_measurements
+from sepsi.store.record.measurements import load_measurements
 from tests.support.feed import free_port
 from tests.support.messages import SEPTIC, START, adt, obx, oru, vitals
 from tests.support.processes import Process, run, wait_until

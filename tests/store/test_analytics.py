@@ -12,8 +12,8 @@ from psycopg.errors import InsufficientPrivilege, ObjectNotInPrerequisiteState
 from sepsi.clinical.record.facts import Event, Term
 from sepsi.simulator import resources
 from sepsi.store.database import connect, migrate, one
-from sepsi.store.events import save_events
-from sepsi.store.labels import outdate_labels
+from sepsi.store.history.labels import outdate_labels
+from sepsi.store.record.events import save_events
 from sepsi.store.tables import metadata
 from tests.support.deployment import HOUR, SEPTIC, START, lead_model
 

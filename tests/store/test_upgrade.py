@@ -11,7 +11,7 @@ import pytest
 from sepsi.runtime.clock import Clock
 from sepsi.simulator.store import ResourceStore
 from sepsi.store.database import connect, migrate, one
-from sepsi.store.retention import Cutoffs, purge_stays
+from sepsi.store.history.retention import Cutoffs, purge_stays
 from tests.support.deployment import HOUR, SEPTIC, START
 
 RENAMED = {

@@ -22,8 +22,8 @@ from sepsi.simulator.store import ResourceStore
 from sepsi.site import Site, load_site
 from sepsi.sources.fhir.http.transport import Limits
 from sepsi.sources.fhir.live import FhirSource, connections
+from sepsi.store.access.keys import create_key
 from sepsi.store.database import connect
-from sepsi.store.keys import create_key
 
 HOUR = 3600
 START = 1_798_761_600  # 2027-01-01T00:00:00Z

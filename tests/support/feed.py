@@ -4,7 +4,7 @@ import socket
 from contextlib import closing
 
 from sepsi.monitor.cycle import Cycle
-from sepsi.monitor.inbox import Inbox
+from sepsi.monitor.feed.inbox import Inbox
 from sepsi.monitor.model_registry import ModelRegistry
 from sepsi.site import load_site
 from sepsi.sources.feed import configured_feeds

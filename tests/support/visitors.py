@@ -2,7 +2,7 @@
 
 import re
 
-from sepsi.store.keys import create_key
+from sepsi.store.access.keys import create_key
 
 
 def signed_in(sepsi, role="clinician", name=None):

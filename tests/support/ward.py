@@ -9,7 +9,7 @@ from sepsi.alerts.workflow import answer
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.runtime.clock import to_iso
 from sepsi.simulator import resources
-from sepsi.store import alerts
+from sepsi.store.alerting import alerts
 from tests.support.deployment import SEPTIC, START, WELL
 
 UNWELL = WELL | {"pulse": 112, "breathing": 22, "celsius": 38.4}  # NEWS2 5, with fever

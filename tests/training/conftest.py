@@ -3,7 +3,7 @@ from threadpoolctl import threadpool_limits
 from typer.testing import CliRunner
 
 from sepsi.cli.main import app
-from tests.training.cohorts import write_psv_files
+from tests.support.cohorts import write_psv_files
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,7 @@ from sepsi.training.fitting.fit import train
 from sepsi.training.fitting.thresholds import fit_calibration
 from sepsi.training.recipes import RECIPES
 from tests.sources.fhir.http.support import hospital
-from tests.training.cohorts import fhir_stay, write_ndjson, write_psv_files
+from tests.support.cohorts import fhir_stay, write_ndjson, write_psv_files
 
 
 @pytest.fixture(scope="module")

@@ -14,8 +14,8 @@ from sepsi.triage.training import fitting
 from sepsi.triage.training.dataset import load_visits
 from sepsi.triage.training.evaluation import class_rates
 from tests.support.charts import bundle, stay
-from tests.training.cohorts import write_ndjson
-from tests.training.emergencies import emergency, visit_table
+from tests.support.cohorts import write_ndjson
+from tests.triage.emergencies import emergency, visit_table
 
 WELL = {"age": 5, "systolic_bp": 105, "spo2": 98, "temperature": 37, "earlier_carbapenem": False}
 

@@ -6,7 +6,7 @@ from sepsi.site import Site, Triage, load_site
 from sepsi.sources.files import load
 from sepsi.triage.visits import emergency_visits
 from tests.support.charts import at, observed, read, stay
-from tests.training.emergencies import drug, emergency, noted
+from tests.triage.emergencies import drug, emergency, noted
 
 DAY = 24
 EXPIRED = {"hospitalization": {"dischargeDisposition": {"coding": [{"code": "exp"}]}}}

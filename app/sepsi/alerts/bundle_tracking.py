@@ -27,12 +27,13 @@ from sepsi.risk.scorer import Scorer
 from sepsi.runtime.clock import to_iso
 from sepsi.runtime.parallel import batches
 from sepsi.site import Site
-from sepsi.store import alerts, audit, bundles
-from sepsi.store.bundles import AlertFacts, Mark, Tracked
+from sepsi.store.access import audit
+from sepsi.store.alerting import alerts, bundles
+from sepsi.store.alerting.bundles import AlertFacts, Mark, Tracked
 from sepsi.store.database import Connection
-from sepsi.store.events import load_events
-from sepsi.store.measurements import load_measurements
-from sepsi.store.sources import load_sources
+from sepsi.store.record.events import load_events
+from sepsi.store.record.measurements import load_measurements
+from sepsi.store.record.sources import load_sources
 
 _RESUMES_WITHIN = HOUR  # so that undoing a dismissal does not set the clock back
 _CHARTED_WITHIN = 6 * HOUR  # of the clock's end

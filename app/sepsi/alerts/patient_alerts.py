@@ -16,11 +16,11 @@ from sepsi.clinical.arrays import Ints
 from sepsi.clinical.record.measurements import HOUR
 from sepsi.clinical.signals import INPUTS
 from sepsi.risk.scorer import Scorer, Scores
-from sepsi.store import alerts
-from sepsi.store.alerts import Event
+from sepsi.store.alerting import alerts
+from sepsi.store.alerting.alerts import Event
+from sepsi.store.alerting.episodes import Course, PatientAlert, patient_alerts, update_alerts
 from sepsi.store.database import Connection
-from sepsi.store.episodes import Course, PatientAlert, patient_alerts, update_alerts
-from sepsi.store.roster import MonitoredStay
+from sepsi.store.record.roster import MonitoredStay
 
 _decode = msgspec.json.Decoder(Episode).decode
 

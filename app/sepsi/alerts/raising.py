@@ -11,9 +11,8 @@ from sepsi.alerts.episodes import Episode
 from sepsi.alerts.evidence import evidence_for
 from sepsi.alerts.priority import HIGH, INFO, REVIEW
 from sepsi.risk.scorer import Scorer, Scores
-from sepsi.store.alerts import Event
-from sepsi.store.database import Connection
-from sepsi.store.episodes import (
+from sepsi.store.alerting.alerts import Event
+from sepsi.store.alerting.episodes import (
     NewAlert,
     PatientAlert,
     Worsening,
@@ -21,7 +20,8 @@ from sepsi.store.episodes import (
     renew_alerts,
     update_alerts,
 )
-from sepsi.store.roster import MonitoredStay
+from sepsi.store.database import Connection
+from sepsi.store.record.roster import MonitoredStay
 from sepsi.views.alerts import Evidence
 
 log = structlog.get_logger(__name__)

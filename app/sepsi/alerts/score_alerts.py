@@ -10,9 +10,8 @@ from sepsi.alerts.crossings import Change, Crossing, Track, follow
 from sepsi.alerts.episodes import QUIET_HOURS
 from sepsi.alerts.evidence import evidence_for
 from sepsi.risk.scorer import Definition, Scorer, Scores
-from sepsi.store import alerts
-from sepsi.store.database import Connection
-from sepsi.store.episodes import (
+from sepsi.store.alerting import alerts
+from sepsi.store.alerting.episodes import (
     Extension,
     NewAlert,
     ScoreAlert,
@@ -20,7 +19,8 @@ from sepsi.store.episodes import (
     score_alerts,
     update_alerts,
 )
-from sepsi.store.roster import MonitoredStay
+from sepsi.store.database import Connection
+from sepsi.store.record.roster import MonitoredStay
 from sepsi.views.alerts import AlertState
 
 _STATE_AFTER: dict[Change, AlertState | None] = {

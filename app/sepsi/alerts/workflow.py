@@ -6,8 +6,10 @@ from sepsi.alerts.priority import HIGH
 from sepsi.errors import ConflictError, InputError, NotFoundError
 from sepsi.runtime.clock import to_iso
 from sepsi.site import Site
-from sepsi.store import alerts, answers, audit, metrics
-from sepsi.store.alerts import Event
+from sepsi.store import metrics
+from sepsi.store.access import audit
+from sepsi.store.alerting import alerts, answers
+from sepsi.store.alerting.alerts import Event
 from sepsi.store.database import Connection
 from sepsi.store.scores import latest_hour
 from sepsi.views.alerts import Action, AlertState

@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 
 from sepsi.api.auth.access import Caller, Gatekeeper
 from sepsi.errors import InputError
-from sepsi.store.keys import Role
+from sepsi.store.access.keys import Role
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 from sepsi.alerts.bundle.clock import LABELS, Cause, Ending, Item, ItemName, ItemState
 from sepsi.alerts.bundle.guidelines import GUIDELINES
 from sepsi.runtime.clock import to_iso
-from sepsi.store.bundles import Tracked
+from sepsi.store.alerting.bundles import Tracked
 from sepsi.views import documented
 
 ASSESS_ONLY = (

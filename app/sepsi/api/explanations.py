@@ -7,7 +7,7 @@ from sepsi.risk.explanations import explain
 from sepsi.risk.scored_hours import ScoredHours
 from sepsi.risk.scorer import Scorer
 from sepsi.store.database import Connection
-from sepsi.store.timelines import stored_timeline
+from sepsi.store.record.timelines import stored_timeline
 from sepsi.views.scores import HourScores, Score
 
 

@@ -13,10 +13,10 @@ from sepsi.api.service import Service
 from sepsi.clinical.status import STATUSES
 from sepsi.monitor.health import feed_health, source_states
 from sepsi.store import metrics as stored
-from sepsi.store.answers import confirmed_share
+from sepsi.store.alerting.answers import confirmed_share
+from sepsi.store.alerting.outbox import backlog
 from sepsi.store.database import Connection, Unreachable
-from sepsi.store.messages import message_counts
-from sepsi.store.outbox import backlog
+from sepsi.store.record.messages import message_counts
 
 Found = tuple[str, dict[str, str], float]
 

@@ -18,10 +18,10 @@ from sepsi.monitor.model_registry import ModelRegistry
 from sepsi.settings import Settings
 from sepsi.site import load_site
 from sepsi.sources.source import configured_sources
+from sepsi.store.access.sessions import Identity
 from sepsi.store.database import Connection, Unreachable, Unwritable, open_pool
-from sepsi.store.sessions import Identity
-from sepsi.store.sources import SourceState
-from sepsi.store.write_probe import WriteProbe
+from sepsi.store.postgres.write_probe import WriteProbe
+from sepsi.store.record.sources import SourceState
 from sepsi.views.health import Feed
 
 _STATES_LAST = 0.25  # seconds; spares a query on every poll

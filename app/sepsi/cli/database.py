@@ -12,8 +12,8 @@ from sepsi.cli.environment import read_settings
 from sepsi.errors import ConfigurationError, DatabaseError
 
 if TYPE_CHECKING:
-    from sepsi.store.backup import Restored
     from sepsi.store.database import Connection
+    from sepsi.store.postgres.backup import Restored
 
 app = typer.Typer(
     help="Back up, restore and upgrade the embedded PostgreSQL.", no_args_is_help=True
@@ -34,7 +34,7 @@ def connected() -> Iterator["Connection"]:
 @app.command()
 def backup(file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
     """Write the whole database to a file. The service can keep running."""
-    from sepsi.store.backup import back_up
+    from sepsi.store.postgres.backup import back_up
 
     back_up(_data_dir(), file)
     note(f"Wrote {file}. It holds patient data.")
@@ -45,7 +45,7 @@ def restore(
     file: Annotated[Path, typer.Argument(help="From `backup`, or `pg_dump --format=custom`.")],
 ) -> None:
     """Put a backup in the database's place. Stop the service first."""
-    from sepsi.store import backup
+    from sepsi.store.postgres import backup
 
     _report(f"Restored {file}.", backup.restore(_data_dir(), file))
 
@@ -53,8 +53,8 @@ def restore(
 @app.command()
 def upgrade() -> None:
     """Move the data to the major version of PostgreSQL that Sepsi embeds."""
-    from sepsi.store import backup
-    from sepsi.store.cluster import VERSION
+    from sepsi.store.postgres import backup
+    from sepsi.store.postgres.cluster import VERSION
 
     if done := backup.upgrade(_data_dir()):
         _report(f"Upgraded to PostgreSQL {VERSION}.", done)

@@ -39,10 +39,10 @@ def demo(
     from sepsi.service import processes
     from sepsi.simulator.demo import demo_hospital
     from sepsi.site import load_site
+    from sepsi.store.access.keys import create_key
+    from sepsi.store.access.sessions import Identity, open_session
     from sepsi.store.database import connect, migrate
-    from sepsi.store.embedded import embedded_database
-    from sepsi.store.keys import create_key
-    from sepsi.store.sessions import Identity, open_session
+    from sepsi.store.postgres.embedded import embedded_database
 
     # Nothing meant for a real deployment may reach the demo, least of all its database.
     for name in [name for name in os.environ if name.upper().startswith("SEPSI_")]:

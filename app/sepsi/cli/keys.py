@@ -28,7 +28,7 @@ def create(
     ] = None,
 ) -> None:
     """Create a key and print it. Only its hash is kept."""
-    from sepsi.store import keys, people
+    from sepsi.store.access import keys, people
 
     with connected() as connection, connection.transaction():
         key = keys.create_key(connection, name, role)
@@ -41,7 +41,7 @@ def create(
 @app.command()
 def rotate(name: str) -> None:
     """Replace a key at once by a new one with the same name, role and person."""
-    from sepsi.store.keys import rotate_key
+    from sepsi.store.access.keys import rotate_key
 
     with connected() as connection:
         typer.echo(rotate_key(connection, name))
@@ -57,7 +57,7 @@ def tie(
     ],
 ) -> None:
     """Say that keys and accounts are one person's, who then counts as one reviewer."""
-    from sepsi.store import audit, people
+    from sepsi.store.access import audit, people
 
     with connected() as connection, connection.transaction():
         person = people.tie(connection, person, names)
@@ -71,8 +71,8 @@ def tie(
 @app.command("list")
 def list_() -> None:
     """List the keys, without their secrets."""
-    from sepsi.store.keys import list_keys
-    from sepsi.store.people import holder
+    from sepsi.store.access.keys import list_keys
+    from sepsi.store.access.people import holder
 
     with connected() as connection:
         keys = [(key, holder(connection, f"key:{key.name}")) for key in list_keys(connection)]
@@ -95,7 +95,7 @@ def list_() -> None:
 @app.command()
 def revoke(name: str) -> None:
     """Revoke a key at once."""
-    from sepsi.store.keys import revoke_key
+    from sepsi.store.access.keys import revoke_key
 
     with connected() as connection:
         revoke_key(connection, name)
@@ -105,7 +105,7 @@ def revoke(name: str) -> None:
 @app.command()
 def reinstate(names: Annotated[list[str], typer.Argument(metavar="NAME...")]) -> None:
     """Let suspended keys work again, as after a restore."""
-    from sepsi.store.keys import reinstate_key
+    from sepsi.store.access.keys import reinstate_key
 
     with connected() as connection, connection.transaction():
         for name in names:
@@ -116,7 +116,7 @@ def reinstate(names: Annotated[list[str], typer.Argument(metavar="NAME...")]) ->
 @app.command()
 def suspend() -> None:
     """Suspend every key and end every session."""
-    from sepsi.store.keys import suspend_keys
+    from sepsi.store.access.keys import suspend_keys
 
     with connected() as connection:
         suspend_keys(connection)

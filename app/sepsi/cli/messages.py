@@ -16,7 +16,7 @@ app = typer.Typer(help="See and replay a feed's refused messages.", no_args_is_h
 def refused() -> None:
     """Count the refused messages by reason."""
     from sepsi.runtime.clock import to_iso
-    from sepsi.store import messages
+    from sepsi.store.record import messages
 
     by_reason: dict[tuple[str, str], list[messages.Refused]] = {}
     with connected() as db:
@@ -37,7 +37,8 @@ def refused() -> None:
 @app.command()
 def show(number: Annotated[int, typer.Argument(min=1, max=2**62, help="From `refused`.")]) -> None:
     """Print a refused message. It holds patient data."""
-    from sepsi.store import audit, messages
+    from sepsi.store.access import audit
+    from sepsi.store.record import messages
 
     with connected() as db:
         if not (body := messages.refused_body(db, number)):
@@ -54,9 +55,9 @@ def show(number: Annotated[int, typer.Argument(min=1, max=2**62, help="From `ref
 def replay(site: SiteOption = None) -> None:
     """Try the refused messages again, after a fix."""
     from sepsi.cli.service import checked_settings
-    from sepsi.monitor import inbox
+    from sepsi.monitor.feed import inbox
     from sepsi.sources.feed import configured_feeds
-    from sepsi.store import audit
+    from sepsi.store.access import audit
 
     if not (feeds := configured_feeds(checked_settings(site=site))):
         raise ConfigurationError("There is no feed. Run this with the service's settings.")

@@ -73,7 +73,8 @@ def shadow(
     stop: Annotated[bool, typer.Option("--stop", help="Take it out of shadow.")] = False,
 ) -> None:
     """Score and store a model beside those in force. It alerts no one."""
-    from sepsi.store import audit, models
+    from sepsi.store import models
+    from sepsi.store.access import audit
 
     with connected() as connection, connection.transaction():
         if stop and "@" in model and not Path(model).is_dir():  # even a refused one can leave
@@ -104,7 +105,8 @@ def promote(
 ) -> None:
     """Put a model in force under its name. It replaces the one before."""
     from sepsi.site import load_site
-    from sepsi.store import audit, models
+    from sepsi.store import models
+    from sepsi.store.access import audit
 
     thresholds = load_site(site).thresholds
     with connected() as connection, connection.transaction():
@@ -127,7 +129,8 @@ def promote(
 @app.command()
 def rollback(name: Annotated[str, typer.Argument(help="The score, such as sepsi_plus.")]) -> None:
     """Undo a score's latest promotion."""
-    from sepsi.store import audit, models
+    from sepsi.store import models
+    from sepsi.store.access import audit
 
     name = name.partition("@")[0]
     with connected() as connection, connection.transaction():

@@ -71,8 +71,8 @@ def serve(
     from sepsi.monitor.model_registry import ModelRegistry
     from sepsi.service import processes
     from sepsi.site import load_site
+    from sepsi.store.access.keys import suspended_keys
     from sepsi.store.database import Unwritable, connect, open_database
-    from sepsi.store.keys import suspended_keys
     from sepsi.store.metrics import zero_counters_if_restored
 
     settings = checked_settings(host=host, port=port, site=site)
@@ -104,7 +104,7 @@ def cycle(site: SiteOption = None) -> None:
     from sepsi.site import load_site
     from sepsi.sources.source import configured_sources
     from sepsi.store.database import Unreachable, connect, failure_in_words, open_database
-    from sepsi.store.watchdog import watched
+    from sepsi.store.postgres.watchdog import watched
 
     settings = checked_settings(site=site)
     _require_sources(settings)

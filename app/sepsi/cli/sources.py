@@ -23,7 +23,8 @@ def confirm_move(
     """
     from sepsi.cli.environment import read_settings
     from sepsi.sources.source import configured_sources
-    from sepsi.store import audit, servers, sources
+    from sepsi.store.access import audit
+    from sepsi.store.record import servers, sources
 
     known = {n: s.address for n, s in configured_sources(read_settings()).items() if s.address}
     if name not in known:

@@ -14,32 +14,33 @@ from sepsi.clinical.record.links import pulled_part
 from sepsi.clinical.record.measurements import DAY, HOUR
 from sepsi.clinical.status import DORMANT_AFTER
 from sepsi.errors import SepsiError
+from sepsi.monitor.counters import count_work
+from sepsi.monitor.discharge.labelling import label_discharged
+from sepsi.monitor.discharge.summarising import summarise_discharged
+from sepsi.monitor.feed.receiving import Receiver
 from sepsi.monitor.gauges import population_gauges
-from sepsi.monitor.ingest import Ingest
-from sepsi.monitor.labelling import label_discharged
 from sepsi.monitor.model_registry import ModelRegistry
-from sepsi.monitor.pull import Pull
-from sepsi.monitor.receiving import Receiver
-from sepsi.monitor.roster import AFTER_DISCHARGE, Roster
+from sepsi.monitor.polling.pull import Pull
+from sepsi.monitor.polling.server_identity import check_address, check_patients
+from sepsi.monitor.polling.site_change import adopt_site
+from sepsi.monitor.polling.treatment import Treatment
+from sepsi.monitor.record.ingest import Ingest
+from sepsi.monitor.record.roster import AFTER_DISCHARGE, Roster
 from sepsi.monitor.scoring import Scoring
-from sepsi.monitor.server_identity import check_address, check_patients
-from sepsi.monitor.site_change import adopt_site
-from sepsi.monitor.summarising import summarise_discharged
-from sepsi.monitor.treatment import Treatment
-from sepsi.monitor.work import count_work
 from sepsi.runtime.memory import rare_garbage_collection
 from sepsi.settings import Settings
 from sepsi.site import load_site
 from sepsi.sources.feed import configured_feeds
 from sepsi.sources.source import CensusQuery, Source, configured_sources
-from sepsi.store import metrics, sources
-from sepsi.store.bundles import alerts_to_track
+from sepsi.store import metrics
+from sepsi.store.alerting.bundles import alerts_to_track
 from sepsi.store.database import Connection, Unreachable
+from sepsi.store.history.retention import purge_expired
 from sepsi.store.metrics import Sample
-from sepsi.store.retention import purge_expired
+from sepsi.store.record import sources
+from sepsi.store.record.servers import is_own_server
+from sepsi.store.record.sources import SourceState
 from sepsi.store.scores import present_hours
-from sepsi.store.servers import is_own_server
-from sepsi.store.sources import SourceState
 
 log = structlog.get_logger(__name__)
 

@@ -6,7 +6,7 @@ from sepsi.clinical.record.measurements import HOUR
 from sepsi.runtime.clock import to_iso
 from sepsi.settings import Settings
 from sepsi.store.database import Connection
-from sepsi.store.sources import SourceState, load_sources
+from sepsi.store.record.sources import SourceState, load_sources
 from sepsi.views.health import Feed, FeedState, SourceHealth
 
 SILENT_AFTER = 4 * HOUR  # beyond one interval, without a new measurement from any patient

@@ -12,15 +12,15 @@ from sepsi.alerts.workflow import run_timers
 from sepsi.errors import DatabaseError
 from sepsi.monitor.cycle import Cycle
 from sepsi.monitor.model_registry import ModelRegistry
-from sepsi.monitor.pull_queue import PullQueue
-from sepsi.monitor.treatment import WaitingForCare
+from sepsi.monitor.polling.pull_queue import PullQueue
+from sepsi.monitor.polling.treatment import WaitingForCare
 from sepsi.settings import Settings
 from sepsi.site import load_site
 from sepsi.sources.source import configured_sources
-from sepsi.store import sources
 from sepsi.store.database import Connection, Unreachable, Unwritable, connect, failure_in_words
-from sepsi.store.periodic import PeriodicJob, log_unreachable
-from sepsi.store.write_probe import try_writing
+from sepsi.store.postgres.periodic import PeriodicJob, log_unreachable
+from sepsi.store.postgres.write_probe import try_writing
+from sepsi.store.record import sources
 
 log = structlog.get_logger(__name__)
 

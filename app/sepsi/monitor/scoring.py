@@ -17,17 +17,17 @@ from sepsi.clinical.arrays import Floats, Ints
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.clinical.status import STATUSES, vital_signs_age
-from sepsi.monitor.roster import Roster
+from sepsi.monitor.record.roster import Roster
 from sepsi.monitor.windows import Plan, Windows, in_batches, plan_for
 from sepsi.risk.scored_hours import Legend, ScoredHours
 from sepsi.risk.scorer import Scorer, Scores
 from sepsi.runtime.parallel import THREADS, started
-from sepsi.store.alerts import alert_sample, lock_feed, trigger_sample
-from sepsi.store.bundles import start_clocks
+from sepsi.store.alerting.alerts import alert_sample, lock_feed, trigger_sample
+from sepsi.store.alerting.bundles import start_clocks
 from sepsi.store.database import Connection, Unreachable
-from sepsi.store.measurements import save_carried
 from sepsi.store.metrics import Sample
-from sepsi.store.roster import mark_failed, save_touches
+from sepsi.store.record.measurements import save_carried
+from sepsi.store.record.roster import mark_failed, save_touches
 from sepsi.store.scores import Progress, save_legend, save_progress, save_scores
 from sepsi.views.scores import StayState
 

@@ -13,8 +13,8 @@ from sepsi.clinical.stays.dating import CLOCK_DRIFT
 from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay, assign
 from sepsi.clinical.timeline import Timeline
 from sepsi.store.database import Connection
-from sepsi.store.measurements import load_windows
-from sepsi.store.roster import MonitoredStay
+from sepsi.store.record.measurements import load_windows
+from sepsi.store.record.roster import MonitoredStay
 
 _SPARE_HOURS = 4  # results this late never need more than the window
 _ROWS_PER_BATCH = 50_000

@@ -8,13 +8,14 @@ from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.clinical.samples import Samples
 from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay
 from sepsi.errors import ConflictError, InputError, NotFoundError
-from sepsi.store import audit, reviews
-from sepsi.store.alerts import lock_feed
+from sepsi.store.access import audit
+from sepsi.store.access.sessions import Identity
+from sepsi.store.alerting.alerts import lock_feed
 from sepsi.store.database import Connection
-from sepsi.store.kept_stays import KeptStay, kept_stays
-from sepsi.store.reviews import Review, Verdict
-from sepsi.store.sessions import Identity
-from sepsi.store.timelines import kept_samples
+from sepsi.store.history import reviews
+from sepsi.store.history.kept_stays import KeptStay, kept_stays
+from sepsi.store.history.reviews import Review, Verdict
+from sepsi.store.record.timelines import kept_samples
 
 ONSETS_AGREE_HOURS = 6
 LARGEST_SAMPLE = 1000

@@ -27,7 +27,7 @@ from sepsi.runtime.logs import configure_logs
 from sepsi.settings import Settings, load_settings
 from sepsi.sources.feed import configured_feeds
 from sepsi.store.database import database_address
-from sepsi.store.watchdog import FROZEN_AFTER, watched
+from sepsi.store.postgres.watchdog import FROZEN_AFTER, watched
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -124,7 +124,7 @@ def _child_main(work: Callable[[], None], silence: c_int) -> None:
 
 def _feed_main(name: str, listener: socket.socket) -> None:
     """Apart from the monitor, so that no acknowledgement waits for a cycle."""
-    from sepsi.monitor.inbox import Inbox
+    from sepsi.monitor.feed.inbox import Inbox
 
     settings = _join_as_child()
     inbox = Inbox(database_address(settings), name, settings.clock.now)

@@ -20,8 +20,8 @@ from sqlalchemy import (
 from sepsi.alerts.priority import HIGH, Severity, shown
 from sepsi.risk.scored_hours import ScoredHour
 from sepsi.store.database import Connection
-from sepsi.store.encounters import root_encounter
 from sepsi.store.query import Query, array
+from sepsi.store.record.encounters import root_encounter
 from sepsi.store.stay_hours import HOUR, IS_LATEST, STAY, StayHour, scored_hours, stay_hours
 from sepsi.store.tables import alert_events, alerts, bundle_items, bundles, scores, stays
 

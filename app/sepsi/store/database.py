@@ -14,7 +14,7 @@ from sepsi.clinical.record.measurements import key_of
 from sepsi.errors import ConfigurationError, DatabaseError
 from sepsi.runtime.bundled import bundled
 from sepsi.settings import Settings
-from sepsi.store.embedded import embedded_database
+from sepsi.store.postgres.embedded import embedded_database
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 Unwritable = (errors.DiskFull, errors.ReadOnlySqlTransaction, errors.InsufficientPrivilege)

@@ -32,9 +32,9 @@ from sepsi.clinical.status import STATUSES
 from sepsi.risk.scored_hours import Legend, ScoredHour, ScoredHours
 from sepsi.risk.scorer import Scorer
 from sepsi.store.database import Connection
-from sepsi.store.encounters import root_encounter
 from sepsi.store.packing.scores import FORMAT, pack
 from sepsi.store.query import Query, Upsert, by_column, unnest
+from sepsi.store.record.encounters import root_encounter
 from sepsi.store.stay_hours import (
     HOUR,
     IS_LATEST,

@@ -12,7 +12,7 @@ from sepsi.runtime.clock import Clock
 from sepsi.settings import load_settings
 from sepsi.settings.partners import Webhook
 from sepsi.simulator.wire import Response
-from sepsi.store import alerts, outbox
+from sepsi.store.alerting import alerts, outbox
 from sepsi.store.database import connect, one
 from tests.support.deployment import HOUR, SEPTIC, START
 from tests.support.processes import serving, wait_until

@@ -15,7 +15,7 @@ from sepsi.simulator.auth import ClientSecret
 from sepsi.simulator.store import ResourceStore
 from sepsi.sources.fhir.outgoing import risk_assessment
 from sepsi.sources.fhir.reading.references import reference_to
-from sepsi.store.retention import Cutoffs, purge_stays
+from sepsi.store.history.retention import Cutoffs, purge_stays
 from tests.support.deployment import HOUR, SEPTIC, START, WELL, lead_model
 from tests.support.medplum import medplum_server
 from tests.support.ward import Post, act, fall_ill

@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
+from sepsi.store.access.keys import create_key, revoke_key
 from sepsi.store.database import one
-from sepsi.store.keys import create_key, revoke_key
 from tests.support.deployment import SEPTIC, Deployment, all_pages
 
 

@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from sepsi.simulator import resources
-from sepsi.store import audit
-from sepsi.store.keys import create_key
+from sepsi.store.access import audit
+from sepsi.store.access.keys import create_key
 from tests.support.deployment import HOUR, START
 from tests.support.identity import MockProvider
 from tests.support.visitors import signed_in

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from sepsi.store.keys import create_key, revoke_key
+from sepsi.store.access.keys import create_key, revoke_key
 from tests.support.deployment import HOUR, SEPTIC, START
 from tests.support.identity import MockProvider
 

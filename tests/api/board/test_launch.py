@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 from sepsi.api.auth.smart import launchers
 from sepsi.errors import ConfigurationError
 from sepsi.settings import Settings
-from sepsi.store.keys import create_key
-from sepsi.store.people import tie
+from sepsi.store.access.keys import create_key
+from sepsi.store.access.people import tie
 from tests.support.deployment import SEPTIC
 from tests.support.identity import CLIENT, SECRET, MockProvider
 from tests.support.visitors import signed_in

@@ -2,8 +2,8 @@
 
 import pytest
 
-from sepsi.store.keys import create_key, revoke_key
-from sepsi.store.sessions import Identity, open_session
+from sepsi.store.access.keys import create_key, revoke_key
+from sepsi.store.access.sessions import Identity, open_session
 from tests.support.visitors import signed_in, submit
 
 

@@ -14,7 +14,7 @@ from sepsi.simulator.server import FhirServer
 from sepsi.simulator.store import ResourceStore
 from sepsi.simulator.wire import Listener, json_response
 from sepsi.site import Site
-from sepsi.store import alerts
+from sepsi.store.alerting import alerts
 from tests.support.deployment import HOUR, START
 from tests.support.ward import UNWELL, act, alert_of, fall_ill
 

@@ -4,11 +4,11 @@ from contextlib import contextmanager
 
 import pytest
 
-from sepsi.monitor.pull_queue import PullQueue
+from sepsi.monitor.polling.pull_queue import PullQueue
 from sepsi.monitor.schedule import Puller
 from sepsi.sources.fhir.pull.notifications import measured_patients
-from sepsi.store import sources
 from sepsi.store.database import connect, one
+from sepsi.store.record import sources
 from tests.support.deployment import HOUR, SEPTIC, START
 from tests.support.processes import wait_until
 

@@ -12,8 +12,8 @@ from sepsi.cli.labelled import read_dataset
 from sepsi.reports.adjudication import agreement, settle
 from sepsi.runtime.clock import to_iso
 from sepsi.site import Site
-from sepsi.store.retention import Cutoffs, purge_removed_sources, purge_stays
-from sepsi.store.reviews import Verdict
+from sepsi.store.history.retention import Cutoffs, purge_removed_sources, purge_stays
+from sepsi.store.history.reviews import Verdict
 from tests.support.deployment import HOUR, SEPTIC, START, lead_model
 from tests.support.visitors import signed_in, submit
 

@@ -7,7 +7,7 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from sepsi.simulator import resources
-from sepsi.store import alerts
+from sepsi.store.alerting import alerts
 from sepsi.store.database import connect, one
 from tests.support.deployment import HOUR, SEPTIC, START, Deployment, all_pages
 from tests.support.processes import wait_until

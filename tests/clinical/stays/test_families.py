@@ -7,7 +7,7 @@ from sepsi.clinical.stays.classes import standard_class
 from sepsi.simulator.resources import concept, patient
 from sepsi.site import Site
 from sepsi.sources.fhir.reading.reader import Reader
-from tests.clinical.test_stays import outline, pulses
+from tests.clinical.stays.test_building import outline, pulses
 from tests.support.charts import at, bundle, changed, observed, read, stay
 
 EPIC = "urn:oid:1.2.840.114350.1.72.1.7.7.10.696784.13260"

@@ -13,7 +13,7 @@ from sepsi.risk.model import shipped_models
 from sepsi.risk.scorer import Scorer
 from sepsi.site import Site
 from sepsi.sources.files import load
-from sepsi.store.paged_alerts import PagedAlert
+from sepsi.store.history.paged_alerts import PagedAlert
 from tests.reports.programme.test_report import counts, named
 
 _HEADER = "HR|O2Sat|Temp|SBP|Resp|Age|Gender|ICULOS|SepsisLabel"

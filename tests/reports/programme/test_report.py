@@ -16,9 +16,9 @@ from sepsi.reports.programme.figures import programme_figures
 from sepsi.reports.programme.history import BEFORE_WATCHING, NOT_LABELLED, Selection
 from sepsi.reports.programme.stored import stored_history
 from sepsi.site import Site
-from sepsi.store.audit import read_audit
-from sepsi.store.reviews import Verdict
-from sepsi.store.sessions import Identity
+from sepsi.store.access.audit import read_audit
+from sepsi.store.access.sessions import Identity
+from sepsi.store.history.reviews import Verdict
 from tests.api.board.test_browser import sign_in
 from tests.reports.programme.conftest import NO_MODEL, WARD_B
 from tests.support.charts import bundle

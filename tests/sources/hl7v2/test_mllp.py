@@ -11,7 +11,7 @@ import hl7
 import pytest
 
 from sepsi.errors import ConfigurationError
-from sepsi.monitor.inbox import Inbox
+from sepsi.monitor.feed.inbox import Inbox
 from sepsi.settings import Settings
 from sepsi.simulator.feed import exchange
 from sepsi.sources.feed import configured_feeds

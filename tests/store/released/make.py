@@ -17,8 +17,8 @@ import xgboost
 from sepsi.risk.model import shipped_models
 from sepsi.simulator import resources
 from sepsi.store import models
+from sepsi.store.access.keys import create_key
 from sepsi.store.database import embedded_database, migrate, one
-from sepsi.store.keys import create_key
 from tests.support.deployment import HOUR, SEPTIC, START, WELL, Deployment
 
 HERE = Path(__file__).parent

@@ -10,9 +10,10 @@ import structlog
 from sepsi.clinical.record.measurements import DAY
 from sepsi.errors import FhirError, SepsiError
 from sepsi.sources.fhir.http.transport import Limits
-from sepsi.store import metrics, outbox
+from sepsi.store import metrics
+from sepsi.store.alerting import outbox
+from sepsi.store.alerting.outbox import Delivery
 from sepsi.store.database import Connection, Unreachable
-from sepsi.store.outbox import Delivery
 
 log = structlog.get_logger(__name__)
 

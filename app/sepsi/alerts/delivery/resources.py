@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from sepsi.clinical.record.measurements import HOUR
 from sepsi.sources.fhir import outgoing
 from sepsi.sources.fhir.outgoing import Resource
-from sepsi.store import alerts, resources
+from sepsi.store.alerting import alerts, resources
 from sepsi.store.database import Connection
 
 _STATUSES = {"cancelled": "entered-in-error", "discharged": "final"}

@@ -11,9 +11,9 @@ from sepsi.alerts.delivery.writeback import WRITE_GAP, FlagSender, RiskWriter, w
 from sepsi.settings import Settings
 from sepsi.site import load_site
 from sepsi.sources.fhir.live import connections
-from sepsi.store import outbox
+from sepsi.store.alerting import outbox
 from sepsi.store.database import Connection
-from sepsi.store.periodic import PeriodicJob
+from sepsi.store.postgres.periodic import PeriodicJob
 
 _ALERT_POLL = 0.25  # seconds
 _RISK_POLL = 15

@@ -13,9 +13,9 @@ from sepsi.alerts.priority import Priority
 from sepsi.settings.partners import Webhook
 from sepsi.sources.fhir.http.connection import Connection as Server
 from sepsi.sources.fhir.http.transport import Request, Transport
-from sepsi.store import alerts
+from sepsi.store.alerting import alerts
+from sepsi.store.alerting.outbox import Delivery
 from sepsi.store.database import Connection
-from sepsi.store.outbox import Delivery
 
 _TIMEOUT = 15
 

@@ -12,10 +12,10 @@ from sepsi.runtime.clock import Clock
 from sepsi.site import Site
 from sepsi.sources.fhir.http.client import FhirClient
 from sepsi.sources.fhir.http.connection import Connection as Server
-from sepsi.store import outbox, resources
+from sepsi.store.alerting import outbox, resources
+from sepsi.store.alerting.outbox import Delivery
 from sepsi.store.database import Connection
-from sepsi.store.outbox import Delivery
-from sepsi.store.servers import is_own_server
+from sepsi.store.record.servers import is_own_server
 
 WRITE_GAP = 0.1  # seconds between two writes of a kind
 REWRITE_AFTER = 5 * 60  # the hour in progress changes with every new value

@@ -11,11 +11,11 @@ from fastapi.security import HTTPBearer
 
 from sepsi.api.service import Service
 from sepsi.errors import ForbiddenError, UnauthenticatedError
-from sepsi.store import audit
+from sepsi.store.access import audit
+from sepsi.store.access.keys import KEY_PREFIX, KEY_REMEMBERED, ROLES, Role, find_key
+from sepsi.store.access.launches import is_patients_alert
+from sepsi.store.access.sessions import Identity, find_session
 from sepsi.store.database import Connection
-from sepsi.store.keys import KEY_PREFIX, KEY_REMEMBERED, ROLES, Role, find_key
-from sepsi.store.launches import is_patients_alert
-from sepsi.store.sessions import Identity, find_session
 
 _ANONYMOUS = Identity("anonymous", "admin", "anonymous")
 

@@ -9,8 +9,8 @@ from sepsi.api.auth.code_flow import CodeFlow, Json, names
 from sepsi.api.auth.tokens import ask_issuer, peek, verify
 from sepsi.errors import ForbiddenError, IssuerError, UnauthenticatedError
 from sepsi.settings.identity_provider import IdentityProvider
-from sepsi.store.keys import ROLES
-from sepsi.store.sessions import Identity
+from sepsi.store.access.keys import ROLES
+from sepsi.store.access.sessions import Identity
 
 CALLBACK_PATH = "/sign-in/callback"
 # Each of Microsoft's clouds, and the issuer of its v1.0 tokens

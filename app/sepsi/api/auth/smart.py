@@ -11,7 +11,7 @@ from sepsi.runtime.privacy import read_secret
 from sepsi.settings import Settings
 from sepsi.settings.identity_provider import LaunchingEhr
 from sepsi.sources.source import Source
-from sepsi.store.sessions import Identity
+from sepsi.store.access.sessions import Identity
 
 LAUNCH_PATH = "/sign-in/launch"
 # A patient's portal launches apps in the same way, for a Patient or a RelatedPerson.

@@ -7,8 +7,8 @@ from fastapi import Query, Request, Response
 from sepsi.api.board.browser import Visitor
 from sepsi.api.board.pages import page_router, render
 from sepsi.errors import NotFoundError
-from sepsi.store import audit
-from sepsi.store.patient_search import audit_names, find_patients
+from sepsi.store.access import audit
+from sepsi.store.access.patient_search import audit_names, find_patients
 
 router = page_router()
 

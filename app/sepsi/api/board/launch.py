@@ -11,11 +11,11 @@ from sepsi.api.board.pages import address, page_router, render, see
 from sepsi.api.board.sign_in import Text, end_launches
 from sepsi.clinical.record.measurements import HOUR
 from sepsi.errors import ForbiddenError, UnauthenticatedError
-from sepsi.store import audit, sessions
+from sepsi.store.access import audit, sessions
+from sepsi.store.access.launches import stay_to_open
+from sepsi.store.access.people import is_one_person
+from sepsi.store.access.sessions import Identity
 from sepsi.store.database import Connection
-from sepsi.store.launches import stay_to_open
-from sepsi.store.people import is_one_person
-from sepsi.store.sessions import Identity
 
 router = page_router()
 

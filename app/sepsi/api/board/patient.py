@@ -17,10 +17,11 @@ from sepsi.api.responses import Id, Source
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.clinical.signals import VITAL_SIGNS
 from sepsi.errors import NotFoundError
-from sepsi.store import alerts, board
-from sepsi.store.bundles import bundles_of_stays
-from sepsi.store.roster import stay_with_siblings
-from sepsi.store.timelines import stored_samples
+from sepsi.store import board
+from sepsi.store.alerting import alerts
+from sepsi.store.alerting.bundles import bundles_of_stays
+from sepsi.store.record.roster import stay_with_siblings
+from sepsi.store.record.timelines import stored_samples
 from sepsi.views.alerts import Action
 
 router = page_router()

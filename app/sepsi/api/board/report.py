@@ -21,11 +21,11 @@ from sepsi.reports.programme.figures import programme_figures
 from sepsi.reports.programme.history import Selection
 from sepsi.reports.programme.stored import audit_reading, stored_history
 from sepsi.runtime.memory import rare_garbage_collection
-from sepsi.store import reviews
-from sepsi.store.kept_stays import kept_hours
-from sepsi.store.labels import load_labels
-from sepsi.store.paged_alerts import paged_alerts_of
-from sepsi.store.timelines import kept_samples
+from sepsi.store.history import reviews
+from sepsi.store.history.kept_stays import kept_hours
+from sepsi.store.history.labels import load_labels
+from sepsi.store.history.paged_alerts import paged_alerts_of
+from sepsi.store.record.timelines import kept_samples
 
 router = page_router()
 

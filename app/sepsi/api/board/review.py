@@ -12,7 +12,7 @@ from sepsi.api.responses import Source
 from sepsi.api.rest.reviews import Label, ReviewId, agreement_of, labels_file
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.reports import adjudication
-from sepsi.store import reviews
+from sepsi.store.history import reviews
 
 router = page_router()
 

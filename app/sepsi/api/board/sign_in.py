@@ -13,9 +13,9 @@ from sepsi.api.board.pages import page_router, render, see
 from sepsi.api.service import Service
 from sepsi.clinical.record.measurements import DAY, HOUR
 from sepsi.errors import ForbiddenError, NotFoundError, UnauthenticatedError
-from sepsi.store import audit, sessions
+from sepsi.store.access import audit, sessions
+from sepsi.store.access.sessions import Identity
 from sepsi.store.database import Connection, Unreachable
-from sepsi.store.sessions import Identity
 
 router = page_router()
 

@@ -16,9 +16,10 @@ from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.clinical.status import STALE_AFTER_HOURS
 from sepsi.monitor.health import overdue_before
 from sepsi.risk.scorer import Definition
-from sepsi.store import alerts, board
+from sepsi.store import board
+from sepsi.store.alerting import alerts
+from sepsi.store.alerting.bundles import bundles_of_stays
 from sepsi.store.board import Group
-from sepsi.store.bundles import bundles_of_stays
 from sepsi.views.alerts import Alert
 
 router = page_router()

@@ -14,9 +14,9 @@ from sepsi.api.auth.access import Caller, Gate
 from sepsi.errors import ConfigurationError, UnauthenticatedError
 from sepsi.settings import Settings
 from sepsi.settings.partners import CdsClient
-from sepsi.store.cards import spend_token
-from sepsi.store.keys import Role
-from sepsi.store.sessions import Identity
+from sepsi.store.access.keys import Role
+from sepsi.store.access.sessions import Identity
+from sepsi.store.alerting.cards import spend_token
 
 PREFIX = "/cds-services"
 LONGEST_LIFE = 24 * 3600  # of a token, whose id has to be remembered for as long

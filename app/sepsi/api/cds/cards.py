@@ -11,8 +11,8 @@ from sepsi.api.care_bundles import ASSESS_ONLY, care_bundle, latest_bundles
 from sepsi.api.cds.care import care_card, care_lines
 from sepsi.runtime.clock import to_datetime
 from sepsi.sources.fhir.outgoing import caveats, headline, in_words, reasons
-from sepsi.store import alerts, answers
-from sepsi.store.bundles import bundles_of_alerts, confirmed_bundles
+from sepsi.store.alerting import alerts, answers
+from sepsi.store.alerting.bundles import bundles_of_alerts, confirmed_bundles
 from sepsi.store.database import Connection
 from sepsi.store.scores import latest_hour
 from sepsi.views.alerts import Action, Alert

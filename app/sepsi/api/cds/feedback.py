@@ -15,8 +15,8 @@ from sepsi.api.cds.cards import (
     SUGGESTIONS,
     suggestion_id,
 )
-from sepsi.store import alerts, cards
-from sepsi.store.cards import Card
+from sepsi.store.alerting import alerts, cards
+from sepsi.store.alerting.cards import Card
 from sepsi.views.alerts import Action
 
 MOST_FEEDBACK = 100

@@ -5,7 +5,7 @@ from typing import Any
 from sepsi.api.service import Service
 from sepsi.clinical.status import STALE_AFTER_HOURS
 from sepsi.monitor.health import overdue_before
-from sepsi.store.cards import OpenStay, open_stays
+from sepsi.store.alerting.cards import OpenStay, open_stays
 from sepsi.store.database import Connection
 from sepsi.views.health import FeedState
 

@@ -15,9 +15,9 @@ from sepsi.api.responses import PRINTABLE, Review, Source, example, json_respons
 from sepsi.api.service import Service
 from sepsi.errors import ForbiddenError, NotFoundError
 from sepsi.sources.fhir.reading.references import LONGEST_ID, url_name, usable
-from sepsi.store.cards import issue_cards
+from sepsi.store.alerting.cards import issue_cards
 from sepsi.store.database import Unreachable
-from sepsi.store.servers import load_server
+from sepsi.store.record.servers import load_server
 
 router = APIRouter(tags=["EHR"])
 

@@ -16,8 +16,9 @@ from sepsi.api.responses import Cursor, Filter, Limit, Source, example, json_res
 from sepsi.api.service import Service
 from sepsi.errors import ConflictError, NotFoundError
 from sepsi.sources.fhir.reading.references import LONGEST_ID
-from sepsi.store import audit, sources
-from sepsi.store.patient_search import audit_names, find_patients
+from sepsi.store.access import audit
+from sepsi.store.access.patient_search import audit_names, find_patients
+from sepsi.store.record import sources
 from sepsi.views import documented
 
 router = APIRouter(prefix="/v1", tags=["Administration"], responses=GUARDED)

@@ -13,7 +13,7 @@ from sepsi.api.problems import GUARDED, problems
 from sepsi.api.responses import Limit, example, json_response
 from sepsi.api.rest import examples
 from sepsi.errors import ConflictError, NotFoundError
-from sepsi.store import alerts
+from sepsi.store.alerting import alerts
 from sepsi.views import documented
 from sepsi.views.alerts import Action, Alert, AlertEvent
 from sepsi.views.health import Feed

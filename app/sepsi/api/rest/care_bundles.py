@@ -15,7 +15,7 @@ from sepsi.api.responses import Cursor, Filter, Limit, Source, example, json_res
 from sepsi.api.rest import examples
 from sepsi.api.rest.alerts import AlertId
 from sepsi.errors import NotFoundError
-from sepsi.store import bundles
+from sepsi.store.alerting import bundles
 from sepsi.views import documented
 from sepsi.views.health import Feed
 from sepsi.views.scores import StayHeading

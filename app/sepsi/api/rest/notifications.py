@@ -12,7 +12,7 @@ from sepsi.api.responses import PRINTABLE
 from sepsi.errors import NotFoundError
 from sepsi.sources.fhir.pull.notifications import measured_patients
 from sepsi.sources.fhir.reading.references import LONGEST_ID, url_name
-from sepsi.store.sources import request_pull
+from sepsi.store.record.sources import request_pull
 
 router = APIRouter(prefix="/v1/notifications", tags=["EHR"], responses=GUARDED)
 

@@ -13,7 +13,7 @@ from sepsi.api.service import Service
 from sepsi.errors import ConflictError, InputError, NotFoundError
 from sepsi.sources.fhir.outgoing import searchset
 from sepsi.sources.fhir.reading.references import url_name
-from sepsi.store import resources
+from sepsi.store.alerting import resources
 from sepsi.store.database import Connection
 
 router = APIRouter(prefix="/fhir", tags=["EHR"], responses=GUARDED)

@@ -18,8 +18,8 @@ from sepsi.errors import ConflictError, InputError
 from sepsi.reports import adjudication
 from sepsi.reports.columns import as_text_cell
 from sepsi.runtime.clock import to_iso
-from sepsi.store import reviews
 from sepsi.store.database import Connection
+from sepsi.store.history import reviews
 from sepsi.views import documented
 
 router = APIRouter(prefix="/v1/reviews", tags=["Reviews"], responses=GUARDED)

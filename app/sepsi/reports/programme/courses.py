@@ -15,7 +15,7 @@ from sepsi.clinical.arrays import Bools, Floats, Ints, ranges
 from sepsi.reports.alert_hours import HOURS_AFTER, WARNING_HOURS, AlertHours
 from sepsi.reports.programme.summary import PAGE, RISK, Legend
 from sepsi.reports.programme.what_ifs import WhatIf
-from sepsi.store.summaries import Summary
+from sepsi.store.history.summaries import Summary
 
 ABSENT = -1  # the stay was summarised without this what-if
 _NEAR_ONSET = np.arange(-WARNING_HOURS, HOURS_AFTER + 2)

@@ -12,8 +12,8 @@ from sepsi.alerts.bundle.clock import Bundle
 from sepsi.clinical.infection.label import Definition, Label
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.errors import InputError
-from sepsi.store.paged_alerts import PagedAlert
-from sepsi.store.summaries import Summary
+from sepsi.store.history.paged_alerts import PagedAlert
+from sepsi.store.history.summaries import Summary
 
 NOT_LABELLED = "Not labelled yet"
 BEFORE_WATCHING = "Sepsis began before Sepsi was watching the stay"

@@ -8,7 +8,7 @@ import numpy as np
 
 from sepsi.alerts.bundle.clock import LABELS, Bundle
 from sepsi.reports.rates import Counted, Median, median, share
-from sepsi.store.paged_alerts import PagedAlert
+from sepsi.store.history.paged_alerts import PagedAlert
 
 # A reason is free text and may name someone, so one is shown only if that many stays share it.
 FEWEST_STAYS = 3

@@ -14,12 +14,13 @@ from sepsi.reports.programme.history import EndedStay, History, PlacedBundle, Re
 from sepsi.reports.programme.summary import Served, Summariser
 from sepsi.reports.programme.what_ifs import WhatIfs
 from sepsi.runtime.parallel import batches
-from sepsi.store import audit, summaries
-from sepsi.store.bundles import bundle_history
+from sepsi.store.access import audit
+from sepsi.store.alerting.bundles import bundle_history
 from sepsi.store.database import Connection
-from sepsi.store.kept_stays import kept_stays, places_at, with_siblings
-from sepsi.store.paged_alerts import paged_alerts_of, paged_alerts_raised
-from sepsi.store.summaries import Summary
+from sepsi.store.history import summaries
+from sepsi.store.history.kept_stays import kept_stays, places_at, with_siblings
+from sepsi.store.history.paged_alerts import paged_alerts_of, paged_alerts_raised
+from sepsi.store.history.summaries import Summary
 
 _STAYS_AT_A_TIME = 200
 _decode_label = msgspec.json.Decoder(Label).decode

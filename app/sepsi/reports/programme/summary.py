@@ -23,8 +23,8 @@ from sepsi.clinical.record.measurements import HOUR, hour_of, key_of
 from sepsi.clinical.stays.periods import period_at
 from sepsi.reports.programme.what_ifs import WhatIf, WhatIfs
 from sepsi.reports.workload import monitored
-from sepsi.store.paged_alerts import PagedAlert
-from sepsi.store.summaries import Summary
+from sepsi.store.history.paged_alerts import PagedAlert
+from sepsi.store.history.summaries import Summary
 
 PAGE = 4
 RISK = np.dtype("<f2")

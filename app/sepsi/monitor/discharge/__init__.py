@@ -1,0 +1,1 @@
+"""What is worked out once a stay has ended."""

@@ -1,0 +1,1 @@
+"""A source that sends its messages to us."""

@@ -1,0 +1,143 @@
+"""Decides what to ask a source for each patient, and keeps track of how far each has been read."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from sepsi.clinical.hours import LONGEST_STAY
+from sepsi.clinical.key_set import KeySet
+from sepsi.clinical.record.links import is_pushed, pulled_part
+from sepsi.clinical.record.measurements import DAY, HOUR, hour_of, key_of
+from sepsi.clinical.stays.stay import BEFORE_ADMISSION
+from sepsi.monitor.polling.alert_results import results_under_alerts
+from sepsi.monitor.record.ingest import Ingest
+from sepsi.sources.batch import Batch
+from sepsi.sources.source import Pulled, Session
+from sepsi.store.record import roster as stored
+from sepsi.store.record.result_ids import expire_ids
+from sepsi.store.record.roster import Cursor, MonitoredStay
+
+
+@dataclass
+class Pull:
+    session: Session
+    ingest: Ingest
+    reread_every: float  # seconds
+    synced: set[str] = field(default_factory=set)  # patients whose results are up to date
+    unfinished: set[str] = field(default_factory=set)  # patients to re-read on the next cycle
+    new: set[str] = field(default_factory=set)  # those read from the start of their stay
+    read_again: set[str] = field(default_factory=set)
+    complete: set[str] = field(default_factory=set)  # those whose doses are up to date too
+    on_events: Callable[[Batch], None] = lambda _: None
+    meanwhile: Callable[[], None] = lambda: None  # what must not wait for a long pull
+
+    def __post_init__(self) -> None:
+        self._db, self._roster = self.ingest.connection, self.ingest.roster
+        self._now = self.ingest.now
+
+    def changes(self, patients: Iterable[str]) -> None:
+        """What is new for the patients we know, then the whole stay of those we do not."""
+        cursors, stays = self._roster.cursors, self._roster.by_patient
+        pushed = set(filter(is_pushed, patients := list(patients)))  # the server knows none of them
+        self.synced |= pushed
+        self.complete |= pushed
+        oldest = self._now - LONGEST_STAY * HOUR
+        needed = {
+            name: max(min(each.stay.start for each in stays[name]), oldest) - BEFORE_ADMISSION
+            for name in patients
+            if name not in pushed
+        }
+        new = {
+            name: since
+            for name, since in needed.items()
+            if name not in cursors or cursors[name].pulled_from > since
+        }
+
+        def advance(name: str) -> None:
+            cursors[name].pulled_at = self.session.now
+
+        def begin(name: str) -> None:
+            # Spread the re-reads over their interval, so that no one cycle bears them all.
+            due = self._now + self.reread_every * (1 + key_of(name) % 1000) / 1000
+            cursors[name] = Cursor(name, new[name], self.session.now, int(due))
+
+        known = {name: cursors[name].pulled_at for name in needed if name not in new}
+        self.new.update(new)
+        self.session.changes(known, partial(self._apply, advance))
+        self.session.history(new, pulled_part(self._roster.records), partial(self._apply, begin))
+        self._verify_unlisted()
+
+    def start_over(self) -> None:
+        """Read every stay from its start, as when the source begins to offer more."""
+        self._roster.forget_cursors(self._db, set(self._roster.cursors))
+        self.unfinished.update(self._roster.by_patient)
+        self.changes(self._roster.by_patient)
+
+    def reread(self, patients: Iterable[str]) -> None:
+        """Read whole windows again, to find what was missed and what is no longer listed."""
+        cursors, window = self._roster.cursors, self.ingest.reread_window
+        since = {
+            name: max(self._now - window, cursors[name].pulled_from)
+            for name in sorted(patients)
+            if name in self._roster.by_patient and name in cursors and not is_pushed(name)
+        }
+
+        def put_off(name: str) -> None:
+            cursors[name].reread_at = int(self._now + self.reread_every)
+            self.read_again.add(name)
+
+        self.session.history(
+            since, pulled_part(self._roster.records), partial(self._apply, put_off)
+        )
+        self._verify_unlisted()
+
+    def check_alerts(self, just_read: set[str]) -> None:
+        """Ask after the results under open alerts. One that is gone may not be the only one."""
+        if not (window := self.ingest.reread_window):
+            return
+        source, since = self._roster.source, self._now - window
+        self.ingest.corrected.clear()
+        listed = KeySet(np.concatenate(self.ingest.listed))
+        self._verify(results_under_alerts(self._db, self._roster, since, just_read, listed))
+        self.reread(set(self.ingest.corrected))
+        expire_ids(self._db, source, since - DAY)
+
+    def _verify_unlisted(self) -> None:
+        """Searches lose records now and then, so absence from one deletes nothing by itself."""
+        unlisted, self.ingest.unlisted = self.ingest.unlisted, {}
+        problems = len(self.session.problems)
+        self._verify(unlisted)
+        if len(self.session.problems) > problems:
+            again = [self._roster.cursors[name] for name in unlisted]
+            for cursor in again:
+                cursor.reread_at = self._now
+            stored.save_cursors(self._db, self._roster.source, again)
+
+    def _verify(self, ids: Mapping[str, Collection[str]]) -> None:
+        if ids:
+            since = self._now - self.ingest.reread_window - DAY
+            self.session.verify(ids, lambda got: self.ingest.apply(got.batch, got.patients, since))
+
+    def mark_synced(self) -> list[MonitoredStay]:
+        """Once they are scored, note which stays' data are complete up to now, and return them."""
+        synced = [each for each in self._roster.live if each.stay.patient in self.synced]
+        stored.mark_synced(self._db, synced, hour_of(self._now), self._now)
+        return synced
+
+    def _apply(self, move_cursor: Callable[[str], None], pulled: Pulled) -> None:
+        """A cursor moves only after the values are stored, so a crash between loses nothing."""
+        self.ingest.apply(pulled.batch, pulled.patients)
+        self.on_events(pulled.batch)
+        self.synced |= pulled.synced
+        self.complete |= pulled.complete
+        cursors = self._roster.cursors
+        for name in pulled.complete:
+            move_cursor(name)
+            if name in self.unfinished:
+                cursors[name].reread_at = self._now
+        stored.save_cursors(
+            self._db, self._roster.source, map(cursors.__getitem__, pulled.complete)
+        )
+        self.meanwhile()

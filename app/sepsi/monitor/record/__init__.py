@@ -1,0 +1,1 @@
+"""Applies a Batch to the stored record."""

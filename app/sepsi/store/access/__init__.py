@@ -1,0 +1,1 @@
+"""Keys, sessions, people and the audit trail."""

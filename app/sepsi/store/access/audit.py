@@ -1,0 +1,94 @@
+"""Who read which patients' data, and who changed what."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from functools import cache
+from typing import NamedTuple
+
+from sqlalchemy import Integer, Text, bindparam, exists, func, insert, or_, select
+
+from sepsi.errors import NotFoundError
+from sepsi.store.access.people import is_held_by, is_key, person_of
+from sepsi.store.access.sessions import Identity
+from sepsi.store.database import Connection
+from sepsi.store.query import Query, array
+from sepsi.store.tables import audit
+
+Actor = Identity | str  # a bare name is its own account, as "command line" is
+
+
+class AuditEntry(NamedTuple):
+    id: int
+    at: datetime
+    actor: str
+    action: str
+    patients: list[str]  # each as source/id
+    detail: str
+    account: str | None
+    person: str | None
+
+
+_GIVEN = ("actor", "account", "action", "patients", "detail")
+_entry = select(*(bindparam(name, type_=audit.c[name].type) for name in _GIVEN))
+_RECORD = Query(insert(audit).from_select(_GIVEN, _entry))
+
+_actor = bindparam("actor", type_=Text)
+_BY_ACTOR = or_(
+    audit.c.actor == _actor,
+    audit.c.account == _actor,
+    func.lower(func.substr(audit.c.actor, func.strpos(audit.c.actor, ":") + 1))
+    == func.lower(_actor),
+    is_held_by(func.coalesce(audit.c.account, audit.c.actor), _actor),
+)
+_HAS_ACTED = Query(select(exists().where(_BY_ACTOR)))
+
+
+@cache
+def _reading(by_actor: bool, by_patient: bool, newest_first: bool) -> Query:
+    rows = select(*audit.c[AuditEntry._fields[:-1]], person_of(audit.c.account))
+    if by_actor:
+        rows = rows.where(_BY_ACTOR)
+    if by_patient:
+        rows = rows.where(audit.c.patients.overlap(array("patients", Text)))
+    if newest_first:
+        rows = rows.where(audit.c.id < bindparam("cursor")).order_by(audit.c.id.desc())
+    else:
+        rows = rows.where(audit.c.id > bindparam("cursor")).order_by(audit.c.id)
+    return Query(rows.limit(bindparam("limit", type_=Integer)))
+
+
+def record(
+    connection: Connection,
+    actor: Actor,
+    action: str,
+    patients: Iterable[tuple[str, str]] = (),
+    detail: str = "",
+) -> None:
+    """`patients` are (source, id) pairs."""
+    names = sorted({f"{source}/{patient}" for source, patient in patients})
+    account = actor if isinstance(actor, str) else actor.subject
+    _RECORD.run(
+        connection, actor=str(actor), account=account, action=action, patients=names, detail=detail
+    )
+
+
+def read_audit(
+    connection: Connection,
+    cursor: int,
+    actor: str | None,
+    patients: Sequence[str] | None,
+    limit: int,
+    newest_first: bool = False,
+) -> list[AuditEntry]:
+    """The entries beyond `cursor`. `actor` is a name, an account or a person."""
+    query = _reading(bool(actor), patients is not None, newest_first)
+    rows = query.rows(connection, cursor=cursor, actor=actor, patients=patients, limit=limit)
+    if actor and not rows and not _is_known(connection, actor):
+        raise NotFoundError("No key, and nobody in the audit trail, has this name or account.")
+    return list(map(AuditEntry._make, rows))
+
+
+def _is_known(connection: Connection, actor: str) -> bool:
+    return is_key(connection, actor.removeprefix("key:")) or bool(
+        _HAS_ACTED.value(connection, actor=actor)
+    )

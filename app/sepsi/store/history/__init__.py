@@ -1,0 +1,1 @@
+"""What outlasts the purge: the archive, labels, reviews and summaries."""

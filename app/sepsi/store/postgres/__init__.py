@@ -1,0 +1,1 @@
+"""The server itself: embedding, backups, and watching that it works."""

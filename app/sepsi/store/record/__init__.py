@@ -1,0 +1,1 @@
+"""Sources, the stays that they list, and their measurements and events."""
