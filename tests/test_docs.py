@@ -37,7 +37,9 @@ def test_the_readme_leads_to_every_page_and_command():
     ] == []
 
 
-@pytest.mark.parametrize("group", [[], ["models"], ["keys"]], ids=str)
+@pytest.mark.parametrize(
+    "group", [[], ["models"], ["keys"], ["database"], ["messages"], ["sources"]], ids=str
+)
 def test_help_shows_each_summary_whole(group):
     listed = CliRunner().invoke(app, [*group, "--help"], terminal_width=78).output
 

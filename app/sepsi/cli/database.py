@@ -52,7 +52,7 @@ def restore(
 
 @app.command()
 def upgrade() -> None:
-    """Move the data to the major version of PostgreSQL that Sepsi embeds."""
+    """Move the data to the PostgreSQL that this release carries."""
     from sepsi.store.postgres import backup
     from sepsi.store.postgres.cluster import VERSION
 

@@ -40,7 +40,7 @@ def create(
 
 @app.command()
 def rotate(name: str) -> None:
-    """Replace a key at once by a new one with the same name, role and person."""
+    """Replace a key at once. Its name, role and person stay."""
     from sepsi.store.access.keys import rotate_key
 
     with connected() as connection:
@@ -56,7 +56,7 @@ def tie(
         typer.Argument(metavar="NAME...", help="Keys, or accounts as the audit page shows them."),
     ],
 ) -> None:
-    """Say that keys and accounts are one person's, who then counts as one reviewer."""
+    """Tie keys and accounts to a person. They count as one reviewer."""
     from sepsi.store.access import audit, people
 
     with connected() as connection, connection.transaction():

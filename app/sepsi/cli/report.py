@@ -57,7 +57,7 @@ def report(
     labels: LabelsOption = None,
     site: SiteOption = None,
 ) -> None:
-    """Report whom the alerts caught and missed, what they cost, and what care followed."""
+    """Report the cases caught and missed, and the care given."""
     from sepsi.reports.programme.figures import programme_figures
     from sepsi.reports.programme.history import Selection
     from sepsi.reports.programme.page import as_document
