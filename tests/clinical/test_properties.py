@@ -133,19 +133,20 @@ def test_windows_agree_with_a_plain_loop(by_quarter_hour, width):
     def known(hour):
         return [(when, value) for when, value in hourly.items() if when <= hour]
 
-    def alert_status(hour):
+    def carried(hour):
         return known(hour)[-1][1] if known(hour) else None
 
     window = hours.window("heart_rate", width)
     for hour in range(31):
         inside = [value for when, value in known(hour) if when > hour - width]
-        stood = [alert_status(each) for each in range(hour - width + 1, hour + 1)]
+        stood = [carried(each) for each in range(hour - width + 1, hour + 1)]
+        stood += [v for q, v in by_quarter_hour.items() if hour - width < q / 4 <= hour]
         summaries = (min, max, sum, statistics.fmean, statistics.pstdev)
         expected = [
             len(inside),
             *(summary(inside) if inside else None for summary in summaries),
             max(filter(None, stood), default=None),
-            alert_status(hour - width),
+            carried(hour - width),
             known(hour)[-2][1] if len(known(hour)) > 1 else None,
         ]
         found = [
