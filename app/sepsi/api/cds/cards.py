@@ -49,18 +49,18 @@ def card(
     now: int,
 ) -> dict[str, Any]:
     """`labels` are the triggers'."""
-    alert, status = alerts.find_alert(db, alert_id), answers.alert_status(db, alert_id)
-    assert alert and status  # the card's row keeps them until its transaction ends
+    alert, stored = alerts.find_alert(db, alert_id), answers.alert_status(db, alert_id)
+    assert alert and stored  # the card's row keeps them until its transaction ends
     lead = alert["score"]
     status, scores = alerts.evidence_of(alert)["status"], []
-    if hour := latest_hour(db, status.stay):
+    if hour := latest_hour(db, stored.stay):
         latest = hour.view()
         status = latest["status"]
         if (score := latest["scores"].get(lead)) and score["value"] is not None:
             scores = [f"Latest score: {in_words(hour.legend.labels[lead], score)}."]
-    raised = to_datetime(status.raised_at).astimezone(zone)
+    raised = to_datetime(stored.raised_at).astimezone(zone)
     care = ASSESS_ONLY if alert["severity"] == "shock" else ""
-    if tracked := latest_bundles(bundles_of_alerts(db, [alert_id])).get(status.stay):
+    if tracked := latest_bundles(bundles_of_alerts(db, [alert_id])).get(stored.stay):
         care = care_lines(care_bundle(tracked, now)) if tracked.bundle.clock.runs(now) else ""
     paragraphs = [
         _plain(f"Why: {alert['reason']}. First raised {raised:%d %b at %H:%M %Z}."),
