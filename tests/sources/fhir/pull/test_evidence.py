@@ -188,3 +188,17 @@ def test_without_last_updated_a_late_report_is_found_by_when_it_was_issued(deplo
     sepsi.cycle(49)
 
     assert sepsi.history("a")[2]["inputs"]["platelets"]["value"] == 40
+
+
+@pytest.mark.parametrize("answered", [1, 3, 5, 7, 9])
+def test_a_gateway_that_starts_to_answer_404_has_deleted_nothing(sepsi, answered):
+    sepsi.admit("a")
+    sepsi.chart("a", 0.5, SEPTIC)
+    sepsi.cycle(1)
+    sepsi.cycle(1.5)
+    sepsi.server.faults.add("outage", status=404, after=answered)
+
+    assert sepsi.cycle(2, expect=None).outcome != "ok"
+
+    assert sepsi.changes("qsofa") == [("a", "raised")]
+    assert (active(sepsi), breathing(sepsi, 1)) == (["a"], 31)

@@ -185,7 +185,9 @@ class Fetcher:
                 self._take(reader, [body])
             return body == b""
 
-        return set(compress(ids, self.client.map(is_gone, ids)))
+        gone = set(compress(ids, self.client.map(is_gone, ids)))
+        # A gateway with nothing behind it answers 404 to everything.
+        return gone if gone and self._attempt("metadata", self.client.server_time) else set()
 
     def read(self, resource_type: str, name: str) -> bytes | None:
         """Empty when the resource does not exist, and None when the request failed."""
