@@ -95,6 +95,6 @@ def test_a_pull_of_changes_takes_few_requests_however_many_stays_there_are(sepsi
 
     report = sepsi.cycle(1.3, full=False)
 
-    # The clock, the server's identity, planned Encounters, and the changes to each of five types
-    assert (report.requests, report.hours_scored) == (8, 1)
+    # The clock, the server's identity, planned Encounters, and the changes to each of ten types
+    assert (report.requests, report.hours_scored) == (13, 1)
     assert sepsi.changes("qsofa") == [("s7", "raised")]
