@@ -9,9 +9,13 @@ from pathlib import Path
 import httpx
 import pytest
 
+from sepsi.runtime.clock import Clock
+
 
 class Medplum:
     """It keeps the real time, and everything in memory."""
+
+    clock = Clock()
 
     def __init__(self, url, http):
         self.url, self.http = url, http

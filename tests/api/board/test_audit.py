@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from sepsi.errors import NotFoundError
 from sepsi.simulator import resources
 from sepsi.store.access import audit
 from sepsi.store.access.keys import create_key
@@ -59,7 +60,9 @@ def test_two_accounts_with_one_name_stay_apart(hospital):
 
     assert trail("oidc:nurse") == [("oidc:u1", "acknowledge"), ("oidc:u2", "confirm")]
     assert trail("oidc:u2") == [("oidc:u2", "confirm")]
-    assert sepsi.api.get("/v1/audit?actor=oidc:u3").status_code == 404
+    assert trail("oidc:u3") == []
+    with pytest.raises(NotFoundError):
+        audit.check_actor(sepsi.db, "oidc:u3")
 
 
 @pytest.mark.parametrize("query", ["patient=%00", "before=0", "patients=a"])

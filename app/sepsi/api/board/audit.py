@@ -32,6 +32,8 @@ def audit_page(
             found = find_patients(caller.db, patient) if patient else []
             names, refusal = audit_names(found) or None, None
             entries = audit.read_audit(caller.db, before, actor, names, PAGE_SIZE + 1, True)
+            if actor and not entries:
+                audit.check_actor(caller.db, actor)
         except NotFoundError as error:
             found, names, refusal, entries = [], None, str(error), []
         # The page shows the name of each patient whom it found.

@@ -107,7 +107,7 @@ def audit_trail(
     """Reads of patient data and changes, oldest first.
 
     `patient` is a patient's id, a record number or an Encounter's id, alone or as source/id.
-    A patient or actor that is not known gets 404.
+    A patient that is not known gets 404.
     """
     with gate.admit("admin") as caller:
         names = None if patient is None else audit_names(find_patients(caller.db, patient))

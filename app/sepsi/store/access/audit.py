@@ -83,12 +83,13 @@ def read_audit(
     """The entries beyond `cursor`. `actor` is a name, an account or a person."""
     query = _reading(bool(actor), patients is not None, newest_first)
     rows = query.rows(connection, cursor=cursor, actor=actor, patients=patients, limit=limit)
-    if actor and not rows and not _is_known(connection, actor):
-        raise NotFoundError("No key, and nobody in the audit trail, has this name or account.")
     return list(map(AuditEntry._make, rows))
 
 
-def _is_known(connection: Connection, actor: str) -> bool:
-    return is_key(connection, actor.removeprefix("key:")) or bool(
-        _HAS_ACTED.value(connection, actor=actor)
+def check_actor(connection: Connection, actor: str) -> None:
+    """So that a mistyped name does not read as someone who did nothing."""
+    known = is_key(connection, actor.removeprefix("key:")) or _HAS_ACTED.value(
+        connection, actor=actor
     )
+    if not known:
+        raise NotFoundError("No key, and nobody in the audit trail, has this name or account.")
