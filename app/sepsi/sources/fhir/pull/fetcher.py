@@ -187,7 +187,9 @@ class Fetcher:
 
         gone = set(compress(ids, self.client.map(is_gone, ids)))
         # A gateway with nothing behind it answers 404 to everything.
-        return gone if gone and self._attempt("metadata", self.client.server_time) else set()
+        if gone and self._attempt("metadata", self.client.server_time) is None:
+            return set()
+        return gone
 
     def read(self, resource_type: str, name: str) -> bytes | None:
         """Empty when the resource does not exist, and None when the request failed."""
