@@ -8,8 +8,8 @@ from pathlib import Path
 from benchmarks.files import sepsi
 from benchmarks.population import Population
 from benchmarks.results import Row, duration, median_seconds
-from benchmarks.service import FULL_WINDOW, served
-from benchmarks.stage import staged
+from benchmarks.service import FULL_WINDOW
+from benchmarks.stage import served, staged
 from sepsi.sources.files import find_files
 from sepsi.store.database import connect, one
 from tests.support.processes import run

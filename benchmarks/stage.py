@@ -30,12 +30,14 @@ from sepsi.settings import Settings
 from sepsi.site import Site
 from sepsi.sources.fhir.reading.reader import Reader
 from sepsi.sources.source import configured_sources
+from sepsi.store.access.keys import create_key
 from sepsi.store.database import connect, migrate
 from sepsi.store.postgres.embedded import embedded_database
 from sepsi.store.record.measurements import insert_measurements
 from sepsi.store.record.roster import Cursor, save_cursors
 from sepsi.store.record.servers import Server, save_server
 from sepsi.store.record.sources import SourceState
+from tests.support.processes import serving
 
 _VALUES_PER_LOAD = 1_000_000
 
@@ -98,6 +100,16 @@ def staged(population: Population, score_history: int) -> Iterator[Stage]:
             with connect(address) as db:
                 save_server(db, SOURCE, Server(url))
             yield Stage(population, address, folder, url, monitor)
+
+
+@contextmanager
+def served(stage: Stage):
+    with connect(stage.address) as db:
+        key = create_key(db, "benchmark", "clinician")
+    clock = Clock(NOW + stage.hour * HOUR, speed=0)
+    with serving("--no-pull", key=key, database_url=stage.address, clock=clock) as process:
+        process.key = key
+        yield process
 
 
 def _write(folder: Path, name: str, entries: Iterator[str]) -> list[Path]:
