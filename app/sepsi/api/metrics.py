@@ -9,6 +9,7 @@ from prometheus_client import CollectorRegistry, Histogram, generate_latest
 from prometheus_client.metrics_core import Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from sepsi.api.metric_families import FAMILIES, HTTP_LATENCY
 from sepsi.api.service import Service
 from sepsi.clinical.status import STATUSES
 from sepsi.monitor.health import feed_health, source_states
@@ -20,45 +21,12 @@ from sepsi.store.record.messages import message_counts
 
 Found = tuple[str, dict[str, str], float]
 
-FAMILIES = {
-    "sepsi_database_up": ("gauge", "1 when this process can read PostgreSQL."),
-    "sepsi_database_writable": ("gauge", "1 when PostgreSQL also takes writes and has room."),
-    "sepsi_feed_ok": ("gauge", "1 when the source's pulls are complete and bring recent data."),
-    "sepsi_cycles": ("counter", "Cycles, by outcome: ok, incomplete or failed."),
-    "sepsi_cycle_duration_seconds": ("histogram", "Time from the first request to stored alerts."),
-    "sepsi_cycle_interval_seconds": ("gauge", "The configured time between cycles."),
-    "sepsi_last_success_timestamp_seconds": ("gauge", "Start of the last complete cycle, or 0."),
-    "sepsi_data_lag_seconds": ("gauge", "Age of the newest measurement."),
-    "sepsi_fhir_requests": ("counter", "Requests to the FHIR server, retries included."),
-    "sepsi_fhir_request_seconds": ("counter", "Time spent on those requests."),
-    "sepsi_fhir_errors": ("counter", "Failed requests, by kind."),
-    "sepsi_messages": ("counter", "A feed's messages, by outcome: accepted, repeated or refused."),
-    "sepsi_messages_kept": ("gauge", "Stored messages that are pending, or refused."),
-    "sepsi_observations_taken": ("counter", "New or changed values that were stored."),
-    "sepsi_observations_rejected": ("counter", "Values not used, by reason, each time read."),
-    "sepsi_hours_scored": ("counter", "Stay-hours scored, or scored again."),
-    "sepsi_stays": ("gauge", "Open stays, by status."),
-    "sepsi_score_distribution": ("gauge", "Active stays whose latest score is at most `le`."),
-    "sepsi_signal_coverage_ratio": ("gauge", "Share of active stays with a recent value."),
-    "sepsi_models_refused": ("gauge", "Promoted or shadow models that cannot be loaded."),
-    "sepsi_input_drift": ("gauge", "Population stability index against the training data."),
-    "sepsi_input_missing_ratio": ("gauge", "Share of scored stays without the input."),
-    "sepsi_input_training_missing_ratio": ("gauge", "The same share in the training data."),
-    "sepsi_alerts": ("counter", "Changes to alerts, as in the feed: raised, confirmed and so on."),
-    "sepsi_alert_triggers": ("counter", "Alerts raised or worsened, by their leading trigger."),
-    "sepsi_alert_acknowledge_seconds": ("histogram", "From a high alert to its first answer."),
-    "sepsi_alerts_confirmed_ratio": ("gauge", "Confirmed, of high alerts confirmed or dismissed."),
-    "sepsi_deliveries": ("counter", "Webhooks and writes to FHIR: sent, failed or abandoned."),
-    "sepsi_delivery_backlog": ("gauge", "Changes to high alerts that a target has yet to get."),
-    "sepsi_delivery_lag_seconds": ("gauge", "Age of the oldest of those changes."),
-    "sepsi_open_alerts": ("gauge", "Alerts whose episode is not over."),
-}
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 _own = CollectorRegistry()
 _latency = Histogram(
-    "sepsi_http_request_duration_seconds",
-    "Time to answer a request.",
-    ["method", "route", "status"],
+    HTTP_LATENCY,
+    FAMILIES[HTTP_LATENCY].help,
+    FAMILIES[HTTP_LATENCY].labels.split(),
     buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10),
     registry=_own,
 )
@@ -74,7 +42,11 @@ class _Scrape:
         self._samples = samples
 
     def collect(self) -> Iterator[Metric]:
-        families = {name: Metric(name, text, kind) for name, (kind, text) in FAMILIES.items()}
+        families = {
+            name: Metric(name, each.help, each.kind)
+            for name, each in FAMILIES.items()
+            if name != HTTP_LATENCY
+        }
         for name, labels, value in sorted(self._samples, key=_buckets_in_order):
             family = families.get(name) or families.get(name.rpartition("_")[0])
             if family:

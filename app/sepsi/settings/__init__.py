@@ -58,47 +58,73 @@ class Settings(BaseSettings):
     )
     site: str | None = Field(None, description="The site file, or `mimic`.")
     database_url: SecretStr | None = Field(
-        None, description="PostgreSQL address. Without it, an embedded server is started."
+        None,
+        description="`postgresql://user@host/database`. Without it, an embedded PostgreSQL starts.",
     )
-    database_url_file: FilePath | None = Field(None, description="File with that address.")
+    database_url_file: FilePath | None = Field(
+        None, description="A file with that address, read at the start."
+    )
     database_password: SecretStr | None = Field(
         None, description="The database password, if the address has none."
     )
-    database_password_file: FilePath | None = Field(None, description="File with that password.")
+    database_password_file: FilePath | None = Field(
+        None, description="A file with that password, read at the start."
+    )
     data_dir: Path = Field(
         Path("~/.local/share/sepsi"), description="Where the embedded PostgreSQL keeps its files."
     )
-    host: str = Field("127.0.0.1", description="Address to listen on.")
-    port: int = Field(8000, ge=0, le=65535, description="Port to listen on.")
+    host: str = Field("127.0.0.1", description="The address to listen on.")
+    port: int = Field(8000, ge=0, le=65535, description="The port to listen on.")
     public_url: HttpUrl | None = Field(
-        None, description="The address at which browsers and the EHR reach Sepsi."
+        None,
+        description="The address at which browsers and the EHR reach Sepsi. Sign-in, a launch and "
+        "a CDS issuer need it.",
     )
     workers: int = Field(1, ge=1, le=64, description="API processes.")
-    interval_minutes: float = Field(60, ge=1, le=1440, description="Time between cycles.")
+    interval_minutes: float = Field(
+        60,
+        ge=1,
+        le=1440,
+        description="Time between cycles. Hourly cycles run at one minute past the hour.",
+    )
     changes_minutes: float = Field(
-        5, ge=0, le=1440, description="Time between pulls of changes, where they are cheap."
+        5,
+        ge=0,
+        le=1440,
+        description="Time between pulls of changes, on servers that list everyone's changes in "
+        "one search. `0` turns them off.",
     )
     reread_hours: float = Field(
-        24, ge=0, le=72, description="How often each patient's recent records are read again."
+        24,
+        ge=0,
+        le=72,
+        description="How often each patient's recent records are read again, to find deletions. "
+        "`0` is every cycle.",
     )
     retention_days: float = Field(
-        30, ge=2, le=36500, description="How long a stay is kept after its discharge."
+        30, ge=2, le=36500, description="How long a stay is kept whole after it ends."
     )
     history_retention_days: float = Field(
-        730, ge=2, le=36500, description="How long what reports need of it is kept."
+        730,
+        ge=2,
+        le=36500,
+        description="How long what reports need of a stay is kept after it ends; never less than "
+        "`SEPSI_RETENTION_DAYS`. If you set only that one, it is the limit for both.",
     )
     audit_retention_days: float = Field(
         365, ge=1, le=36500, description="How long audit entries are kept."
     )
     auth: Literal["required", "none"] = Field(
-        "required", description="`none` opens the API to anyone who can reach it."
+        "required", description="`none` opens the API and the board to anyone who can reach them."
     )
     oidc: IdentityProvider | None = None
     launch: LaunchingEhr | None = None
     session_hours: float = Field(12, gt=0, le=720, description="How long a board sign-in lasts.")
-    max_body_mb: float = Field(32, gt=0, le=4096, description="Largest request body.")
+    max_body_mb: float = Field(
+        32, gt=0, le=4096, description="The largest Bundle or census that the API takes."
+    )
     log_level: Literal["debug", "info", "warning", "error"] = Field(
-        "info", description="Least level that is logged."
+        "info", description="The least level that is logged."
     )
     clock: Clock = Clock()  # set by the demo and by tests
 

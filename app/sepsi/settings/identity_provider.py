@@ -32,18 +32,41 @@ _Issuer = Annotated[str, AfterValidator(_encrypted)]  # compared as text, so not
 class IdentityProvider(BaseModel):
     model_config = _STRICT
 
-    issuer: _Issuer = Field(description="The provider's issuer address.")
-    client_id: str | None = Field(None, description="Turns on sign-in to the board.")
-    client_secret: SecretStr | None = Field(None, description="Leave out for a public client.")
-    client_secret_file: FilePath | None = Field(None, description="File with the client secret.")
-    audience: str | None = Field(None, description="Turns on bearer tokens with this `aud`.")
+    issuer: _Issuer = Field(
+        description="The provider's `https://` issuer. Its endpoints and keys are discovered."
+    )
+    client_id: str | None = Field(
+        None, description="Turns on sign-in to the board. Needs `SEPSI_PUBLIC_URL`."
+    )
+    client_secret: SecretStr | None = Field(
+        None, description="The client's secret. Leave it out for a public client."
+    )
+    client_secret_file: FilePath | None = Field(
+        None, description="A file with that secret, read at the start."
+    )
+    audience: str | None = Field(
+        None,
+        description="Turns on bearer tokens for `/v1`, which must have this `aud`. If it equals "
+        "the client id, ID tokens pass too.",
+    )
     scopes: str = Field("openid profile", description="Scopes asked for at sign-in.")
-    name_claim: str = Field("preferred_username", description="Names the person in the records.")
-    roles_claim: str = Field("roles", description="Holds the roles. Dots reach into objects.")
+    name_claim: str = Field(
+        "preferred_username",
+        description="Names the person in alerts and the audit trail. Without it, `sub` does. "
+        "Accounts are told apart by `sub` alone.",
+    )
+    roles_claim: str = Field(
+        "roles",
+        description="Holds the roles or groups. Dots reach into objects, as in "
+        "`realm_access.roles`.",
+    )
     # A bare `admin` would let in whoever administers anything else at the hospital.
-    reader_roles: str = Field("sepsi-reader", description="Values that make a reader.")
-    clinician_roles: str = Field("sepsi-clinician", description="Values that make a clinician.")
-    admin_roles: str = Field("sepsi-admin", description="Values that make an admin.")
+    reader_roles: str = Field(
+        "sepsi-reader",
+        description="The values that make a reader, separated by commas and matched exactly.",
+    )
+    clinician_roles: str = Field("sepsi-clinician", description="Those that make a clinician.")
+    admin_roles: str = Field("sepsi-admin", description="Those that make an admin.")
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -55,13 +78,28 @@ class IdentityProvider(BaseModel):
 class LaunchingEhr(BaseModel):
     model_config = _STRICT
 
-    fhir_url: _Issuer = Field(description="The EHR's FHIR address, which it sends as `iss`.")
+    fhir_url: _Issuer = Field(
+        description="The EHR's FHIR address. A launch with any other `iss` is refused, and that "
+        "address is never called."
+    )
     client_id: str = Field(min_length=1, description="Sepsi's id as an app in the EHR.")
-    client_secret: SecretStr | None = Field(None, description="Leave out for a public client.")
-    client_secret_file: FilePath | None = Field(None, description="File with the client secret.")
-    scopes: str = Field("launch openid fhirUser profile", description="Scopes asked for.")
-    source: str | None = Field(None, description="The source with this EHR's patient ids.")
-    role: Literal["reader", "clinician"] = Field("reader", description="For the launch's stay.")
+    client_secret: SecretStr | None = Field(
+        None,
+        description="Leave it out for a public client. Signed client assertions are not supported.",
+    )
+    client_secret_file: FilePath | None = Field(None, description="A file with that secret.")
+    scopes: str = Field(
+        "launch openid fhirUser profile",
+        description="Sepsi reads nothing with the access token, so it needs no scope for data.",
+    )
+    source: str | None = Field(
+        None,
+        description="The source that has this EHR's patient ids; by default the one at its "
+        "address.",
+    )
+    role: Literal["reader", "clinician"] = Field(
+        "reader", description="`clinician` also lets the user answer that patient's alerts."
+    )
 
     @field_validator("role", mode="before")
     @classmethod

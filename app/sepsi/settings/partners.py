@@ -37,11 +37,24 @@ SecureUrl = Annotated[HttpUrl, AfterValidator(_private)]
 class Webhook(BaseModel):
     model_config = _STRICT
 
-    url: SecureUrl = Field(description="Receives every change to a `high` alert.")
-    secret: SecretStr | None = Field(None, description="The signing key, in base64.")
-    secret_file: FilePath | None = Field(None, description="File with that key; may be rotated.")
+    url: SecureUrl = Field(
+        description="Receives every change to a `high` alert. It must be https, unless it is on "
+        "the same machine. Redirects are not followed."
+    )
+    secret: SecretStr | None = Field(
+        None,
+        description="The signing key: at least 24 bytes in base64, with or without `whsec_`. To "
+        "change it, list the new and the old for a while: messages are signed with both.",
+    )
+    secret_file: FilePath | None = Field(
+        None, description="A file with that key, read for each message."
+    )
     ca_file: FilePath | None = Field(None, description="PEM certificates of a private authority.")
-    review: bool = Field(False, description="Also send the changes to `review` alerts.")
+    review: bool = Field(
+        False,
+        description="Also send the changes to `review` alerts. Check `data.alert.priority` before "
+        "paging.",
+    )
 
     def keys(self) -> list[bytes]:
         """Several, separated by white space, while one replaces another."""
@@ -68,10 +81,19 @@ class Webhook(BaseModel):
 class CdsClient(BaseModel):
     model_config = _STRICT
 
-    issuer: str = Field(min_length=1, description="The `iss` of the EHR's tokens.")
-    jwks_url: SecureUrl | None = Field(None, description="Address of its public keys.")
-    jwks_file: FilePath | None = Field(None, description="File with its public keys.")
-    source: str | None = Field(None, description="The one source whose patients it may ask about.")
+    issuer: str = Field(
+        min_length=1, description="The `iss` of the EHR's tokens. Needs `SEPSI_PUBLIC_URL`."
+    )
+    jwks_url: SecureUrl | None = Field(
+        None, description="The address of its public keys. A token's own `jku` is never followed."
+    )
+    jwks_file: FilePath | None = Field(
+        None, description="A file with its public keys, in place of the address."
+    )
+    source: str | None = Field(
+        None,
+        description="Limits this EHR to one source. Set it when Sepsi serves several hospitals.",
+    )
     review: bool = Field(False, description="Also show cards for `review` alerts.")
 
     @model_validator(mode="after")

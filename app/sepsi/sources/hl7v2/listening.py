@@ -10,16 +10,46 @@ from sepsi.errors import ConfigurationError
 
 
 class Listening(BaseModel, frozen=True, hide_input_in_errors=True):
-    port: int = Field(ge=1, le=65535)
-    host: str = "127.0.0.1"
-    allowed_senders: str = ""
-    certificate_file: FilePath | None = None
-    key_file: FilePath | None = None
-    client_ca_file: FilePath | None = None
-    source: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]{1,40}$")
-    quiet_minutes: float = Field(30, gt=0, le=10_080)
-    max_message_mb: float = Field(4, gt=0, le=64)
-    max_connections: int = Field(64, ge=1, le=1000)
+    port: int = Field(
+        ge=1,
+        le=65535,
+        description="The MLLP port. Setting it turns the feed on; `serve --no-pull` does not "
+        "listen.",
+    )
+    host: str = Field(
+        "127.0.0.1",
+        description="The address to listen on. Any but loopback needs `SEPSI_HL7_ALLOWED_SENDERS` "
+        "or `SEPSI_HL7_CLIENT_CA_FILE`.",
+    )
+    allowed_senders: str = Field(
+        "", description="Addresses or networks, separated by spaces. Others are disconnected."
+    )
+    certificate_file: FilePath | None = Field(
+        None,
+        description="Sepsi's own certificate, in PEM. Without it, messages travel in the clear.",
+    )
+    key_file: FilePath | None = Field(None, description="Its key, in PEM and not encrypted.")
+    client_ca_file: FilePath | None = Field(
+        None, description="Mutual TLS: a sender needs a certificate from this issuer."
+    )
+    source: str | None = Field(
+        None,
+        pattern=r"^[A-Za-z0-9_-]{1,40}$",
+        description="The source's name: by default `hl7`, or `default` with `SEPSI_FHIR_URL`. "
+        "Required if the site file names sources.",
+    )
+    quiet_minutes: float = Field(
+        30,
+        gt=0,
+        le=10_080,
+        description="After this long without an accepted message, the source is failing.",
+    )
+    max_message_mb: float = Field(
+        4, gt=0, le=64, description="A larger message is refused, and its bytes are not kept."
+    )
+    max_connections: int = Field(
+        64, ge=1, le=1000, description="Per replica. Further ones are disconnected."
+    )
 
     @field_validator("allowed_senders")
     @classmethod

@@ -27,43 +27,62 @@ class Connection(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
-    url: str = Field(description="Base address of the FHIR R4 server.")
+    url: str = Field(description="The base address of the FHIR R4 server.")
     profile: str = Field("generic", description=f"Kind of server: {', '.join(PROFILES)}.")
     census: str = Field(
-        "search", description="Source of the patient list: search, pushed, Group/ID or List/ID."
+        "search", description="Who is watched: `search`, `pushed`, `Group/ID` or `List/ID`."
     )
     token: SecretStr | None = Field(None, description="A fixed bearer token.")
-    token_file: FilePath | None = Field(None, description="File with the token; may be rotated.")
-    client_id: str | None = Field(None, description="OAuth client id.")
-    client_secret: SecretStr | None = Field(None, description="OAuth client secret.")
-    client_secret_file: FilePath | None = Field(None, description="File with the client secret.")
+    token_file: FilePath | None = Field(
+        None, description="A file with that token. A change needs no restart."
+    )
+    client_id: str | None = Field(None, description="The OAuth client's id.")
+    client_secret: SecretStr | None = Field(None, description="Its secret, sent by HTTP Basic.")
+    client_secret_file: FilePath | None = Field(
+        None, description="A file with that secret. A change needs no restart."
+    )
     private_key: SecretStr | None = Field(
         None, description="RSA or P-384 key for SMART Backend Services, as PEM or JWK."
     )
-    private_key_file: FilePath | None = Field(None, description="File with the private key.")
-    key_id: str | None = Field(None, description="The key's id; by default its thumbprint.")
+    private_key_file: FilePath | None = Field(
+        None, description="A file with that key. A change needs no restart."
+    )
+    key_id: str | None = Field(
+        None,
+        description="The `kid` of signed assertions; by default the key's own, or its thumbprint.",
+    )
     certificate_file: FilePath | None = Field(
         None, description="PEM certificate of the private key, as registered with Microsoft Entra."
     )
     algorithm: Literal["RS256", "RS384", "PS256", "ES384"] | None = Field(
-        None, description="How assertions are signed; by default as the key and certificate imply."
+        None,
+        description="How assertions are signed; by default as the key implies, or PS256 with a "
+        "certificate.",
     )
     service_account: SecretStr | None = Field(None, description="A Google service account's key.")
     service_account_file: FilePath | None = Field(None, description="The JSON file with that key.")
-    token_url: str | None = Field(None, description="Token endpoint; by default discovered.")
+    token_url: str | None = Field(
+        None,
+        description="The token endpoint; by default from `.well-known/smart-configuration`. It "
+        "must be https if the server is.",
+    )
     scopes: str | None = Field(
-        None, description="OAuth scopes, separated by spaces; by default one per resource type."
+        None,
+        description="OAuth scopes, separated by spaces; by default `system/TYPE.read` for each "
+        "type.",
     )
     ca_file: FilePath | None = Field(None, description="PEM certificates of a private authority.")
     client_cert: FilePath | None = Field(None, description="PEM certificate for mutual TLS.")
     client_key: FilePath | None = Field(None, description="Its key, if in a separate file.")
-    timeout: float = Field(60, gt=0, le=3600, description="Seconds for a whole answer.")
+    timeout: float = Field(
+        60, gt=0, le=3600, description="Seconds for a whole answer, however slowly it arrives."
+    )
     concurrency: int = Field(4, ge=1, le=64, description="Most requests in flight at once.")
     per_patient: bool | None = Field(
         None, description="Search one patient at a time; by default as the profile says."
     )
     last_updated: bool | None = Field(
-        None, description="Search by _lastUpdated; by default as the profile says."
+        None, description="Search by `_lastUpdated`; by default as the profile says."
     )
     write_flags: bool = Field(False, description="Write `high` alerts to the server as Flags.")
     write_risks: bool = Field(False, description="Write scores to the server as RiskAssessments.")
