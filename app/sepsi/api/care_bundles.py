@@ -41,6 +41,8 @@ class CareItem(TypedDict):
     """Of one that was ordered and is not done."""
     note: str
     not_indicated: NotIndicated | None
+    version: str
+    """Send it with a mark, which is then refused if someone else's has come between."""
 
 
 @documented
@@ -118,6 +120,7 @@ def _item(item: Item, tracked: Tracked, now: int) -> CareItem:
         "ordered": _iso(item.ordered),
         "note": note,
         "not_indicated": mark and NotIndicated(by=mark.by, at=to_iso(mark.at), reason=mark.reason),
+        "version": tracked.version(item.name),
     }
 
 

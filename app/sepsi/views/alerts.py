@@ -34,6 +34,9 @@ class Answer(TypedDict):
 @documented
 class Alert(StayHeading):
     id: int
+    version: str
+    """The `cursor` of its latest change. Send it with an answer, which is then refused if the
+    alert has since been answered or has worsened."""
     score: str
     """The score that crossed its threshold or, in the policy's alerts, the patient's lead score."""
     priority: Priority

@@ -3,14 +3,14 @@
 from fastapi import FastAPI
 from starlette.staticfiles import StaticFiles
 
-from sepsi.api.board import audit, launch, patient, report, review, sign_in, ward
+from sepsi.api.board import answers, audit, launch, patient, report, review, sign_in, ward
 from sepsi.api.board.page_audit import PageAudit
 from sepsi.api.parameters import KNOWN_PARAMETERS
 
 
 def add_board(app: FastAPI) -> None:
     app.state.page_audit = PageAudit()
-    for module in (ward, patient, review, report, audit):
+    for module in (ward, patient, answers, review, report, audit):
         app.include_router(module.router, dependencies=KNOWN_PARAMETERS)
     for module in (sign_in, launch):  # to which an identity provider adds parameters of its own
         app.include_router(module.router)

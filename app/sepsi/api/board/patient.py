@@ -1,11 +1,10 @@
-"""One patient's page, and the answers to their alerts."""
+"""One patient's page."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
-from fastapi import Form, Path, Query, Request, Response
+from fastapi import Path, Query, Request, Response
 
 from sepsi.alerts import workflow
-from sepsi.alerts.bundle.clock import ItemName
 from sepsi.alerts.priority import REVIEW
 from sepsi.api.board.browser import Visitor
 from sepsi.api.board.charts import Axis
@@ -22,7 +21,6 @@ from sepsi.store.alerting import alerts
 from sepsi.store.alerting.bundles import bundles_of_stays
 from sepsi.store.record.roster import stay_with_siblings
 from sepsi.store.record.timelines import stored_samples
-from sepsi.views.alerts import Action
 
 router = page_router()
 
@@ -97,35 +95,3 @@ def patient_page(
         feed=feed,
         silent=service.site.alerts.is_silent(row.ward),
     )
-
-
-@router.post("/chart/{pk}/alerts/{alert}/{action}")
-def answer_alert(
-    visitor: Visitor,
-    pk: Key,
-    alert: Key,
-    action: Action,
-    minutes: Annotated[int | None, Form()] = None,
-    reason: Annotated[str | None, Form()] = None,
-) -> Response:
-    now = visitor.service.settings.clock.now()
-    with visitor.admit("clinician") as caller:
-        workflow.answer(caller.db, alert, action, caller.who, now, minutes=minutes, reason=reason)
-        visitor.service.tracker.update(caller.db, [alert], int(now))
-    return see(f"/chart/{pk}")
-
-
-@router.post("/chart/{pk}/alerts/{alert}/care/{item}/{judgement}")
-def mark_item(
-    visitor: Visitor,
-    pk: Key,
-    alert: Key,
-    item: ItemName,
-    judgement: Literal["indicated", "not-indicated"],
-    reason: Annotated[str, Form()] = "",
-) -> Response:
-    service, why = visitor.service, None if judgement == "indicated" else reason
-    with visitor.admit("clinician") as caller:
-        now = int(service.settings.clock.now())
-        service.tracker.mark(caller.db, alert, item, why, caller.who, now)
-    return see(f"/chart/{pk}")

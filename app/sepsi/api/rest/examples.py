@@ -81,6 +81,7 @@ EVENT: AlertEvent = {
     "alert": {
         **_STAY,
         "id": 208,
+        "version": "412",
         "score": "qsofa",
         "priority": "info",
         "state": "open",
@@ -126,6 +127,7 @@ CARE_BUNDLE = {
             "ordered": "2027-01-04T09:20:00Z",
             "note": "",
             "not_indicated": None,
+            "version": "2212294583",
         }
     ],
 }

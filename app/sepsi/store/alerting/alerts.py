@@ -59,8 +59,12 @@ class Event(NamedTuple):
     detail: dict[str, Any]
 
 
+_own = alert_events.alias("own")
+VERSION = select(func.max(_own.c.seq)).where(_own.c.alert == alerts.c.id).scalar_subquery()
+
+
 def _served(status: Table) -> list[Any]:
-    """The arguments of `_view`."""
+    """The arguments of `_view` that follow the version."""
     return [
         status.c.state,
         *status.c[_CHANGEABLE],
@@ -151,7 +155,9 @@ _page = (
 _end = _newest.subquery("newest")
 _FEED = Query(select(_end, _page).outerjoin_from(_end, _page, true()).order_by(_page.c.seq))
 
-_as_they_stand = select(*_served(alerts)).join_from(alerts, stays).order_by(alerts.c.id.desc())
+_as_they_stand = (
+    select(VERSION, *_served(alerts)).join_from(alerts, stays).order_by(alerts.c.id.desc())
+)
 _FIND = Query(_as_they_stand.where(alerts.c.id == bindparam("id")))
 _OF_STAYS = Query(_as_they_stand.where(_of_stays, bindparam("ended_too", type_=Boolean) | _is_open))
 
@@ -243,7 +249,7 @@ def read_feed(
             "change": change,
             "at": to_iso(at),
             "detail": cast(Any, msgspec.Raw(detail)),
-            "alert": _view(*alert),
+            "alert": _view(seq, *alert),
         }
         for _, seq, change, at, detail, *alert in rows
         if seq is not None
@@ -269,13 +275,16 @@ def evidence_of(alert: Alert) -> Evidence:
     return evidence
 
 
-def _view(state: AlertState, priority: Priority, silent: bool, escalated: bool, *row: Any) -> Alert:
+def _view(
+    version: int, state: AlertState, priority: Priority, silent: bool, escalated: bool, *row: Any
+) -> Alert:
     snoozed_until, action, answered_by, answered_at, reason = row[:5]
     severity, triggers, grounds, comfort_care = row[5:9]
     source, encounter, patient, ward, bed = row[9:14]
     id, raised_in, score, hour, raised_at, value, threshold, trigger, evidence = row[14:]
     return {
         "id": id,
+        "version": str(version),
         "source": source,
         "encounter": encounter,
         "patient": patient,

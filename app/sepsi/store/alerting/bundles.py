@@ -1,5 +1,6 @@
 """The care bundle's clocks and their items. They last as long as their alert, live or archived."""
 
+import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -52,6 +53,10 @@ class Tracked(NamedTuple):
     read_at: int | None  # the patient's results and doses are known up to then
     weight: float | None
     silent: bool  # its alert is
+
+    def version(self, item: ItemName) -> str:
+        """Tells apart the clocks of an alert, and the marks that an item has had."""
+        return f"{zlib.crc32(repr((self.id, self.marks.get(item))).encode()):010}"
 
 
 _CLOCK = ("started_at", "cause", "stopped_at", "ending")

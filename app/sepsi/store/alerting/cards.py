@@ -8,6 +8,7 @@ from sqlalchemy import Text, all_, any_, bindparam, delete, exists, func, select
 from sqlalchemy.dialects.postgresql import insert
 
 from sepsi.alerts.priority import shown
+from sepsi.store.alerting.alerts import VERSION
 from sepsi.store.database import Connection
 from sepsi.store.query import Query, array
 from sepsi.store.stay_hours import of_patient
@@ -27,11 +28,10 @@ _SPEND = Query(
     .add_cte(delete(cds_tokens).where(cds_tokens.c.digest.in_(_expired)).cte("expired"))
 )
 
-_latest_event = select(func.max(alert_events.c.seq)).where(alert_events.c.alert == alerts.c.id)
 _to_show = (
     select(
         alerts.c.id,
-        _latest_event.scalar_subquery(),
+        VERSION,
         bindparam("by", type_=Text),
         bindparam("to", type_=Text),
     )
