@@ -1,4 +1,4 @@
-# Copy .env.example to .env first. docs/operating.md has the rest.
+# Copy .env.example to .env first. docs/how-to/docker.md has the rest.
 #
 #   docker compose up --build --detach          against a hospital's FHIR server
 #   docker compose --profile demo up --build    against a simulated hospital

@@ -1,4 +1,4 @@
-# Publishes the HL7 v2 port. docs/hl7.md has the rest.
+# Publishes the HL7 v2 port. docs/how-to/connect-hl7.md has the rest.
 #
 #   docker compose -f docker-compose.yml -f docker/hl7.yml up --build --detach
 services:

@@ -12,7 +12,10 @@ from sepsi.cli.main import app
 from sepsi.settings import Settings
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+INDEX = DOCS / "README.md"
+MANUAL = sorted(DOCS.rglob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL]
 
 
 def anchors(page):
@@ -20,7 +23,7 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
@@ -28,13 +31,16 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
-def test_the_readme_leads_to_every_page_and_command():
-    readme = PAGES[0].read_text()
+def test_the_index_leads_to_every_page():
+    pages = [str(page.relative_to(DOCS)) for page in MANUAL if page != INDEX]
 
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
-    assert [
-        name for name in get_command(app).commands if not re.search(f"(sepsi|make) {name}", readme)
-    ] == []
+    assert [page for page in pages if f"]({page})" not in INDEX.read_text()] == []
+
+
+def test_the_manual_shows_every_command():
+    manual = "".join(page.read_text() for page in MANUAL)
+
+    assert [name for name in get_command(app).commands if f"sepsi {name}" not in manual] == []
 
 
 @pytest.mark.parametrize(
@@ -47,7 +53,7 @@ def test_help_shows_each_summary_whole(group):
 
 
 def test_every_setting_is_listed_with_its_default():
-    lines = (ROOT / "docs" / "settings.md").read_text().splitlines()
+    lines = (DOCS / "reference/settings.md").read_text().splitlines()
     for name, field in Settings.model_fields.items():
         kinds = getattr(field.annotation, "__args__", ())
         is_group = any(isinstance(kind, type) and issubclass(kind, BaseModel) for kind in kinds)

@@ -1,4 +1,4 @@
-"""Moves, events, the archive of purged stays, and the views that docs/analytics.md describes."""
+"""Moves, events, the archive of purged stays, and the views of docs/reference/views.md."""
 
 from alembic import op
 

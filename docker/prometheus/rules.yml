@@ -1,4 +1,4 @@
-# docs/operating.md says what to do for each rule.
+# docs/how-to/monitoring.md says what to do for each rule.
 #
 # All sepsi_ metrics but HTTP latency come from PostgreSQL, so every replica reports the same
 # numbers. Take their max across instances: a sum would count each event once per replica.

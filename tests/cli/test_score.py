@@ -166,7 +166,7 @@ def test_a_bad_site_file_is_explained(score, site, message):
 
 
 def test_the_manuals_site_file_loads(score):
-    manual = (Path(__file__).parents[2] / "docs/site-file.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/site-file.md").read_text("utf-8")
     site = manual.split("```toml")[1].split("```")[0]
     lactate = observed("LACT", 360, system="https://hospital.example/lab")
     score(

@@ -80,7 +80,8 @@ def test_the_dashboard_shows_the_same_with_two_replicas_as_with_one(tmp_path):
 
 
 def test_the_manual_has_every_rule_and_metric():
-    manual = (ROOT / "docs" / "operating.md").read_text()
+    manual = (ROOT / "docs/how-to/monitoring.md").read_text()
     assert set(re.findall(r"^\| `(Sepsi\w+)`", manual, re.MULTILINE)) == set(alert_names())
+    manual = (ROOT / "docs/reference/metrics.md").read_text()
     listed = set(re.findall(r"^\| `(sepsi_\w+?)(?:_total)?`", manual, re.MULTILINE))
     assert listed == {*FAMILIES, "sepsi_http_request_duration_seconds"}

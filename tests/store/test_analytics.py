@@ -1,4 +1,4 @@
-"""The SQL of docs/analytics.md, run as the role that the page sets up."""
+"""The SQL of docs/how-to/analytics.md, run as the role that the page sets up."""
 
 import re
 import uuid
@@ -17,8 +17,10 @@ from sepsi.store.record.events import save_events
 from sepsi.store.tables import metadata
 from tests.support.deployment import HOUR, SEPTIC, START, lead_model
 
-PAGE = (Path(__file__).parents[2] / "docs" / "analytics.md").read_text()
-GRANT, BY_WARD, HOURLY = re.findall(r"```sql\n(.*?)```", PAGE, re.DOTALL)
+DOCS = Path(__file__).parents[2] / "docs"
+GUIDE = (DOCS / "how-to/analytics.md").read_text()
+PAGE = (DOCS / "reference/views.md").read_text()
+GRANT, BY_WARD, HOURLY = re.findall(r"```sql\n(.*?)```", GUIDE, re.DOTALL)
 VIEWS = re.findall(r"^\| `(analytics_\w+)`", PAGE, re.MULTILINE)
 FEBRUARY = 31 * 24
 

@@ -11,7 +11,7 @@ from sepsi.errors import ConfigurationError
 from sepsi.site import Site, load_site
 from tests.support.policy import SHIPPED, assess, site_with, states
 
-MANUAL = (Path(__file__).parents[3] / "docs" / "policy.md").read_text()
+DOCS = Path(__file__).parents[3] / "docs"
 OWN = '[triggers.own]\nlabel = "Ours"\npriority = "high"\nwhen = "{}"'
 ICU = {0: "intensive_care"}
 
@@ -122,7 +122,8 @@ def test_a_mistake_is_named(policy, message):
 
 
 def test_the_manual_s_example_works(tmp_path):
-    (tmp_path / "site.toml").write_text(re.search(r"```toml\n(.*?)```", MANUAL, re.DOTALL)[1])
+    manual = (DOCS / "how-to/policy.md").read_text()
+    (tmp_path / "site.toml").write_text(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1])
     labels = Policy(load_site(tmp_path / "site.toml")).labels
     assert labels.keys() ^ SHIPPED.labels.keys() == {"shock_index", "child_moderate_risk"}
 
@@ -138,5 +139,6 @@ def row_of(name, trigger):
 
 
 def test_the_manual_lists_the_shipped_triggers():
-    rows = [line for line in MANUAL.splitlines() if re.match(r"\| `\w+`: ", line)]
+    manual = (DOCS / "reference/triggers.md").read_text()
+    rows = [line for line in manual.splitlines() if re.match(r"\| `\w+`: ", line)]
     assert rows == [row_of(*each) for each in SHIPPED.table.triggers.items()]

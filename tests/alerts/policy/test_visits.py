@@ -38,6 +38,6 @@ def test_the_rules_flood_nobody_and_the_manual_has_their_figures(test_data):
     assert high[groups[1]].mean() <= 0.01 and high[hours.child].mean() <= 0.015
     rows = {f"`{name}`": each > 0 for name, each in found.triggers.items() if each.any()}
     rows |= {"`high` or `shock`": high, "Any priority": found.severity > 0}
-    manual = (Path(__file__).parents[3] / "docs" / "policy.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/explanation/policy.md").read_text()
     for name, holds in rows.items():
         assert f"| {name} | {' | '.join(f'{holds[g].mean():.1%}' for g in groups)} |" in manual

@@ -37,7 +37,7 @@ def running(*command):
 def proxy(folder, port, upstream):
     files = ["-keyout", folder / "key.pem", "-out", folder / "certificate.pem"]
     subprocess.run([*CERTIFY.split(), *files], check=True, capture_output=True)
-    block = re.search(r"```nginx\n(.*?)```", (ROOT / "docs/operating.md").read_text(), re.S)[1]
+    block = re.search(r"```nginx\n(.*?)```", (ROOT / "docs/how-to/install.md").read_text(), re.S)[1]
     block = block.replace("443", f"127.0.0.1:{port}").replace("http://127.0.0.1:8000", upstream)
     block = block.replace("/etc/ssl/sepsi", str(folder))
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")

@@ -1,4 +1,4 @@
-"""Against mimic-code's answers on the MIMIC-IV demo. `-s` prints the figures of docs/labels.md."""
+"""Against mimic-code's answers on the MIMIC-IV demo. `-s` prints the manual's figures."""
 
 import numpy as np
 import pandas as pd

@@ -110,7 +110,7 @@ def test_meds_needs_only_its_standard_columns(tmp_path):
 
 
 def test_the_manuals_own_layout_runs(tmp_path, request):
-    manual = (request.config.rootpath / "docs/tables.md").read_text("utf-8")
+    manual = (request.config.rootpath / "docs/reference/tables.md").read_text("utf-8")
     files = {
         "layout.sql": manual.split("```sql")[1].split("```")[0],
         "visits.csv": "MRN;CSN;DOB;Arrived;Left\n1;9;13.02.1950;14.03.2024 8:00;15.03.2024 8:00",

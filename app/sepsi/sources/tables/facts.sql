@@ -1,4 +1,4 @@
--- The facts that a layout fills. Any column may be left out. docs/tables.md describes them.
+-- The facts that a layout fills. Any column may be left out. See docs/reference/tables.md.
 CREATE SCHEMA sepsi;
 CREATE TABLE sepsi.people (patient TEXT, encounter TEXT, birth_date TEXT, sex TEXT, death TEXT);
 CREATE TABLE sepsi.contacts (
