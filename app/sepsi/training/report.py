@@ -5,11 +5,12 @@ from functools import cache
 from typing import Any
 
 import msgspec
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, select_autoescape
+from jinja2 import Environment
 from markupsafe import Markup
 
 from sepsi.clinical.signals import SIGNALS
 from sepsi.reports.bootstrap import Estimate
+from sepsi.runtime.templates import templates_of
 
 UNDEFINED = "\N{EN DASH}"
 _SHARED = "sepsi.training"
@@ -49,14 +50,7 @@ def in_words(name: str) -> str:
 @cache
 def _templates(package: str) -> Environment:
     """A package's own templates, and the shared ones that they extend."""
-    templates = Environment(
-        loader=ChoiceLoader([PackageLoader(package), PackageLoader(_SHARED)]),
-        autoescape=select_autoescape(["html"]),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    templates = templates_of(package, _SHARED)
     templates.filters |= {"number": number, "estimate": estimate, "in_words": in_words}
     templates.filters["budget_table"] = budget_table
     return templates

@@ -8,7 +8,6 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sepsi.api import care_bundles
 from sepsi.api.auth.access import Caller
@@ -16,6 +15,7 @@ from sepsi.api.board import wording
 from sepsi.api.board.browser import SESSION, csrf_token, read_cookie
 from sepsi.api.service import Service
 from sepsi.clinical.signals import SIGNALS
+from sepsi.runtime.templates import templates_of
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -30,14 +30,7 @@ def address(path: str, /, **query: object) -> str:
     return f"{path}?{urlencode(given)}" if given else path
 
 
-_templates = Environment(
-    loader=PackageLoader("sepsi.api.board"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
+_templates = templates_of("sepsi.api.board")
 _templates.globals |= {
     "words": wording,
     "care": care_bundles,

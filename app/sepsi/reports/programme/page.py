@@ -6,7 +6,6 @@ from datetime import date, datetime, tzinfo
 from importlib.resources import files
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from sepsi.reports.alert_hours import HOURS_AFTER, HOURS_BEFORE, WARNING_HOURS
@@ -14,6 +13,7 @@ from sepsi.reports.programme.detection import LATE_HOURS
 from sepsi.reports.programme.figures import ENOUGH_CASES
 from sepsi.reports.programme.response import FEWEST_STAYS
 from sepsi.reports.programme.run_charts import run_chart
+from sepsi.runtime.templates import templates_of
 
 SETTINGS = {"emergency": "Emergency", "ward": "Wards", "intensive_care": "Intensive care"}
 DEFINITIONS = {"sepsis3": "Sepsis-3", "ase": "CDC Adult Sepsis Event", "icd": "Diagnosis codes"}
@@ -30,14 +30,7 @@ def shown(value: float, kind: str = "count") -> str:
     return number + {"minutes": " min", "hours": " h"}.get(kind, "")
 
 
-_templates = Environment(
-    loader=PackageLoader("sepsi.reports.programme"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
+_templates = templates_of("sepsi.reports.programme")
 _templates.filters["shown"] = shown
 _templates.filters["day"] = lambda text: "{0.day} {0:%b %Y}".format(date.fromisoformat(text))
 _templates.tests["known"] = math.isfinite
