@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test lint docs bench lock
 
 demo: .venv/.installed
 	$(BIN)/sepsi demo $(ARGS)
@@ -14,6 +14,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: .venv/.installed
+	$(BIN)/python -m tools.reference
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)

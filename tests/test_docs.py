@@ -4,12 +4,10 @@ import re
 from pathlib import Path
 
 import pytest
-from pydantic import BaseModel
 from typer.main import get_command
 from typer.testing import CliRunner
 
 from sepsi.cli.main import app
-from sepsi.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -50,14 +48,3 @@ def test_help_shows_each_summary_whole(group):
     listed = CliRunner().invoke(app, [*group, "--help"], terminal_width=78).output
 
     assert "..." not in listed.split("Commands:")[1]
-
-
-def test_every_setting_is_listed_with_its_default():
-    lines = (DOCS / "reference/settings.md").read_text().splitlines()
-    for name, field in Settings.model_fields.items():
-        kinds = getattr(field.annotation, "__args__", ())
-        is_group = any(isinstance(kind, type) and issubclass(kind, BaseModel) for kind in kinds)
-        variable = f"`SEPSI_{name.upper()}{'_*' * is_group}`"
-        if name not in ("clock", "source_groups"):
-            [row] = [line for line in lines if line.startswith("|") and variable in line]
-            assert not field.default or f"| `{field.default}` |" in row

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from sepsi.api.metrics import FAMILIES
+from sepsi.api.metric_families import FAMILIES
 from tests.operations.files import ROOT, alert_names, dashboard_queries, rules
 from tests.support.deployment import SEPTIC, WELL
 
@@ -32,8 +32,12 @@ def test_every_selector_finds_a_series_in_a_real_scrape(deploy):
     sepsi.get("/v1/scores")
     sepsi.server.faults.add("outage")
     sepsi.cycle(2, expect="failed")
-    families = text_string_to_metric_families(sepsi.api.get("/metrics").text)
+    families = list(text_string_to_metric_families(sepsi.api.get("/metrics").text))
     samples = [sample for family in families for sample in family.samples]
+    for family in (each for each in families if not each.name.endswith("_created")):
+        for sample in family.samples:
+            bucket = ["le"] * sample.name.endswith("_bucket")
+            assert set(sample.labels) == {*FAMILIES[family.name].labels.split(), *bucket}, sample
 
     queries = [rule["expr"] for rule in rules()] + dashboard_queries()
     selectors = {found for query in queries for found in SELECTOR.findall(query)}
@@ -79,9 +83,6 @@ def test_the_dashboard_shows_the_same_with_two_replicas_as_with_one(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_the_manual_has_every_rule_and_metric():
+def test_the_manual_has_every_rule():
     manual = (ROOT / "docs/how-to/monitoring.md").read_text()
     assert set(re.findall(r"^\| `(Sepsi\w+)`", manual, re.MULTILINE)) == set(alert_names())
-    manual = (ROOT / "docs/reference/metrics.md").read_text()
-    listed = set(re.findall(r"^\| `(sepsi_\w+?)(?:_total)?`", manual, re.MULTILINE))
-    assert listed == {*FAMILIES, "sepsi_http_request_duration_seconds"}

@@ -33,7 +33,8 @@ def calibrate(
         float | None,
         typer.Option(
             "--alerts-per-100-days",
-            help="Pages per 100 patient-days, from rules and model together; needs no labels.",
+            help="The most pages per 100 patient-days, from rules and model together; needs no "
+            "labels.",
         ),
     ] = None,
     definition: DefinitionOption = None,

@@ -31,21 +31,44 @@ def check(
         typer.Argument(help="FHIR, HL7 v2, tables or folders. Without any, the FHIR servers."),
     ] = None,
     url: Annotated[
-        str | None, typer.Option(help="Check only this server, in place of SEPSI_FHIR_URL.")
+        str | None,
+        typer.Option(help="Check only this server, with the other `SEPSI_FHIR_*` settings."),
     ] = None,
     site: SiteOption = None,
     output: Annotated[
-        Path, typer.Option("--output", "-o", help="The starter site file, or -; never overwritten.")
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            help="The starter site file, which is never overwritten, and is printed if it "
+            "cannot be written. With `-`, it goes to standard output and the report to "
+            "standard error.",
+        ),
     ] = Path("site.starter.toml"),
-    sample: Annotated[int, typer.Option(min=1, max=500, help="Patients read per server.")] = 20,
+    sample: Annotated[
+        int,
+        typer.Option(
+            min=1,
+            max=500,
+            help="Patients read per server, spread over the first five pages of the census. "
+            "Their last 72 hours are read, up to 20 pages a search.",
+        ),
+    ] = 20,
     patient: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Read this patient; may be repeated.")
+        list[str] | None,
+        typer.Option(
+            metavar="ID",
+            help="Read this patient instead of a sample. A `pushed` census needs it.",
+        ),
     ] = None,
     top: Annotated[int, typer.Option(min=0, help="Unmapped codes to list.")] = 20,
     export: ExportOption = None,
     group: GroupOption = None,
 ) -> None:
-    """Test a FHIR server or export. Shows what would be scored, and suggests a site file."""
+    """Test a FHIR server or export. Shows what would be scored, and suggests a site file.
+
+    It only reads, needs no database, prints no patient data, and exits with 1 if a check fails.
+    """
     from sepsi.alerts.policy import Policy
     from sepsi.site import load_site
 

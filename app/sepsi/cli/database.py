@@ -33,7 +33,10 @@ def connected() -> Iterator["Connection"]:
 
 @app.command()
 def backup(file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
-    """Write the whole database to a file. The service can keep running."""
+    """Write the whole database to a file. The service can keep running.
+
+    Only you can read the file, which is in `pg_dump`'s custom format.
+    """
     from sepsi.store.postgres.backup import back_up
 
     back_up(_data_dir(), file)
@@ -44,7 +47,10 @@ def backup(file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
 def restore(
     file: Annotated[Path, typer.Argument(help="From `backup`, or `pg_dump --format=custom`.")],
 ) -> None:
-    """Put a backup in the database's place. Stop the service first."""
+    """Put a backup in the database's place. Stop the service first.
+
+    It works even if the database is damaged or missing.
+    """
     from sepsi.store.postgres import backup
 
     _report(f"Restored {file}.", backup.restore(_data_dir(), file))
@@ -52,7 +58,11 @@ def restore(
 
 @app.command()
 def upgrade() -> None:
-    """Move the data to the PostgreSQL that this release carries."""
+    """Move the data to the PostgreSQL that this release carries.
+
+    Stop the service first. It moves data from PostgreSQL 16 to 18. From any other version, back up
+    with the release that made the data, and restore with this one.
+    """
     from sepsi.store.postgres import backup
     from sepsi.store.postgres.cluster import VERSION
 

@@ -14,11 +14,13 @@ ExportOption = Annotated[
         "--export",
         metavar="SOURCE",
         help="First run a Bulk Data export into the folder given as the path. "
-        "SOURCE is `default` for SEPSI_FHIR_URL, or a source in the site file.",
+        "SOURCE is `default` for SEPSI_FHIR_URL, or a source in the site file. "
+        "The files stay there, and hold patient data.",
     ),
 ]
 GroupOption = Annotated[
-    str | None, typer.Option("--group", metavar="ID", help="Export only this Group.")
+    str | None,
+    typer.Option("--group", metavar="ID", help="Export only this Group, and not the whole server."),
 ]
 
 

@@ -9,6 +9,8 @@ from sepsi.cli.database import connected
 
 app = typer.Typer(help="Create, list, rotate and revoke API keys.", no_args_is_help=True)
 
+KeyName = Annotated[str, typer.Argument(help="The key's name, as listed.")]
+
 
 @app.command()
 def create(
@@ -27,7 +29,7 @@ def create(
         typer.Option(help="Who holds it, or another key of theirs. A person is one reviewer."),
     ] = None,
 ) -> None:
-    """Create a key and print it. Only its hash is kept."""
+    """Create a key and print it. It is shown once; only its SHA-256 hash is kept."""
     from sepsi.store.access import keys, people
 
     with connected() as connection, connection.transaction():
@@ -39,8 +41,8 @@ def create(
 
 
 @app.command()
-def rotate(name: str) -> None:
-    """Replace a key at once. Its name, role and person stay."""
+def rotate(name: KeyName) -> None:
+    """Replace a key at once. The new one is printed; its name, role and person stay."""
     from sepsi.store.access.keys import rotate_key
 
     with connected() as connection:
@@ -50,7 +52,7 @@ def rotate(name: str) -> None:
 
 @app.command()
 def tie(
-    person: str,
+    person: Annotated[str, typer.Argument(help="A name for the person, or one of their keys.")],
     names: Annotated[
         list[str],
         typer.Argument(metavar="NAME...", help="Keys, or accounts as the audit page shows them."),
@@ -70,7 +72,7 @@ def tie(
 
 @app.command("list")
 def list_() -> None:
-    """List the keys, without their secrets."""
+    """List the keys' names, roles, dates and people."""
     from sepsi.store.access.keys import list_keys
     from sepsi.store.access.people import holder
 
@@ -93,8 +95,8 @@ def list_() -> None:
 
 
 @app.command()
-def revoke(name: str) -> None:
-    """Revoke a key at once."""
+def revoke(name: KeyName) -> None:
+    """Revoke a key at once. Its sessions end too, on every replica."""
     from sepsi.store.access.keys import revoke_key
 
     with connected() as connection:
@@ -103,7 +105,9 @@ def revoke(name: str) -> None:
 
 
 @app.command()
-def reinstate(names: Annotated[list[str], typer.Argument(metavar="NAME...")]) -> None:
+def reinstate(
+    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="The keys' names.")],
+) -> None:
     """Let suspended keys work again, as after a restore."""
     from sepsi.store.access.keys import reinstate_key
 

@@ -41,7 +41,7 @@ DefinitionOption = Annotated[
 ]
 PathsArgument = Annotated[
     list[Path],
-    typer.Argument(help="FHIR files, CSV or Parquet tables, .psv files, or folders of them."),
+    typer.Argument(help="FHIR, HL7 v2, CSV, Parquet or .psv files, or folders of them."),
 ]
 LabelsOption = Annotated[
     Path | None,

@@ -23,7 +23,10 @@ ModelArgument = Annotated[
 
 @app.command("list")
 def list_(site: SiteOption = None) -> None:
-    """List the shipped and installed models, with their roles."""
+    """List the shipped and installed models, with their roles.
+
+    It also gives each one's threshold, and the thresholds in force by care setting.
+    """
     from sepsi.monitor.model_registry import model_or_error
     from sepsi.risk.model import shipped_models
     from sepsi.site import load_site
@@ -72,7 +75,10 @@ def shadow(
     model: ModelArgument,
     stop: Annotated[bool, typer.Option("--stop", help="Take it out of shadow.")] = False,
 ) -> None:
-    """Score and store a model beside those in force. It alerts no one."""
+    """Score and store a model beside those in force. It alerts no one.
+
+    Its scores are stored as NAME@VERSION.
+    """
     from sepsi.store import models
     from sepsi.store.access import audit
 
@@ -128,7 +134,7 @@ def promote(
 
 @app.command()
 def rollback(name: Annotated[str, typer.Argument(help="The score, such as sepsi_plus.")]) -> None:
-    """Undo a score's latest promotion."""
+    """Undo a score's latest promotion. It goes back to the shipped model at most."""
     from sepsi.store import models
     from sepsi.store.access import audit
 

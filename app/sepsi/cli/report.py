@@ -37,11 +37,22 @@ def report(
         list[Path] | None,
         typer.Argument(help="Exported stays. Without any, the service's database is read."),
     ] = None,
-    first: Annotated[datetime | None, _day("--from", "The first day of discharge.")] = None,
-    last: Annotated[datetime | None, _day("--to", "The last day of discharge.")] = None,
-    ward: Annotated[str | None, typer.Option(help="Only the hours in this ward.")] = None,
+    first: Annotated[
+        datetime | None,
+        _day(
+            "--from",
+            "The first day, in the site's zone. A stay belongs to the day of its "
+            "discharge, an alert and a bundle to the day on which they began.",
+        ),
+    ] = None,
+    last: Annotated[datetime | None, _day("--to", "The last day.")] = None,
+    ward: Annotated[
+        str | None,
+        typer.Option(help="Only the hours in this ward. A case counts where its onset lies."),
+    ] = None,
     setting: Annotated[
-        Setting | None, typer.Option(case_sensitive=False, help="Only this care setting.")
+        Setting | None,
+        typer.Option(case_sensitive=False, help="Only the hours in this care setting."),
     ] = None,
     definition: Annotated[
         Sepsis, typer.Option(case_sensitive=False, help=DEFINITION_HELP)

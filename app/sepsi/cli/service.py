@@ -58,8 +58,12 @@ def _require_sources(settings: "Settings") -> None:
 
 
 def serve(
-    host: Annotated[str | None, typer.Option(help="Address to listen on [127.0.0.1].")] = None,
-    port: Annotated[int | None, typer.Option(help="Port to listen on [8000].")] = None,
+    host: Annotated[
+        str | None, typer.Option(help="Address to listen on, in place of SEPSI_HOST.")
+    ] = None,
+    port: Annotated[
+        int | None, typer.Option(help="Port to listen on, in place of SEPSI_PORT.")
+    ] = None,
     site: SiteOption = None,
     pull: Annotated[
         bool, typer.Option(help="With --no-pull, only serve what other replicas store.")

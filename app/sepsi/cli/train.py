@@ -31,7 +31,13 @@ def train(
             metavar="NAME", help="sepsi_plus, sepsi, can_sofa_model, variability or triage."
         ),
     ] = "sepsi_plus",
-    population: Annotated[Ages, typer.Option(help="Whose stays to train on.")] = Ages.ADULTS,
+    population: Annotated[
+        Ages,
+        typer.Option(
+            help="Whose stays to train on; children are under 18. A model trained on other "
+            "ages than it is served for raises no alerts."
+        ),
+    ] = Ages.ADULTS,
     definition: DefinitionOption = None,
     labels: LabelsOption = None,
     site: SiteOption = None,
@@ -43,7 +49,8 @@ def train(
         typer.Option(
             metavar="FILE",
             help="Emergency visits with their first vital signs. They carry a sepsi_plus from "
-            "intensive care to other settings, with thresholds for each.",
+            "intensive care to other settings, with thresholds for each. It needs 100 adults of "
+            "either outcome.",
         ),
     ] = None,
     export: ExportOption = None,

@@ -53,9 +53,6 @@ class Settings(BaseSettings):
     source_groups: dict[str, dict[str, Any]] = Field(default_factory=_other_variables, repr=False)
     webhook: Webhook | None = None
     cds: CdsClient | None = None
-    cors_origins: str = Field(
-        "", description="Origins of browser apps that may call CDS Hooks, separated by spaces."
-    )
     site: str | None = Field(None, description="The site file, or `mimic`.")
     database_url: SecretStr | None = Field(
         None,
@@ -120,6 +117,9 @@ class Settings(BaseSettings):
     oidc: IdentityProvider | None = None
     launch: LaunchingEhr | None = None
     session_hours: float = Field(12, gt=0, le=720, description="How long a board sign-in lasts.")
+    cors_origins: str = Field(
+        "", description="Origins of browser apps that may call CDS Hooks, separated by spaces."
+    )
     max_body_mb: float = Field(
         32, gt=0, le=4096, description="The largest Bundle or census that the API takes."
     )

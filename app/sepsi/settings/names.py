@@ -35,7 +35,7 @@ def unknown_variables(
     environment: Mapping[str, str], source_groups: Mapping[str, type[BaseModel]]
 ) -> list[Unknown]:
     """An empty variable counts as unset."""
-    groups = {**dict(_own_groups()), **source_groups}
+    groups = {**dict(own_groups()), **source_groups}
     known = {name.upper() for name in Settings.model_fields} - {"SOURCE_GROUPS"}
     known |= {f"{g}_{key}".upper() for g, kind in groups.items() for key in kind.model_fields}
     offered = sorted(known - {"CLOCK", *map(str.upper, groups)})
@@ -52,7 +52,7 @@ def unknown_variables(
     return found
 
 
-def _own_groups() -> Iterator[tuple[str, type[BaseModel]]]:
+def own_groups() -> Iterator[tuple[str, type[BaseModel]]]:
     for name, field in Settings.model_fields.items():
         for kind in get_args(field.annotation):
             if isinstance(kind, type) and issubclass(kind, BaseModel):

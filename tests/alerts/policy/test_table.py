@@ -1,4 +1,4 @@
-"""A site's changes to the policy, its mistakes, and the manual's copy of the table."""
+"""A site's changes to the policy, and its mistakes."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from sepsi.alerts.policy import Policy
-from sepsi.alerts.policy.table import SETTINGS
 from sepsi.errors import ConfigurationError
 from sepsi.site import Site, load_site
 from tests.support.policy import SHIPPED, assess, site_with, states
@@ -126,19 +125,3 @@ def test_the_manual_s_example_works(tmp_path):
     (tmp_path / "site.toml").write_text(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1])
     labels = Policy(load_site(tmp_path / "site.toml")).labels
     assert labels.keys() ^ SHIPPED.labels.keys() == {"shock_index", "child_moderate_risk"}
-
-
-def row_of(name, trigger):
-    ages = [f"from {trigger.from_age:g}"] * (trigger.from_age > 0)
-    ages += [f"under {trigger.under_age:g}"] * (trigger.under_age < 200)
-    emergency, ward, intensive_care = map(trigger.level, SETTINGS)
-    assert emergency == ward
-    when = " ".join(trigger.when.split()).replace("( ", "(")
-    cells = (f"`{name}`: {trigger.label}", f"`{when}`", ", ".join(ages) or "all")
-    return f"| {' | '.join((*cells, ward, intensive_care, trigger.guideline))} |"
-
-
-def test_the_manual_lists_the_shipped_triggers():
-    manual = (DOCS / "reference/triggers.md").read_text()
-    rows = [line for line in manual.splitlines() if re.match(r"\| `\w+`: ", line)]
-    assert rows == [row_of(*each) for each in SHIPPED.table.triggers.items()]
