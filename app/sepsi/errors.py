@@ -25,6 +25,10 @@ class ConflictError(SepsiError):
     """The action does not apply to the thing's present state."""
 
 
+class OutdatedError(ConflictError):
+    """The thing has changed since the version that the caller saw."""
+
+
 class FhirError(SepsiError):
     """A request to the FHIR server failed, so the pull is incomplete."""
 

@@ -22,7 +22,7 @@ from sepsi.clinical.record.measurements import DAY, HOUR, hour_of, key_of
 from sepsi.clinical.scores import RULES
 from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay, assign
 from sepsi.clinical.timeline import Timeline
-from sepsi.errors import ConflictError, InputError, NotFoundError
+from sepsi.errors import ConflictError, InputError, NotFoundError, OutdatedError
 from sepsi.risk.scorer import Scorer
 from sepsi.runtime.clock import to_iso
 from sepsi.runtime.parallel import batches
@@ -70,8 +70,12 @@ class Tracker:
         reason: str | None,
         actor: audit.Actor,
         now: int,
+        version: str | None = None,
     ) -> None:
-        """Say that an item is not indicated or, with no reason at all, take that back."""
+        """Say that an item is not indicated or, with no reason at all, take that back.
+
+        With the `version` that the actor saw, a mark that they did not see stands.
+        """
         if reason is not None and not (reason := checked_reason(reason)):
             raise InputError("Say why it is not indicated.")
         with connection.transaction():
@@ -80,12 +84,16 @@ class Tracker:
             states = {each.name: each.state for t in tracked for each in t.bundle.items}
             if item not in states:
                 raise NotFoundError("No alert with this id has such an item in its care bundle.")
-            if bool(reason) == (item in tracked[0].marks):
+            standing = tracked[0].marks.get(item)
+            # What follows from a mark counts from its time, so a second reason keeps that.
+            mark = Mark(standing.at if standing else now, str(actor), reason) if reason else None
+            if mark == standing:
                 return
             if reason and states[item] == "done":
                 raise ConflictError("The record shows that it was done.")
+            if version not in (None, tracked[0].version(item)):
+                raise OutdatedError("The item has changed since this version.")
             (facts,) = bundles.alert_facts(connection, [alert])
-            mark = Mark(now, str(actor), reason) if reason else None
             bundles.save_mark(connection, tracked[0].id, item, mark)
             action, patient = "not_indicated" if mark else "indicated", facts.patients[0]
             audit.record(

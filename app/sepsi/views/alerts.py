@@ -58,7 +58,7 @@ class Alert(StayHeading):
     """It has been left unanswered for too long."""
     snoozed_until: str | None
     answer: Answer | None
-    """The latest action that anyone took."""
+    """The latest action that anyone took. Of several confirmations in a row, the first."""
     time: str
     """The end of the hour that raised it."""
     raised_at: str

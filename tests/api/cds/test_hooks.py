@@ -182,6 +182,8 @@ def test_an_old_card_neither_undoes_a_decision_nor_silences_a_worsening(hospital
     for card in shown:
         assert feed_back(sepsi.api, card, ours("other-cause")).status_code == 200
     assert [alert_of(sepsi, name)["state"] for name in names] == ["confirmed", "open", "resolved"]
+    assert feed_back(sepsi.api, shown[1], 1).status_code == 200  # to confirm
+    assert alert_of(sepsi, "worse")["state"] == "open"
 
 
 def test_only_a_fresh_token_from_a_listed_issuer_is_taken(hospital):

@@ -69,8 +69,9 @@ def apply(caller: Caller, outcome: Outcome, tracker: Tracker, now: float) -> boo
 def _still_applies(action: Action, card: Card) -> bool:
     """An old card must not silence a worsening that it never showed, or undo another's decision."""
     if action == "confirm":
-        return card.state in TRANSITIONS[action][1]
-    return card.state in ("open", "acknowledged") and not card.outdated
+        return card.state in TRANSITIONS[action][1] and not (card.outdated and card.state == "open")
+    seconds = action == "dismiss" and card.state == "dismissed"
+    return (card.state in ("open", "acknowledged") or seconds) and not card.outdated
 
 
 def _meaning(outcome: Outcome) -> tuple[Action | None, str | None]:

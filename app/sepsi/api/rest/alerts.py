@@ -7,12 +7,13 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from sepsi.alerts.priority import HIGH, INFO, Priority
-from sepsi.alerts.workflow import LONGEST_REASON, LONGEST_SNOOZE_MINUTES, answer
-from sepsi.api.auth.access import Gate
-from sepsi.api.problems import GUARDED, problems
+from sepsi.alerts.workflow import LONGEST_REASON, LONGEST_SNOOZE_MINUTES, answer, changes_since
+from sepsi.api.auth.access import Caller, Gate
+from sepsi.api.problems import GUARDED, problem, problems
 from sepsi.api.responses import Limit, example, json_response
 from sepsi.api.rest import examples
-from sepsi.errors import ConflictError, NotFoundError
+from sepsi.errors import ConflictError, NotFoundError, OutdatedError
+from sepsi.runtime.clock import to_iso
 from sepsi.store.alerting import alerts
 from sepsi.views import documented
 from sepsi.views.alerts import Action, Alert, AlertEvent
@@ -21,6 +22,7 @@ from sepsi.views.health import Feed
 router = APIRouter(prefix="/v1/alerts", tags=["Alerts"], responses=GUARDED)
 
 AlertId = Annotated[int, Path(ge=1, le=10**18)]
+Version = Annotated[str | None, Field(pattern=r"^[0-9]{1,18}$")]
 
 
 @documented
@@ -79,16 +81,26 @@ def alert_feed(
 def one_alert(gate: Gate, id: AlertId) -> Response:
     """An alert as it now stands."""
     with gate.admit("reader") as caller:
-        alert = alerts.find_alert(caller.db, id)
-        if alert is None:
-            raise NotFoundError("No alert has this id.")
-        caller.audit("read_alert", [(alert["source"], alert["patient"])], f"alert {id}")
-    return json_response(alert)
+        return json_response(audited_alert(caller, id))
+
+
+def audited_alert(caller: Caller, id: int) -> Alert:
+    alert = alerts.find_alert(caller.db, id)
+    if alert is None:
+        raise NotFoundError("No alert has this id.")
+    caller.audit("read_alert", [(alert["source"], alert["patient"])], f"alert {id}")
+    return alert
 
 
 class Note(BaseModel):
     model_config = ConfigDict(extra="forbid")
     reason: str | None = Field(None, max_length=LONGEST_REASON, examples=["Seen at the bedside"])
+    version: Version = Field(
+        None,
+        description="The alert's `version`, as whoever answers saw it. If the alert has since been "
+        "answered or has worsened, the answer is refused with 409. The problem then has the "
+        "`changes` since, and the `alert` as it stands.",
+    )
 
 
 class Snooze(Note):
@@ -131,6 +143,19 @@ def dismiss(gate: Gate, id: AlertId, note: Dismissal) -> Response:
 def _answer(gate: Gate, id: int, action: Action, note: Note | None) -> Response:
     now, details = gate.service.settings.clock.now(), note.model_dump() if note else {}
     with gate.admit("clinician") as caller:
-        answer(caller.db, id, action, caller.who, now, **details)
+        try:
+            answer(caller.db, id, action, caller.who, now, **details)
+        except OutdatedError as error:
+            return _outdated(caller, id, details["version"], str(error))
         gate.service.tracker.update(caller.db, [id], int(now))
         return json_response(alerts.find_alert(caller.db, id))
+
+
+def _outdated(caller: Caller, id: int, version: str, detail: str) -> Response:
+    # Read in this order, a change that comes between is both shown and asked about again.
+    alert, unseen = audited_alert(caller, id), changes_since(caller.db, id, version)
+    changes = [
+        {"cursor": str(e.seq), "change": e.change, "at": to_iso(e.at), "detail": e.detail}
+        for e in unseen
+    ]
+    return problem(409, detail, changes=changes, alert=alert)

@@ -10,11 +10,11 @@ from sepsi.alerts.bundle.clock import ItemName
 from sepsi.alerts.workflow import LONGEST_REASON
 from sepsi.api.auth.access import Caller, Gate
 from sepsi.api.care_bundles import CareBundle, care_bundle
-from sepsi.api.problems import GUARDED, problems
+from sepsi.api.problems import GUARDED, problem, problems
 from sepsi.api.responses import Cursor, Filter, Limit, Source, example, json_response
 from sepsi.api.rest import examples
-from sepsi.api.rest.alerts import AlertId
-from sepsi.errors import NotFoundError
+from sepsi.api.rest.alerts import AlertId, Version
+from sepsi.errors import NotFoundError, OutdatedError
 from sepsi.store.alerting import bundles
 from sepsi.views import documented
 from sepsi.views.health import Feed
@@ -23,6 +23,10 @@ from sepsi.views.scores import StayHeading
 router = APIRouter(prefix="/v1", tags=["Care bundles"], responses=GUARDED)
 
 _ITEM = "/alerts/{id}/care-bundle/{item}/not-indicated"
+_SEEN = (
+    "The item's `version`, as whoever marks it saw it. If the item has changed since, this is "
+    "refused with 409, and the problem has the `care_bundle` as it stands."
+)
 _ONE = problems(404) | example(examples.CARE_BUNDLE)
 
 
@@ -42,6 +46,7 @@ class BundlePage(TypedDict):
 class Reason(BaseModel):
     model_config = ConfigDict(extra="forbid")
     reason: str = Field(min_length=1, max_length=LONGEST_REASON, examples=["Pulmonary oedema"])
+    version: Version = Field(None, description=_SEEN)
 
 
 @router.get(
@@ -75,35 +80,45 @@ def running_care_bundles(
 def alert_care_bundle(gate: Gate, id: AlertId) -> Response:
     """What is done, due and overdue. An alert whose clock has not started has none."""
     with gate.admit("reader") as caller:
-        response = _bundle_of(gate, caller, id)
-        patients = (
-            (each.source, each.patients[0]) for each in bundles.alert_facts(caller.db, [id])
-        )
-        caller.audit("read_care_bundles", patients, f"alert {id}")
-    return response
+        return json_response(audited_bundle(caller, id, gate.service.settings.clock.now()))
 
 
 @router.put(_ITEM, response_model=CareBundle, responses=_ONE | problems(400, 409, 413))
 def mark_not_indicated(gate: Gate, id: AlertId, item: ItemName, body: Reason) -> Response:
     """The patient should not have this item. It is not due, and does not escalate."""
-    return _mark(gate, id, item, body.reason)
+    return _mark(gate, id, item, body.reason, body.version)
 
 
-@router.delete(_ITEM, response_model=CareBundle, responses=_ONE)
-def unmark_not_indicated(gate: Gate, id: AlertId, item: ItemName) -> Response:
+@router.delete(_ITEM, response_model=CareBundle, responses=_ONE | problems(409))
+def unmark_not_indicated(
+    gate: Gate,
+    id: AlertId,
+    item: ItemName,
+    version: Annotated[Version, Query(description=_SEEN)] = None,
+) -> Response:
     """Take that back."""
-    return _mark(gate, id, item, None)
+    return _mark(gate, id, item, None, version)
 
 
-def _mark(gate: Gate, id: int, item: ItemName, reason: str | None) -> Response:
+def _mark(gate: Gate, id: int, item: ItemName, reason: str | None, version: str | None) -> Response:
     now = int(gate.service.settings.clock.now())
     with gate.admit("clinician") as caller:
-        gate.service.tracker.mark(caller.db, id, item, reason, caller.who, now)
-        return _bundle_of(gate, caller, id)
+        try:
+            gate.service.tracker.mark(caller.db, id, item, reason, caller.who, now, version)
+        except OutdatedError as error:
+            return problem(409, str(error), care_bundle=audited_bundle(caller, id, now))
+        return json_response(_bundle_of(caller, id, now))
 
 
-def _bundle_of(gate: Gate, caller: Caller, id: int) -> Response:
+def audited_bundle(caller: Caller, id: int, now: float) -> CareBundle:
+    bundle = _bundle_of(caller, id, now)
+    patients = ((each.source, each.patients[0]) for each in bundles.alert_facts(caller.db, [id]))
+    caller.audit("read_care_bundles", patients, f"alert {id}")
+    return bundle
+
+
+def _bundle_of(caller: Caller, id: int, now: float) -> CareBundle:
     found = [each for each in bundles.bundles_of_alerts(caller.db, [id]) if each.bundle.items]
     if not found:
         raise NotFoundError("No alert with this id has a care bundle.")
-    return json_response(care_bundle(found[-1], gate.service.settings.clock.now()))
+    return care_bundle(found[-1], now)

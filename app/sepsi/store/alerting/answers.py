@@ -1,6 +1,7 @@
 """What people, and the passing of time, do to open alerts. Hold the feed's lock for all of it."""
 
-from typing import NamedTuple
+import json
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     BigInteger,
@@ -15,10 +16,10 @@ from sqlalchemy import (
     update,
 )
 
-from sepsi.alerts.priority import HIGH, REVIEW, Priority
+from sepsi.alerts.priority import HIGH, REVIEW, Priority, SeverityLabel
 from sepsi.store.database import Connection
 from sepsi.store.query import Query, array
-from sepsi.store.tables import alerts, stays
+from sepsi.store.tables import alert_events, alerts, stays
 from sepsi.views.alerts import AlertState
 
 
@@ -34,6 +35,17 @@ class AlertStatus(NamedTuple):
     raised_at: int
     answered_at: int | None
     stay: int
+
+
+class Change(NamedTuple):
+    """An entry of the feed, with how grave its alert then was."""
+
+    seq: int
+    change: str
+    at: int
+    severity: SeverityLabel | None
+    grounds: str | None
+    detail: dict[str, Any]
 
 
 _now, _is_open = bindparam("now", type_=BigInteger), alerts.c.closed_at.is_(None)
@@ -53,6 +65,11 @@ _STATUS = Query(
     select(stays.c.source, stays.c.patient, *alerts.c[AlertStatus._fields[2:]])
     .join_from(alerts, stays)
     .where(_this)
+)
+_CHANGES = Query(
+    select(*alert_events.c[Change._fields])
+    .where(alert_events.c.alert == bindparam("alert"))
+    .order_by(alert_events.c.seq)
 )
 _ANSWER = Query(
     update(alerts)
@@ -90,6 +107,12 @@ _CONFIRMED_SHARE = Query(
 def alert_status(connection: Connection, alert: int) -> AlertStatus | None:
     row = _STATUS.row(connection, alert=alert)
     return AlertStatus._make(row) if row else None
+
+
+def changes_to(connection: Connection, alert: int) -> list[Change]:
+    """Oldest first."""
+    rows = _CHANGES.rows(connection, alert=alert)
+    return [Change._make((*row[:-1], json.loads(row[-1]))) for row in rows]
 
 
 def record_answer(
