@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import feed, files, interfaces, notification, operation, service
+from benchmarks import feed, files, interfaces, messages, notification, operation, service, tables
 from benchmarks.results import HEADER
 from sepsi.runtime.logs import configure_logs
 
@@ -33,7 +33,10 @@ def main() -> None:
             "scale": lambda: service.scale(seed, stays, larger=not options.quick),
             "notification": notification.measure,
             "feed": feed.live,
-            "messages": lambda: feed.file(folder),
+            "messages": lambda: messages.file(folder, seed),
+            "sofa": lambda: tables.sofa(folder, seed),
+            "labels": lambda: tables.adult_sepsis_events(folder, seed),
+            "tables": lambda: tables.commands(folder, seed),
             "pages": lambda: interfaces.pages(seed, stays),
             "triage": lambda: interfaces.triage(folder, seed),
             "commands": lambda: interfaces.commands(folder, seed, options.physionet),

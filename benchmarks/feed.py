@@ -6,18 +6,14 @@ in each message. In each trial one patient turns septic while the others send 20
 
 import socket
 import statistics
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-import hl7
 import httpx
 
-from benchmarks.results import Row, duration, faster, median_seconds
+from benchmarks.results import Row, duration
 from benchmarks.stage import scratch_database
 from sepsi.runtime.clock import Clock
 from sepsi.simulator.feed import exchange
@@ -107,16 +103,3 @@ def _trials(port: int, api: httpx.Client, stays: int, trials: int) -> list[float
     stop.set()
     others.join()
     return seconds
-
-
-def file(folder: Path, stays: int = 1000) -> Iterator[Row]:
-    """The whole command, against a peer that only parses."""
-    results = [_vitals(n, hour + n / stays) for hour in range(HOURS) for n in range(stays)]
-    messages = _admissions(stays) + results
-    (path := folder / "messages.hl7").write_bytes(b"".join(messages))
-    command = [sys.executable, "-m", "sepsi", "score", path, "--output", folder / "messages.csv"]
-    ours = median_seconds(lambda: subprocess.run(command, check=True, capture_output=True), 3)
-    some = messages[::25]
-    theirs = 25 * median_seconds(lambda: [hl7.parse(each.decode()) for each in some], 3)
-    work = f"`sepsi score`, {len(messages):,} HL7 messages"
-    yield faster(work, ours, "python-hl7, parsing only", theirs, None)

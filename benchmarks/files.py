@@ -24,7 +24,7 @@ def sepsi(*arguments: object) -> None:
 
 
 def reading(folder: Path, seed: int) -> Iterator[Row]:
-    for stays, repeats in ((2, 15), (100, 3)):
+    for stays, repeats, goal in ((2, 51, 5), (100, 3, 10)):
         body, path = Population(stays, 50, seed).bundle(), folder / "bundle.json"
         path.write_bytes(body)
 
@@ -35,11 +35,10 @@ def reading(folder: Path, seed: int) -> Iterator[Row]:
 
         ours, work = median_seconds(read, 2 * repeats + 1), f"Read {stays * 500:,} Observations"
         yield faster(
-            work, ours, "HealthChain", peer_seconds("healthchain", path, repeats=repeats), 5
+            work, ours, "HealthChain", peer_seconds("healthchain", path, repeats=repeats), goal
         )
-        yield faster(
-            work, ours, "fhir.resources", peer_seconds("validate", path, repeats=repeats // 3), 40
-        )
+        theirs = peer_seconds("validate", path, repeats=min(repeats // 3, 5))
+        yield faster(work, ours, "fhir.resources", theirs, 40)
 
 
 def score_command(folder: Path, seed: int) -> Iterator[Row]:

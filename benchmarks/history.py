@@ -3,12 +3,13 @@
 python -m benchmarks.history 1000000 5000000 50000000
 """
 
-import os
-import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter
+
+import duckdb
+
+from benchmarks.usage import sepsi_usage
 
 _ROWS_PER_STAY = 1000  # ten values an hour, for a hundred hours
 # Each row's number is multiplied by a prime, modulo the size, which scatters every stay's rows.
@@ -33,20 +34,11 @@ _TABLE = """COPY (
 
 def measure(rows: int, folder: Path) -> str:
     table, output = folder / "history.csv", folder / "scores.csv"
-    # In a process of its own, since a child's peak memory starts at its parent's.
-    sql = _TABLE.format(rows=rows, per_stay=_ROWS_PER_STAY, path=table)
-    subprocess.run([sys.executable, "-c", f"import duckdb; duckdb.sql({sql!r})"], check=True)
-    began = perf_counter()
-    command = [sys.executable, "-c", "from sepsi.cli.main import main; main()", "score"]
-    with subprocess.Popen([*command, table, "--output", output]) as process:
-        _, status, used = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit("sepsi score failed.")
-    cpu = used.ru_utime + used.ru_stime
-    peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    duckdb.sql(_TABLE.format(rows=rows, per_stay=_ROWS_PER_STAY, path=table))
+    used = sepsi_usage("score", table, "--output", output, repeats=1)
     return (
-        f"{rows:,} rows ({table.stat().st_size / 1e9:.2f} GB): {cpu:.1f} s "
-        f"of CPU, {perf_counter() - began:.1f} s elapsed, {peak / 1e9:.2f} GB at most"
+        f"{rows:,} rows ({table.stat().st_size / 1e9:.2f} GB): {used.cpu:.1f} s "
+        f"of CPU, {used.seconds:.1f} s elapsed, {used.peak / 1e9:.2f} GB at most"
     )
 
 
