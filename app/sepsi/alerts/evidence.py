@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+import msgspec
 import structlog
 
 from sepsi.risk.explanations import explain
-from sepsi.risk.scored_hours import ScoredHours
+from sepsi.risk.scored_hours import ScoredHours, inputs_of
 from sepsi.risk.scorer import Scorer, Scores
 from sepsi.views.alerts import Evidence
 
@@ -24,11 +25,13 @@ def evidence_for(
     except Exception:  # an alert without its contributors is still an alert
         log.exception("alert_not_explained")
         contributors = [[] for _ in wanted]
-    evidence = []
-    for (name, _), hour, reasons in zip(wanted, hours, contributors, strict=True):
-        view = hour.view(inputs=True)
+    evidence, all_inputs = [], msgspec.to_builtins(list(inputs_of(hours)))
+    for (name, _), hour, inputs, reasons in zip(
+        wanted, hours, all_inputs, contributors, strict=True
+    ):
+        view = hour.view()
         score = view["scores"][name]
         if reasons and score["value"] is not None:
             score["contributors"] = reasons
-        evidence.append(Evidence(status=view["status"], score=score, inputs=view["inputs"]))
+        evidence.append(Evidence(status=view["status"], score=score, inputs=inputs))
     return evidence

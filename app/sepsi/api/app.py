@@ -40,9 +40,11 @@ An independent implementation of published methods, and not a certified medical 
 def create_app(settings: Settings, address: str) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        app.state.service = Service(settings, address)
+        app.state.service = service = Service(settings, address)
+        await service.pool.open()
         yield
-        app.state.service.close()
+        service.writes.close()
+        await service.pool.close()
 
     # A hospital network may have no way out, so the page at /docs comes with its own scripts.
     app: FastAPI = FastAPIOffline(

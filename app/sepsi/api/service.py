@@ -1,8 +1,6 @@
 """What the routes of one API process share."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from fastapi import Request
 
@@ -18,8 +16,10 @@ from sepsi.monitor.model_registry import ModelRegistry
 from sepsi.settings import Settings
 from sepsi.site import load_site
 from sepsi.sources.source import configured_sources
+from sepsi.store.access.audit import Trail
 from sepsi.store.access.sessions import Identity
-from sepsi.store.database import Connection, Unreachable, Unwritable, open_pool
+from sepsi.store.database import Connection
+from sepsi.store.pool import Pool
 from sepsi.store.postgres.write_probe import WriteProbe
 from sepsi.store.record.sources import SourceState
 from sepsi.views.health import Feed
@@ -41,27 +41,10 @@ class Service:
             secret = settings.secret("oidc.client_secret")
             self.provider = Provider(settings.oidc, secret, str(settings.public_url))
         self.launchers = launchers(settings, self.configured)
-        self._pool, self.writes = open_pool(address), WriteProbe(address)
+        self.pool, self.writes = Pool(address), WriteProbe(address)
+        self.database, self.trail = self.pool.connection, Trail(self.pool)
         self.recent_keys: dict[str, tuple[float, Identity]] = {}  # with when each was looked up
         self._states: tuple[float, list[SourceState]] = (0, [])
-
-    def close(self) -> None:
-        self.writes.close()
-        self._pool.close()
-
-    @contextmanager
-    def database(self) -> Iterator[Connection]:
-        connection = self._pool.getconn()
-        try:
-            yield connection
-        except Unwritable:
-            self._pool.drain()  # these sessions may stay read-only when new ones are not
-            raise
-        except Unreachable:
-            self._pool.check()  # after a restart, the idle connections are dead too
-            raise
-        finally:
-            self._pool.putconn(connection)
 
     def sources(self, connection: Connection) -> list[SourceState]:
         if time.monotonic() >= self._states[0]:
@@ -78,3 +61,10 @@ class Service:
 
     def feed(self, connection: Connection) -> Feed:
         return feed_health(self.settings, self.sources(connection), self.writes.problem)
+
+    async def polled_feed(self) -> Feed:
+        """`feed`, for a route on the event loop."""
+        until, states = self._states
+        if time.monotonic() >= until:
+            states = await self.pool.in_thread(self.sources)
+        return feed_health(self.settings, states, self.writes.problem)

@@ -3,17 +3,24 @@
 The numbers are float32, so each is rounded to the decimals that its size leaves it.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from datetime import datetime
 from functools import lru_cache, partial
-from typing import cast
+from itertools import islice
+from typing import Any, cast
 
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from sepsi.clinical.arrays import Ints
 from sepsi.clinical.record.measurements import DECIMALS, Flag
 from sepsi.clinical.scores import RULES
 from sepsi.clinical.status import STATUSES, WITHHELD
 from sepsi.risk.scorer import DECIMALS as SCORE_DECIMALS
 from sepsi.risk.scorer import Definition
-from sepsi.runtime.clock import to_iso
-from sepsi.views.scores import Input, Score, Status
+from sepsi.runtime.clock import to_datetime
+from sepsi.views.scores import Score, Status
 
 UNUSUAL = 128  # an input flag: unlike anything in the lead model's training data
 _FLAG_NAMES = {
@@ -23,8 +30,23 @@ _FLAG_NAMES = {
     Flag.UNKNOWN_DOSE: "unknown_dose",
     UNUSUAL: "unusual",
 }
-_FLAG_LISTS = [[name for bit, name in _FLAG_NAMES.items() if bit & bits] for bits in range(256)]
-_SCALE = 10**DECIMALS
+_FLAG_LISTS = np.fromiter(
+    ([name for bit, name in _FLAG_NAMES.items() if bit & bits] or None for bits in range(256)),
+    object,
+)
+_SCALE, _SCORE_SCALE = 10**DECIMALS, 10**SCORE_DECIMALS
+_EPOCH = to_datetime(0)
+
+
+class InputView(msgspec.Struct, omit_defaults=True, gc=False):
+    """Encodes as an `Input`. An answer holds hundreds, and dicts take three times as long."""
+
+    value: float
+    unit: str
+    measured_at: datetime
+    age_hours: float
+    flags: list[str] | None = None
+
 
 # Takes the buffer of a score's numbers (as floats, NaNs would defeat a cache), a status, and
 # whether the patient is a child.
@@ -38,26 +60,28 @@ def score_viewer(definition: Definition, components: tuple[str, ...]) -> ScoreVi
 
 
 def input_views(
-    names_and_units: Iterable[tuple[str, str]],
-    values: list[float],
-    ages: list[float],
-    flags: list[int],
-    time: int,
-) -> dict[str, Input]:
-    """`ages` are seconds before `time`."""
-    inputs: dict[str, Input] = {}
-    for (name, unit), value, age, bits in zip(names_and_units, values, ages, flags, strict=True):
-        if value == value:
-            scale = _SCALE if value < 256 else 100
-            inputs[name] = {
-                "value": round(value * scale) / scale,
-                "unit": unit,
-                "measured_at": to_iso(time - age),
-                "age_hours": (age + 18) // 36 / 100,
-            }
-            if bits and _FLAG_LISTS[bits]:
-                inputs[name]["flags"] = _FLAG_LISTS[bits]
-    return inputs
+    names_and_units: NDArray[Any],
+    numbers: NDArray[np.float32],
+    flags: NDArray[np.uint8],
+    times: Ints,
+) -> list[dict[str, InputView]]:
+    """A row for each of `times`: the inputs' values, and then their ages in seconds."""
+    values, ages = numbers.reshape(len(times), 2, -1).swapaxes(0, 1)
+    known = values == values
+    row, column = known.nonzero()
+    value, age = values[known].astype(float), ages[known].astype(np.int64)
+    scale = np.where(value < 256, _SCALE, 100)
+    names, units = names_and_units[:, column].tolist()
+    views = map(
+        InputView,
+        (np.rint(value * scale) / scale + 0).tolist(),  # adding 0 turns -0.0 into 0.0
+        units,
+        map(_EPOCH.__add__, (times[row] - age).view("m8[s]").tolist()),
+        ((age + 18) // 36 / 100).tolist(),
+        _FLAG_LISTS[flags[known]].tolist(),
+    )
+    named = zip(names, views, strict=True)
+    return [dict(islice(named, count)) for count in known.sum(axis=1).tolist()]
 
 
 def _score(
@@ -88,14 +112,14 @@ def _given(
     components: tuple[str, ...],
     points: list[float],
 ) -> Score:
-    decimals = SCORE_DECIMALS if abs(value) < 16 else DECIMALS
-    value = change = round(value, decimals)
+    scale = _SCORE_SCALE if -16 < value < 16 else _SCALE
+    value = change = round(value * scale) / scale
     threshold = definition.threshold
     if not definition.on_rise and reference == reference:
-        threshold = round(reference, decimals)
+        threshold = round(reference * scale) / scale
     score: Score = {"value": value, "status": status, "threshold": threshold}
     if definition.on_rise:
-        score["rise"] = change = round(value - reference, decimals)
+        score["rise"] = change = round((value - reference) * scale) / scale
     score["above_threshold"] = threshold is not None and change >= threshold
     if definition.version:
         score["version"] = definition.version

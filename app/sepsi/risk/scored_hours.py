@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple, cast
 
 import msgspec
@@ -15,10 +15,10 @@ from sepsi.clinical.record.measurements import HOUR
 from sepsi.clinical.scores import RULES
 from sepsi.clinical.signals import INPUTS, SIGNALS
 from sepsi.clinical.status import STALE, STATUSES
-from sepsi.risk.hour_views import UNUSUAL, ScoreViewer, input_views, score_viewer
+from sepsi.risk.hour_views import UNUSUAL, InputView, ScoreViewer, input_views, score_viewer
 from sepsi.risk.scorer import DECIMALS, Definition, Scores
 from sepsi.runtime.clock import to_iso
-from sepsi.views.scores import HourScores, Input, Score, Status
+from sepsi.views.scores import HourScores, Score, Status
 
 Numbers = NDArray[np.float32]
 
@@ -66,6 +66,11 @@ class Legend(msgspec.Struct, frozen=True, dict=True):
     @cached_property
     def width(self) -> int:
         return sum(stop - start for start, stop in self.spans.values()) + 2 * len(self.inputs)
+
+    @cached_property
+    def input_table(self) -> NDArray[np.object_]:
+        """A row of the inputs' names, and one of their units."""
+        return np.array(self.inputs, object).T
 
     @cached_property
     def viewers(self) -> list[tuple[str, slice, ScoreViewer]]:
@@ -181,15 +186,19 @@ class ScoredHour(NamedTuple):
             "suspected_infection": self.table.suspected_infection.item(self.row) or None,
         }
         if inputs:
-            view["inputs"] = self._inputs()
+            view["inputs"] = msgspec.to_builtins(next(inputs_of([self])))
         return view
 
     def _scores(self, status: int) -> dict[str, Score]:
         numbers, child = self.table.numbers[self.row].tobytes(), self.child
         return {name: view(numbers[at], status, child) for name, at, view in self.legend.viewers}
 
-    def _inputs(self) -> dict[str, Input]:
-        names, count = self.legend.inputs, len(self.legend.inputs)
-        numbers = self.table.numbers[self.row, -2 * count :].tolist()
-        flags = self.table.flags[self.row].tolist()
-        return input_views(names, numbers[:count], numbers[count:], flags, self.hour * HOUR)
+
+def inputs_of(hours: Iterable[ScoredHour]) -> Iterator[dict[str, InputView]]:
+    """Each hour's inputs, for encoding. Neighbours from one table are worked out together."""
+    for _, group in groupby(hours, lambda each: id(each.table)):
+        tables, rows, *_ = zip(*group, strict=True)
+        table, at = tables[0], np.array(rows)
+        numbers = table.numbers[at, -2 * len(table.legend.inputs) :]
+        times = table.hour[at] * HOUR
+        yield from input_views(table.legend.input_table, numbers, table.flags[at], times)

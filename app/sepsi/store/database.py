@@ -8,7 +8,6 @@ from typing import Any
 import psycopg
 from psycopg import errors
 from psycopg.conninfo import make_conninfo
-from psycopg_pool import ConnectionPool
 
 from sepsi.clinical.record.measurements import key_of
 from sepsi.errors import ConfigurationError, DatabaseError
@@ -22,8 +21,13 @@ Unwritable = (errors.DiskFull, errors.ReadOnlySqlTransaction, errors.Insufficien
 Unreachable = (psycopg.OperationalError, psycopg.InterfaceError, *Unwritable)
 
 # Keep-alives free a dead replica's locks, and reveal a dead server, within a minute.
-_OPTIONS: dict[str, Any] = {"connect_timeout": 5, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
-_SESSION = (
+OPTIONS: dict[str, Any] = {
+    "autocommit": True,
+    "connect_timeout": 5,
+    "keepalives_idle": 30,
+    "tcp_user_timeout": 60_000,
+}
+SESSION = (
     "SET jit = off; SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; "
     "SET tcp_keepalives_count = 3"
 )
@@ -50,14 +54,14 @@ def connect(address: str) -> Connection:
     with ExitStack() as on_failure:
         connection = on_failure.enter_context(_open(address))
         _require_own_session(connection, address)
-        _configure(connection)
+        connection.execute(SESSION)
         on_failure.pop_all()
     return connection
 
 
 def _open(address: str) -> Connection:
     try:
-        return psycopg.connect(address, autocommit=True, **_OPTIONS)
+        return psycopg.connect(address, **OPTIONS)
     except psycopg.OperationalError as error:
         raise DatabaseError(f"Cannot reach PostgreSQL: {str(error).splitlines()[0]}") from None
 
@@ -89,19 +93,6 @@ def failure_in_words(error: Exception) -> str:
     if isinstance(error, errors.ReadOnlySqlTransaction | errors.InsufficientPrivilege):
         return "The database is read-only, so nothing new is stored and no alert is raised."
     return "The database cannot be reached."
-
-
-def open_pool(address: str, size: int = 10) -> ConnectionPool[Connection]:
-    return ConnectionPool(
-        address,
-        kwargs={"autocommit": True, **_OPTIONS},
-        configure=_configure,
-        min_size=2,
-        max_size=size,
-        timeout=3,
-        reconnect_timeout=5,  # then the next request tries afresh, so recovery is prompt
-        open=True,
-    )
 
 
 def open_database(settings: Settings) -> str:
@@ -157,7 +148,3 @@ def one(connection: Connection, query: Any, parameters: Any = None) -> Any:
 def storable(text: str) -> str:
     """PostgreSQL's text cannot hold a NUL."""
     return text.replace("\0", "\ufffd")
-
-
-def _configure(connection: Connection) -> None:
-    connection.execute(_SESSION)

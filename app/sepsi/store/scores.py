@@ -33,6 +33,7 @@ from sepsi.risk.scored_hours import Legend, ScoredHour, ScoredHours
 from sepsi.risk.scorer import Scorer
 from sepsi.store.database import Connection
 from sepsi.store.packing.scores import FORMAT, pack
+from sepsi.store.pool import Pool
 from sepsi.store.query import Query, Upsert, by_column, unnest
 from sepsi.store.record.encounters import root_encounter
 from sepsi.store.stay_hours import (
@@ -41,6 +42,7 @@ from sepsi.store.stay_hours import (
     STAY,
     StayHour,
     of_patient,
+    polled_stay_hours,
     scored_hours,
     scored_table,
     stay_hours,
@@ -198,8 +200,8 @@ _HISTORY = {
 }
 
 
-def history(
-    connection: Connection,
+async def history(
+    pool: Pool,
     by: str,
     name: str,
     source: str | None,
@@ -211,10 +213,11 @@ def history(
 
     A stay with no such hour gives one row without scores. Every stay gives up to `limit` rows.
     """
-    name = root_encounter(connection, name, source) if by == "encounter" else name
+    if by == "encounter":
+        name = await pool.in_thread(root_encounter, name, source)
     span = {"first": hours[0], "last": hours[1], "hour": before[0], "stay": before[1]}
-    rows = _HISTORY[by].rows(connection, name=name, source=source, limit=limit, **span)
-    return stay_hours(connection, rows)
+    rows = await pool.rows(_HISTORY[by], name=name, source=source, limit=limit, **span)
+    return await polled_stay_hours(pool, rows)
 
 
 _LATEST_HOUR = Query(select(*HOUR).where(IS_LATEST, stays.c.pk == bindparam("stay")))

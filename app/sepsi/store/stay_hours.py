@@ -19,6 +19,7 @@ from sqlalchemy.dialects.postgresql import array as array_of
 from sepsi.risk.scored_hours import Legend, ScoredHour, ScoredHours
 from sepsi.store.database import Connection
 from sepsi.store.packing.scores import unpack
+from sepsi.store.pool import Pool
 from sepsi.store.query import Query
 from sepsi.store.tables import layouts, scores, stays
 from sepsi.views.scores import Problem, StayState
@@ -80,24 +81,48 @@ def of_patient(parameter: str) -> ColumnElement[bool]:
 
 def stay_hours(connection: Connection, rows: Sequence[Row]) -> list[StayHour]:
     """From rows that end with the columns of `STAY` and `HOUR`."""
-    own, scored = slice(_HOUR - len(STAY), _HOUR), scored_hours(connection, rows)
-    return [StayHour._make((*row[own], each)) for row, each in zip(rows, scored, strict=True)]
+    return _with_stays(rows, scored_hours(connection, rows))
+
+
+async def polled_stay_hours(pool: Pool, rows: Sequence[Row]) -> list[StayHour]:
+    if _new_legends(rows):
+        return await pool.in_thread(stay_hours, rows)
+    return _with_stays(rows, _unpacked(rows))
 
 
 def scored_hours(connection: Connection, rows: Sequence[Row]) -> list[ScoredHour | None]:
     """From rows that end with the columns of `HOUR`, which may be NULL."""
+    for key in _new_legends(rows):
+        load_legend(connection, key)
+    return _unpacked(rows)
+
+
+def _new_legends(rows: Sequence[Row]) -> set[int]:
+    return {row[_LEGEND] for row in rows} - {None, *_legends}
+
+
+def _with_stays(rows: Sequence[Row], scored: list[ScoredHour | None]) -> list[StayHour]:
+    own = slice(_HOUR - len(STAY), _HOUR)
+    return [StayHour._make((*row[own], each)) for row, each in zip(rows, scored, strict=True)]
+
+
+def _unpacked(rows: Sequence[Row]) -> list[ScoredHour | None]:
     by_legend = defaultdict(list)
     for row in rows:
         by_legend[row[_LEGEND]].append(row)
     by_legend.pop(None, None)
-    hours = {key: iter(scored_table(connection, key, some)) for key, some in by_legend.items()}
+    hours = {key: iter(_table(_legends[key], some)) for key, some in by_legend.items()}
     return [None if row[_LEGEND] is None else next(hours[row[_LEGEND]]) for row in rows]
 
 
 def scored_table(connection: Connection, legend: int, rows: Sequence[Row]) -> ScoredHours:
     """From rows of one legend that end with the columns of `HOUR`."""
+    return _table(load_legend(connection, legend), rows)
+
+
+def _table(legend: Legend, rows: Sequence[Row]) -> ScoredHours:
     hours, formats, data = ([row[at] for row in rows] for at in (_HOUR, _FORMAT, _DATA))
-    return unpack(load_legend(connection, legend), hours, formats, data)
+    return unpack(legend, hours, formats, data)
 
 
 _LOAD_LEGEND = Query(select(layouts.c.body).where(layouts.c.id == bindparam("key")))

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
+from starlette.concurrency import run_in_threadpool
 
 from sepsi.api.service import Service
 from sepsi.errors import ForbiddenError, UnauthenticatedError
@@ -31,7 +32,7 @@ class Caller:
         return self.who.name
 
     def has(self, role: Role) -> bool:
-        return ROLES.index(self.who.role) >= ROLES.index(role)
+        return _has(self.who, role)
 
     def audit(
         self, action: str, patients: Iterable[tuple[str, str]] = (), detail: str = ""
@@ -76,6 +77,23 @@ class Gatekeeper:
                 raise ForbiddenError(f"This needs the role {role}, and you have {caller.who.role}.")
             yield caller
 
+    async def admit_poll(self, role: Role) -> Identity:
+        """`admit` for a route on the event loop, which needs no thread for a key in recent use."""
+        if (who := self._remembered()) and _has(who, role):
+            return who
+
+        def admit() -> Identity:
+            with self.admit(role) as caller:
+                return caller.who
+
+        return await run_in_threadpool(admit)
+
+    def _remembered(self) -> Identity | None:
+        if self.service.settings.auth == "none":
+            return _ANONYMOUS
+        known = None if self.page else self.service.recent_keys.get(self.token)
+        return known[1] if known and time.monotonic() - known[0] < KEY_REMEMBERED else None
+
     def _identify_without_database(self) -> Identity | None:
         if self.service.settings.auth == "none":
             return _ANONYMOUS
@@ -84,14 +102,21 @@ class Gatekeeper:
         return None
 
     def _look_up(self, db: Connection) -> Identity:
+        if who := self._remembered():
+            return who
         if not self.page:
-            now, known = time.monotonic(), self.service.recent_keys.get(self.token)
-            if known is None or now - known[0] >= KEY_REMEMBERED:
-                self.service.recent_keys[self.token] = known = now, key_holder(db, self.token)
+            self.service.recent_keys[self.token] = known = (
+                time.monotonic(),
+                key_holder(db, self.token),
+            )
             return known[1]
         if (who := find_session(db, self.token)) and self.page.is_open_to(db, who):
             return who
         raise UnauthenticatedError("You are not signed in.")
+
+
+def _has(who: Identity, role: Role) -> bool:
+    return ROLES.index(who.role) >= ROLES.index(role)
 
 
 def key_holder(db: Connection, key: str) -> Identity:

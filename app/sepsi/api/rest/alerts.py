@@ -41,7 +41,7 @@ class AlertPage(TypedDict):
     responses=problems(409)
     | example({"items": [examples.EVENT], "cursor": "412", "more": False, "feed": examples.FEED}),
 )
-def alert_feed(
+async def alert_feed(
     gate: Gate,
     cursor: Annotated[
         str | None,
@@ -58,16 +58,15 @@ def alert_feed(
     limit: Limit = 200,
 ) -> Response:
     """Every alert and every change to one, oldest first, exactly once."""
-    with gate.admit("reader") as caller:
-        after = alerts.latest_cursor(caller.db) if cursor == "now" else int(cursor or 0)
-        events, reached = alerts.read_feed(caller.db, after, priority or (HIGH, INFO), limit)
-        if reached < after and alerts.highest_possible_cursor(caller.db) < after:
-            raise ConflictError("This feed has not issued that cursor. Start again without one.")
-        if events:
-            caller.audit(
-                "read_alerts", ((e["alert"]["source"], e["alert"]["patient"]) for e in events)
-            )
-        feed = gate.service.feed(caller.db)
+    who, pool = await gate.admit_poll("reader"), gate.service.pool
+    after = await pool.in_thread(alerts.latest_cursor) if cursor == "now" else int(cursor or 0)
+    events, reached = await alerts.poll_feed(pool, after, priority or (HIGH, INFO), limit)
+    if reached < after and await pool.in_thread(alerts.highest_possible_cursor) < after:
+        raise ConflictError("This feed has not issued that cursor. Start again without one.")
+    if events:
+        shown = ((each["alert"]["source"], each["alert"]["patient"]) for each in events)
+        await gate.service.trail.record(who, "read_alerts", shown)
+    feed = await gate.service.polled_feed()
     return json_response(
         AlertPage(
             items=events, cursor=str(max(reached, after)), more=len(events) == limit, feed=feed

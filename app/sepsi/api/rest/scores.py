@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal, cast
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BeforeValidator
+from starlette.concurrency import run_in_threadpool
 from typing_extensions import TypedDict
 
-from sepsi.api.auth.access import Caller, Gate
+from sepsi.api.auth.access import Gate
 from sepsi.api.explanations import explain_stored
 from sepsi.api.problems import GUARDED, problems
 from sepsi.api.responses import (
@@ -26,6 +27,7 @@ from sepsi.api.service import Service
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.errors import ConflictError, NotFoundError
 from sepsi.monitor.health import overdue_before
+from sepsi.risk.scored_hours import inputs_of
 from sepsi.runtime.clock import to_iso
 from sepsi.store import scores
 from sepsi.store.scores import Selection
@@ -37,6 +39,7 @@ from sepsi.views.scores import Score, Status, StayScores, StayState
 router = APIRouter(prefix="/v1", tags=["Scores"], responses=GUARDED)
 
 _ANY_HOUR = (-(2**31), 2**31 - 1)
+_MOST_ON_THE_LOOP = 100  # hours; a longer answer is made in a thread, so that others go on
 _NOT_SCORED: dict[str, Any] = {
     "time": None,
     "hour": 0,
@@ -102,7 +105,7 @@ def latest_scores(
     with gate.admit("reader") as caller:
         rows = scores.latest_scores(caller.db, selection, stale_before, int(cursor or 0), limit + 1)
         following = str(rows[limit - 1].pk) if len(rows) > limit else None
-        items = stay_scores(gate.service, rows[:limit], inputs, stale_before)
+        items = _items(gate.service, rows[:limit], inputs, stale_before)
         page: ScorePage = {"items": items, "next": following, "feed": gate.service.feed(caller.db)}
         response = tagged_response(request, page)
         if response.body:  # a poll that finds nothing new has shown nothing
@@ -119,7 +122,7 @@ def _history_route(by: str) -> None:
         response_model=ScorePage,
         responses=_PAGE | problems(404, 409),
     )
-    def history(
+    async def history(
         request: Request,
         gate: Gate,
         id: Id,
@@ -135,17 +138,18 @@ def _history_route(by: str) -> None:
             _seconds(until) // HOUR if until else _ANY_HOUR[1],
         )
         hour, stay = map(int, cursor.split(".")) if cursor else (_ANY_HOUR[1], 0)
-        with gate.admit("reader") as caller:
-            rows = scores.history(caller.db, by, id, source, hours, (hour, stay), limit + 1)
-            _audit_one(caller, "read_scores", by, rows)
-            rows = [row for row in rows if row.scored]
+        who, service = await gate.admit_poll("reader"), gate.service
+        rows = await scores.history(service.pool, by, id, source, hours, (hour, stay), limit + 1)
+        await service.trail.record(who, "read_scores", _one_patient(by, rows))
+        rows, feed = [row for row in rows if row.scored], await service.polled_feed()
+
+        def answer() -> Response:
             last = rows[limit - 1] if len(rows) > limit else None
-            page: ScorePage = {
-                "items": stay_scores(gate.service, rows[:limit], inputs),
-                "next": f"{last.scored.hour}.{last.pk}" if last and last.scored else None,
-                "feed": gate.service.feed(caller.db),
-            }
-        return tagged_response(request, page)
+            following = f"{last.scored.hour}.{last.pk}" if last and last.scored else None
+            items = _items(service, rows[:limit], inputs)
+            return tagged_response(request, ScorePage(items=items, next=following, feed=feed))
+
+        return answer() if len(rows) <= _MOST_ON_THE_LOOP else await run_in_threadpool(answer)
 
 
 _history_route("encounter")
@@ -155,7 +159,7 @@ _history_route("patient")
 @router.get(
     "/encounters/{id}/explanation", response_model=Explanation, responses=problems(404, 409)
 )
-def explanation(
+async def explanation(
     gate: Gate,
     id: Id,
     source: Source = None,
@@ -163,14 +167,32 @@ def explanation(
 ) -> Response:
     """What raises each model's risk in one hour of a stay."""
     hours = (hour_of(_seconds(time)),) * 2 if time else _ANY_HOUR
-    with gate.admit("reader") as caller:
-        rows = scores.history(caller.db, "encounter", id, source, hours, (_ANY_HOUR[1], 0), 1)
-        _audit_one(caller, "read_explanation", "encounter", rows)
-        if (scored := rows[0].scored) is None:
-            raise NotFoundError("The stay has no scores for that hour.")
-        scorer = gate.service.registry.scorer(caller.db)
-        found = explain_stored(caller.db, scorer, rows[0].source, rows[0].pk, scored.hour)
+    who, service = await gate.admit_poll("reader"), gate.service
+    rows = await scores.history(service.pool, "encounter", id, source, hours, (_ANY_HOUR[1], 0), 1)
+    await service.trail.record(who, "read_explanation", _one_patient("encounter", rows))
+    if (scored := rows[0].scored) is None:
+        raise NotFoundError("The stay has no scores for that hour.")
+
+    def explain() -> dict[str, Score]:
+        with service.database() as db:
+            scorer = service.registry.scorer(db)
+            return explain_stored(db, scorer, rows[0].source, rows[0].pk, scored.hour)
+
+    found = await run_in_threadpool(explain)
     return json_response(Explanation(time=to_iso(scored.hour * HOUR), scores=found))
+
+
+def _items(
+    service: Service, rows: list[StayHour], inputs: bool, stale_before: float = -1e18
+) -> list[StayScores]:
+    """`stay_scores` that are only to be encoded."""
+    items: list[Any] = stay_scores(service, rows, False, stale_before)
+    if inputs:
+        found = inputs_of(row.scored for row in rows if row.scored)
+        for item, row in zip(items, rows, strict=True):
+            if row.scored:
+                item["inputs"] = next(found)
+    return items
 
 
 def stay_scores(
@@ -201,13 +223,13 @@ def stay_scores(
     return cast(list[StayScores], items)
 
 
-def _audit_one(caller: Caller, action: str, by: str, rows: list[StayHour]) -> None:
-    """The rows must all be about one patient."""
+def _one_patient(by: str, rows: list[StayHour]) -> set[tuple[str, str]]:
+    """Whom the rows are about, for the audit trail. They must all be of one source."""
     if not rows:
         raise NotFoundError(f"No stored stay has this {by} id.")
     if len({row.source for row in rows}) > 1:
         raise ConflictError("Several sources use this id. Say which with `source`.")
-    caller.audit(action, {(row.source, row.patient) for row in rows})
+    return {(row.source, row.patient) for row in rows}
 
 
 def _seconds(time: datetime) -> int:

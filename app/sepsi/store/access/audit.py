@@ -1,16 +1,19 @@
 """Who read which patients' data, and who changed what."""
 
+import asyncio
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cache
 from typing import NamedTuple
 
-from sqlalchemy import Integer, Text, bindparam, exists, func, insert, or_, select
+import msgspec
+from sqlalchemy import JSON, Column, Integer, Text, bindparam, exists, func, insert, or_, select
 
 from sepsi.errors import NotFoundError
 from sepsi.store.access.people import is_held_by, is_key, person_of
 from sepsi.store.access.sessions import Identity
-from sepsi.store.database import Connection
+from sepsi.store.database import Connection, storable
+from sepsi.store.pool import Pool
 from sepsi.store.query import Query, array
 from sepsi.store.tables import audit
 
@@ -29,8 +32,12 @@ class AuditEntry(NamedTuple):
 
 
 _GIVEN = ("actor", "account", "action", "patients", "detail")
-_entry = select(*(bindparam(name, type_=audit.c[name].type) for name in _GIVEN))
-_RECORD = Query(insert(audit).from_select(_GIVEN, _entry))
+_entries = (
+    func.json_to_recordset(bindparam("entries", type_=Text).cast(JSON))
+    .table_valued(*(Column(name, audit.c[name].type) for name in _GIVEN))
+    .render_derived("entries", with_types=True)
+)
+_RECORD = Query(insert(audit).from_select(_GIVEN, select(_entries)).returning(audit.c.id))
 
 _actor = bindparam("actor", type_=Text)
 _BY_ACTOR = or_(
@@ -65,11 +72,36 @@ def record(
     detail: str = "",
 ) -> None:
     """`patients` are (source, id) pairs."""
-    names = sorted({f"{source}/{patient}" for source, patient in patients})
+    _RECORD.run(connection, entries=f"[{_entry(actor, action, patients, detail)}]")
+
+
+class Trail:
+    """For requests on the event loop. Entries that arrive during a commit share the next."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool, self._writing = pool, asyncio.Lock()
+        self._waiting: list[str] = []
+        self._commit: asyncio.Task[None]
+
+    async def record(self, actor: Actor, action: str, patients: Iterable[tuple[str, str]]) -> None:
+        """Returns once the entry is committed, so that nothing is shown without one."""
+        self._waiting.append(_entry(actor, action, patients, ""))
+        if len(self._waiting) == 1:
+            self._commit = asyncio.create_task(self._write())
+        await asyncio.shield(self._commit)
+
+    async def _write(self) -> None:
+        async with self._writing:
+            entries, self._waiting = self._waiting, []
+            await self._pool.rows(_RECORD, entries=f"[{','.join(entries)}]")
+
+
+def _entry(actor: Actor, action: str, patients: Iterable[tuple[str, str]], detail: str) -> str:
+    """As JSON that PostgreSQL takes, so that one entry cannot fail those that are sent with it."""
+    names = sorted({storable(f"{source}/{patient}") for source, patient in patients})
     account = actor if isinstance(actor, str) else actor.subject
-    _RECORD.run(
-        connection, actor=str(actor), account=account, action=action, patients=names, detail=detail
-    )
+    values = (storable(str(actor)), storable(account), action, names, storable(detail))
+    return msgspec.json.encode(dict(zip(_GIVEN, values, strict=True))).decode()
 
 
 def read_audit(

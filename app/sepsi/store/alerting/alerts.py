@@ -29,6 +29,7 @@ from sepsi.clinical.record.measurements import HOUR
 from sepsi.runtime.clock import to_iso
 from sepsi.store.database import Connection, lock_key
 from sepsi.store.metrics import Sample, add_to_counters
+from sepsi.store.pool import Pool
 from sepsi.store.query import Query, array, by_column, unnest
 from sepsi.store.tables import alert_events, alerts, stays
 from sepsi.views.alerts import Alert, AlertEvent, AlertState, Answer, Evidence
@@ -243,6 +244,18 @@ def read_feed(
 ) -> tuple[list[AlertEvent], int]:
     """The next changes, and the position that reading has reached."""
     rows = _FEED.rows(connection, after=after, priorities=list(priorities), limit=limit)
+    return _feed_page(rows, limit)
+
+
+async def poll_feed(
+    pool: Pool, after: int, priorities: Iterable[Priority], limit: int
+) -> tuple[list[AlertEvent], int]:
+    """`read_feed`, on the event loop."""
+    rows = await pool.rows(_FEED, after=after, priorities=list(priorities), limit=limit)
+    return _feed_page(rows, limit)
+
+
+def _feed_page(rows: list[tuple[Any, ...]], limit: int) -> tuple[list[AlertEvent], int]:
     events: list[AlertEvent] = [
         {
             "cursor": str(seq),
