@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from sepsi.clinical.arrays import Bools, Floats, Ints, ranges, run_starts
 from sepsi.clinical.record.measurements import (
     DAY,
-    DECIMALS,
     HOUR,
     STILL_RUNNING,
     Measurements,
@@ -24,54 +23,12 @@ from sepsi.clinical.stays.flags import FLAGS
 from sepsi.clinical.stays.periods import period_at
 from sepsi.clinical.stays.stay import TIME_BITS, YEAR, Stay, assign
 from sepsi.clinical.timeline import Series, Timeline
+from sepsi.clinical.window import Window
 
 # Features may look back 72 hours. The rest lets a rise be measured over the hours just before.
 LOOK_BACK = 76
 LONGEST_STAY = 400 * DAY // HOUR  # of a longer stay, only the end is scored
 ADULT_AGE = 18
-
-
-class Window:
-    """Statistics of the hourly values measured in a trailing window; nothing is carried."""
-
-    def __init__(self, series: Series, after: Ints, upto: Ints) -> None:
-        self.count: Ints = upto - after
-        self._series, self._value, self._after, self._upto = series, series.value, after, upto
-
-    @cached_property
-    def _bounds(self) -> Ints:
-        bounds = np.empty(2 * len(self.count), np.intp)
-        bounds[::2], bounds[1::2] = self._after + 1, self._upto + 1
-        return bounds
-
-    def _reduce(self, operation: np.ufunc, values: Floats) -> Floats:
-        if not self.count.any():
-            return np.full(len(self.count), np.nan)
-        return np.where(self.count, operation.reduceat(values, self._bounds)[::2], np.nan)
-
-    @cached_property
-    def min(self) -> Floats:
-        return self._reduce(np.minimum, self._value)
-
-    @cached_property
-    def max(self) -> Floats:
-        return self._reduce(np.maximum, self._value)
-
-    @cached_property
-    def sum(self) -> Floats:
-        running = self._series.running_total
-        total = (running.take(self._upto) - running.take(self._after)) / 10**DECIMALS
-        return np.where(self.count, total, np.nan)
-
-    @cached_property
-    def mean(self) -> Floats:
-        return self.sum / self.count
-
-    @cached_property
-    def std(self) -> Floats:
-        """The population standard deviation."""
-        variance = self._reduce(np.add, self._value**2) / self.count - self.mean**2
-        return np.sqrt(np.maximum(np.round(variance, 9), 0))
 
 
 class Hours:
@@ -260,7 +217,8 @@ class Hours:
         if not len(self.timeline.samples(name)):
             return self._missing
         if (name, lag) not in self._entries:
-            at = self._entry_at(self.timeline.series(name), np.maximum(self._row - lag, 0))
+            row = np.maximum(self._row - lag, 0) if lag else self._row
+            at = self._entry_at(self.timeline.series(name), row)
             if lag:
                 at[self._row - lag <= self._earlier_row] = 0
             self._entries[name, lag] = at
@@ -272,7 +230,7 @@ class Hours:
 
     def _entry_at(self, series: Series, row: Ints) -> Ints:
         at = series.upto.take(row).astype(np.intp)
-        at *= series.row.take(at) >= self._earlier_row  # otherwise that entry is another stay's
+        at[series.row.take(at) < self._earlier_row] = 0  # that entry is another stay's
         return at
 
 

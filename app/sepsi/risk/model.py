@@ -28,7 +28,9 @@ FEATURE_SETS: dict[str, FeatureSet] = {
     "can_sofa": can_sofa_features,
     **VARIABILITY_SETS,
 }
-_MANY_ROWS = 10_000  # enough to repay rewriting the trees
+_MANY_ROWS = 60_000  # so many so far, and rewriting the trees is likely to be repaid
+_FEW_ROWS = 200  # below which filling the gaps costs more than it saves
+_WORTH_A_COPY = 0.97  # of the rows that differ from the one before
 MOST_CONTRIBUTORS = 5
 
 
@@ -47,6 +49,7 @@ class Model:
         if card.feature_set not in FEATURE_SETS:
             raise _from_a_later_release(card, f"the feature set {card.feature_set}")
         self.card, self.weights = card, weights
+        self._rows_so_far = 0
         self._features = FEATURE_SETS[card.feature_set]
         if unknown := sorted({*card.features} - {*names_of(self._features)}):
             raise _from_a_later_release(card, f"the features {', '.join(unknown)}")
@@ -78,11 +81,19 @@ class Model:
     def margin(self, hours: Hours) -> Floats:
         """The raw output, before calibration."""
         table, arrivals = tabulate(self._features, hours, self.card.features), self.card.arrivals
-        margin = self._of_weights(table.matrix)
+        # Between a ward's rounds, most hours have the very features of the hour before.
+        bits, changed = table.matrix.T.view(np.uint32), np.ones(len(hours), bool)
+        changed[1:] = (bits[:, 1:] != bits[:, :-1]).any(axis=0)
+        if changed.sum() < _WORTH_A_COPY * len(hours):
+            distinct = table.matrix.T.compress(changed, axis=1).T
+            margin = self._of_weights(distinct)[changed.cumsum() - 1]
+        else:
+            margin = self._of_weights(table.matrix)
         return margin + arrivals.margin(table, hours.setting) if arrivals else margin
 
     def _of_weights(self, matrix: NDArray[np.float32]) -> Floats:
-        if len(matrix) >= _MANY_ROWS and self._gapless:
+        self._rows_so_far += len(matrix)
+        if self._rows_so_far >= _MANY_ROWS and len(matrix) >= _FEW_ROWS and self._gapless:
             return self._gapless.margin(matrix).astype(np.float64)
         return np.asarray(self._booster.inplace_predict(matrix, predict_type="margin"), np.float64)
 

@@ -9,8 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from sepsi.clinical.arrays import Bools, Floats, Ints
-from sepsi.clinical.hours import Hours, Window
+from sepsi.clinical.hours import Hours
+from sepsi.clinical.record.measurements import HOUR
 from sepsi.clinical.signals import VITAL_SIGNS
+from sepsi.clinical.window import Window
 from sepsi.risk.features.recent import MEMORY, Recent
 
 MONITORED = (*VITAL_SIGNS, "mean_bp")
@@ -29,8 +31,11 @@ class LastSeen(Hours):
     def __init__(self, hours: Hours) -> None:
         super().__init__(hours.timeline, hours.stay, hours.hour)
         self.intensive: Bools = hours.setting == "intensive_care"
+        self._outside_intensive_care = np.where(self.intensive, np.nan, 1)
         self._oldest = np.maximum(self._row - MEMORY, self._earlier_row)
+        self._row_of_zero = self._row - self.hour
         self._rows: dict[str, Ints] = {}
+        self._since: dict[str, Ints] = {}
         self._levels: dict[str, Floats] = {}
         self._spans: dict[tuple[str, int], Window] = {}
 
@@ -52,10 +57,12 @@ class LastSeen(Hours):
         values: Floats = getattr(self._spans[name, span], statistic)
         return values if name in MONITORED else self._result(name, values)
 
-    def charted_since(self, name: str) -> Floats:
+    def charted_since(self, name: str) -> Ints:
         """Hours of charting since it was measured; MEMORY at most, or if it never was."""
-        since: Floats = np.clip(self._seen - self._latest_row(name), 0, MEMORY).astype(float)
-        return since
+        if name not in self._since:
+            since = self._seen - self._latest_row(name)
+            self._since[name] = since.clip(0, MEMORY, out=since)
+        return self._since[name]
 
     def times_measured(self, name: str, span: int) -> Ints:
         upto = self.timeline.series(name).upto
@@ -97,10 +104,11 @@ class LastSeen(Hours):
     def _latest_row(self, name: str) -> Ints:
         """From its time, since all that is older than the timeline shares one row."""
         if name not in self._rows:
-            row = self._row - np.floor(self.age(name))
-            self._rows[name] = np.fmax(row, _NEVER).astype(np.int64)
+            hour = np.ceil(self.timeline.series(name).time / HOUR)
+            hour[0] = 2 * _NEVER
+            self._rows[name] = hour.astype(np.int64).take(self._entry(name, 0)) + self._row_of_zero
         return self._rows[name]
 
     def _result(self, name: str, values: Floats) -> Floats:
-        otherwise = np.where(self.intensive, np.nan, USUAL.get(name, np.nan))
+        otherwise = self._outside_intensive_care * USUAL.get(name, np.nan)
         return np.where(self.charted_since(name) < MEMORY, values, otherwise)
