@@ -1,21 +1,29 @@
 """The simulated hospital over time: what a cycle asks of its server, and a month's footprint."""
 
 import multiprocessing
+import statistics
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from benchmarks.results import Row
 from benchmarks.stage import monitor_cycle, scratch_database
+from sepsi.runtime.clock import Clock
+from sepsi.simulator.feed import FeedStore
 from sepsi.simulator.hospital import Hospital
 from sepsi.store.database import one
 from tests.support.deployment import HOUR, START, Deployment
+from tests.support.feed import FeedDeployment
 
 RETENTION_DAYS = 5
+# Six hours' re-reads fall due together at hour 30, so the counted hours have their share.
+_FIRST_DAY, _COUNTED_HOURS = (0, 6, 12, 18, 23, 24), range(25, 31)
 
 
 @contextmanager
-def _hospital(beds: int, seed: int, **options) -> Iterator[tuple[Deployment, Hospital]]:
-    with scratch_database() as (_, address), closing(Deployment(address, **options)) as sepsi:
+def _hospital(
+    beds: int, seed: int, kind: type[Deployment] = Deployment, **options
+) -> Iterator[tuple[Deployment, Hospital]]:
+    with scratch_database() as (_, address), closing(kind(address, **options)) as sepsi:
         yield sepsi, Hospital(sepsi.store, beds, seed)
 
 
@@ -25,16 +33,31 @@ def _advance(sepsi: Deployment, hospital: Hospital, hour: int) -> None:
 
 
 def requests(seed: int, beds: int = 200) -> Iterator[Row]:
-    census = {"census": "Group/inpatients"}
-    for profile, fhir in (("generic", {}), ("oracle", census), ("epic", census)):
-        with _hospital(beds, seed, profile=profile, fhir=fhir) as (sepsi, hospital):
+    """After a first day, when discharges and re-reads have reached their usual number."""
+    listed = {"census": "Group/inpatients"}
+    for profile, fhir, with_feed, goal in (
+        ("generic", {}, False, None),
+        ("oracle", listed, False, None),
+        ("epic", listed, False, 700),
+        ("epic", listed, True, 100),
+    ):
+        store = FeedStore(Clock(START, speed=0))
+        options = {"profile": profile, "fhir": fhir, "store": store}
+        if with_feed:
+            options |= {"with_fhir": True, "hl7": {"complete": True}}
+        kind = FeedDeployment if with_feed else Deployment
+        with _hospital(beds, seed, kind, **options) as (sepsi, hospital):
             counts = []
-            for hour in range(7):
+            for hour in (*_FIRST_DAY, *_COUNTED_HOURS):
                 _advance(sepsi, hospital, hour)
+                if with_feed:
+                    sepsi.send(*store.outbox)
+                store.outbox.clear()
                 counts.append(sepsi.cycle().requests)
-        steady = sum(counts[1:]) / len(counts[1:])
-        work = f"FHIR requests for {beds} beds, profile `{profile}`"
-        yield Row(work, f"{steady:,.0f} a cycle, {counts[0]:,} in the first")
+        hourly = statistics.mean(counts[-len(_COUNTED_HOURS) :])
+        work = f"FHIR requests for {beds} beds, `{profile}`{' beside a complete feed' * with_feed}"
+        ours = f"{hourly:,.0f} an hour, {counts[0]:,} in the first"
+        yield Row(work, ours, f"{goal}", hourly / goal, at_most=1) if goal else Row(work, ours)
 
 
 def soak(seed: int, beds: int = 60) -> Iterator[Row]:

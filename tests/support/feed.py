@@ -18,8 +18,8 @@ def free_port():
 
 
 class FeedDeployment(Deployment):
-    def __init__(self, address, *, with_fhir=False, **options):
-        groups = {"hl7": {"port": 2575}} | ({} if with_fhir else {"fhir": {}})
+    def __init__(self, address, *, with_fhir=False, hl7=None, **options):
+        groups = {"hl7": {"port": 2575, **(hl7 or {})}} | ({} if with_fhir else {"fhir": {}})
         super().__init__(address, source_groups=groups, **options)
         [(self.source, self.feed)] = configured_feeds(self.settings).items()
         if not with_fhir:

@@ -14,7 +14,7 @@ from sepsi.errors import FhirError
 from sepsi.runtime.clock import to_iso
 from sepsi.sources.fhir.http.client import FhirClient
 from sepsi.sources.fhir.pull.fetcher import Fetcher
-from sepsi.sources.fhir.pull.searches import TIME_PARAMETERS, Parameters, escaped
+from sepsi.sources.fhir.pull.searches import TIME_PARAMETERS, Parameters, by_category, escaped
 from sepsi.sources.fhir.reading import times, wire
 from sepsi.sources.fhir.reading.decoding import decode_json, decode_part
 from sepsi.sources.fhir.reading.references import target
@@ -64,20 +64,17 @@ def find(
     client: FhirClient, kind: str, query: Parameters, fix: str, most_pages: int = MOST_PAGES
 ) -> Found:
     """`fix` is what to do if the server refuses the search."""
-    resources: list[wire.Known] = []
-    longest = 0
-    for extra in client.profile.observation_filters if kind == "Observation" else [{}]:
-        try:
-            pages = list(islice(client.search(kind, query | extra), most_pages))
-        except FhirError as error:
-            if error.kind != "rejected":
-                raise
-            asked = " and ".join(query)
-            raise Unfit(f"A search by {asked} is refused (HTTP {error.status}). {fix}") from None
-        longest = max(longest, len(pages))
-        entries = (entry for page in pages for entry in decode_json(page, Counter()))
-        resources += [e.resource for e in entries if e.resource and _type(e.resource) == kind]
-    return Found(resources, longest)
+    extra = by_category(client.profile.categories) if kind == "Observation" else {}
+    try:
+        pages = list(islice(client.search(kind, query | extra), most_pages))
+    except FhirError as error:
+        if error.kind != "rejected":
+            raise
+        asked = " and ".join(query)
+        raise Unfit(f"A search by {asked} is refused (HTTP {error.status}). {fix}") from None
+    entries = (entry for page in pages for entry in decode_json(page, Counter()))
+    resources = [e.resource for e in entries if e.resource and _type(e.resource) == kind]
+    return Found(resources, len(pages))
 
 
 def recent(kind: str, now: float) -> Parameters:

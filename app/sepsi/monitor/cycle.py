@@ -23,6 +23,7 @@ from sepsi.monitor.model_registry import ModelRegistry
 from sepsi.monitor.polling.pull import Pull
 from sepsi.monitor.polling.server_identity import check_address, check_patients
 from sepsi.monitor.polling.site_change import adopt_site
+from sepsi.monitor.polling.skipping import CompleteFeed, lately_read_since_discharge
 from sepsi.monitor.polling.treatment import Treatment
 from sepsi.monitor.record.ingest import Ingest
 from sepsi.monitor.record.roster import AFTER_DISCHARGE, Roster
@@ -72,6 +73,8 @@ class Cycle:
         self._configured = {name, *configured_sources(settings)}
         feed = configured_feeds(settings).get(name)
         self._receiver = feed and Receiver(name, feed, self._site, registry, settings.clock)
+        spares_server = feed and feed.complete and source.pulls_by_patient
+        self._complete_feed = CompleteFeed() if spares_server else None
 
     def close(self) -> None:
         self.source.close()
@@ -107,15 +110,20 @@ class Cycle:
         if self._receiver and self._receiver.run(scoring.connection, scoring.roster):
             scoring.now = int(self.settings.clock.now())  # or it would score those values as future
 
-    def run_for(self, connection: Connection, patients: set[str]) -> set[str]:
+    def run_for(
+        self, connection: Connection, patients: set[str], routine: bool = False
+    ) -> set[str]:
         """Pull and score only these patients, if monitored. Returns the inpatients that were read.
 
-        It says nothing of the others, so it leaves the source's health as it is.
+        It says nothing of the others, so it leaves the source's health as it is. A `routine`
+        pull, which nobody asked for, leaves out those whom a complete feed follows.
         """
         with sources.only_cycle(connection, self.name):
             self._report, now = Report(), int(self.settings.clock.now())
             state = self._load_state(connection)
             roster = Roster.load(connection, self.name, now - AFTER_DISCHARGE, state.listed_at)
+            if routine:
+                patients = patients - self._followed_by_feed(connection, roster, state, now)
             stays = [each.stay for name in patients for each in roster.by_patient.get(name, ())]
             if not stays or not is_own_server(connection, self.name, self.source.address):
                 return set()
@@ -134,6 +142,13 @@ class Cycle:
             self._save(connection, _with_newest_data(state, pull.ingest))
             # New values for someone discharged may belong to a stay that is not yet listed.
             return {name for w in synced if w.stay.end is None for name in w.stay.patients}
+
+    def _followed_by_feed(
+        self, connection: Connection, roster: Roster, state: SourceState, now: int
+    ) -> set[str]:
+        if not self._complete_feed or now >= (state.quiet_at or 0):
+            return set()
+        return self._complete_feed.followed(connection, roster, now)
 
     def _load_state(self, connection: Connection) -> SourceState:
         return sources.load_sources(connection).get(self.name, SourceState(self.name))
@@ -164,7 +179,8 @@ class Cycle:
         check_patients(connection, roster, session, self.source.address)
         self._state = state = adopt_site(connection, roster, state, self._site)
 
-        query = self._census_query(connection, roster, now, full)
+        pull.by_feed = self._followed_by_feed(connection, roster, state, now)
+        query = self._census_query(connection, roster, now, full, pull.by_feed)
         census = session.census(query)
         pull.ingest.apply(census.batch)
         if census.complete:
@@ -173,7 +189,7 @@ class Cycle:
 
         pull.unfinished |= census.unfinished
         treatment = Treatment(pull, state.treatment, full)
-        pull.changes(roster.by_patient)
+        pull.changes(roster.by_patient.keys() - self._discharged(roster, now))
         treatment.read(before_alerts=True)
         scoring.run(pull.synced)
         refused = {*state.unavailable, *session.unavailable}
@@ -233,10 +249,15 @@ class Cycle:
             pull.session.problems.append("Care bundles could not be updated; see the log.")
         return state
 
+    def _discharged(self, roster: Roster, now: int) -> set[str]:
+        return lately_read_since_discharge(roster, now) if self.source.pulls_by_patient else set()
+
     def _census_query(
-        self, connection: Connection, roster: Roster, now: int, full: bool
+        self, connection: Connection, roster: Roster, now: int, full: bool, by_feed: set[str]
     ) -> CensusQuery:
-        known = pulled_part(roster.records)
+        known, feed = pulled_part(roster.records), self._complete_feed
+        due = {name for name, each in roster.cursors.items() if full and each.reread_at <= now}
+        unmoved = feed.unmoved(roster, by_feed, now) if feed else set()
         return CensusQuery(
             known=known,
             now=now,
@@ -245,9 +266,10 @@ class Cycle:
             closed_since=roster.closed_since,
             abandoned_before=now - self.settings.retention_days * DAY - DORMANT_AFTER * HOUR,
             pushed=sources.pushed_census(connection, self.name),
-            due={name for name, each in roster.cursors.items() if full and each.reread_at <= now},
+            due=due,
             unread=known.people.keys() - roster.cursors.keys(),
             full=full,
+            skippable=(unmoved | self._discharged(roster, now)) - due,
         )
 
     def _finish(self, connection: Connection, now: int, full: bool) -> None:

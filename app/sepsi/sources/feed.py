@@ -61,6 +61,7 @@ class Feed(Protocol):
     host: str
     port: int
     shared: bool  # its source also has a server, so its ids begin with `PUSHED`
+    complete: bool  # it carries all that the server has, by the hospital's word
     quiet_after: float  # seconds without a message, after which it has failed
 
     def check(self) -> None:

@@ -24,6 +24,7 @@ class CensusQuery:
     due: set[str]  # patients whose facts are to be read again
     unread: set[str]  # patients not yet read to the end, who are treated as new
     full: bool  # otherwise only changes are needed
+    skippable: set[str]  # patients not to ask after one by one, if the list agrees with `known`
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ class Pull:
     new: set[str] = field(default_factory=set)  # those read from the start of their stay
     read_again: set[str] = field(default_factory=set)
     complete: set[str] = field(default_factory=set)  # those whose doses are up to date too
+    by_feed: set[str] = field(default_factory=set)  # those whom a feed keeps up to date
     on_events: Callable[[Batch], None] = lambda _: None
     meanwhile: Callable[[], None] = lambda: None  # what must not wait for a long pull
 
@@ -41,8 +42,6 @@ class Pull:
         """What is new for the patients we know, then the whole stay of those we do not."""
         cursors, stays = self._roster.cursors, self._roster.by_patient
         pushed = set(filter(is_pushed, patients := list(patients)))  # the server knows none of them
-        self.synced |= pushed
-        self.complete |= pushed
         oldest = self._now - LONGEST_STAY * HOUR
         needed = {
             name: max(min(each.stay.start for each in stays[name]), oldest) - BEFORE_ADMISSION
@@ -63,7 +62,14 @@ class Pull:
             due = self._now + self.reread_every * (1 + key_of(name) % 1000) / 1000
             cursors[name] = Cursor(name, new[name], self.session.now, int(due))
 
-        known = {name: cursors[name].pulled_at for name in needed if name not in new}
+        current = pushed | (self.by_feed - new.keys())
+        self.synced |= current
+        self.complete |= current
+        known = {
+            name: cursors[name].pulled_at
+            for name in needed
+            if name not in new and name not in current
+        }
         self.new.update(new)
         self.session.changes(known, partial(self._apply, advance))
         self.session.history(new, pulled_part(self._roster.records), partial(self._apply, begin))
@@ -100,7 +106,8 @@ class Pull:
         source, since = self._roster.source, self._now - window
         self.ingest.corrected.clear()
         listed = KeySet(np.concatenate(self.ingest.listed))
-        self._verify(results_under_alerts(self._db, self._roster, since, just_read, listed))
+        skipped = just_read | self.by_feed
+        self._verify(results_under_alerts(self._db, self._roster, since, skipped, listed))
         self.reread(set(self.ingest.corrected))
         expire_ids(self._db, source, since - DAY)
 

@@ -59,7 +59,8 @@ class Treatment:
             return
         db, source = self._ingest.connection, self._ingest.roster.source
         now = self._ingest.now
-        stored = event_ids(db, source, tracked_patients(db, source), now - DAY)
+        tracked = set(tracked_patients(db, source)) - self.pull.by_feed
+        stored = event_ids(db, source, tracked, now - DAY)
         stored += event_ids(db, source, self.pull.read_again, now - _VERIFIED_FOR)
         pulled = filterfalse(is_pushed, dict.fromkeys(stored))
         if unlisted := [name for name in pulled if name not in self._listed]:
@@ -75,6 +76,7 @@ class Treatment:
         for name in since.keys() - pull.new:
             since[name] = max(since[name], self._ingest.now - _READ_AGAIN_FOR)
         watched = watched_patients(self._ingest.connection, roster.source) & since.keys()
+        watched -= pull.by_feed
         return TreatmentQuery(
             since,
             (pull.new | pull.read_again) & since.keys(),

@@ -38,6 +38,12 @@ class Listening(BaseModel, frozen=True, hide_input_in_errors=True):
         description="The source's name: by default `hl7`, or `default` with `SEPSI_FHIR_URL`. "
         "Required if the site file names sources.",
     )
+    complete: bool = Field(
+        False,
+        description="Says that the feed carries every vital sign, result, order, dose and move "
+        "that the FHIR server has. A server that is searched one patient at a time is then asked "
+        "only at admissions, moves and re-reads, and where the feed falls silent.",
+    )
     quiet_minutes: float = Field(
         30,
         gt=0,

@@ -57,7 +57,7 @@ class Hl7Feed:
         self._listening, self._site, self._now = listening, site, now
         self._zone = site.source_zone(on_local=lambda: None)  # the refusal says what to do
         self.host, self.port, self.shared = listening.host, listening.port, shared
-        self.quiet_after = 60 * listening.quiet_minutes
+        self.complete, self.quiet_after = listening.complete, 60 * listening.quiet_minutes
 
     def check(self) -> None:
         self._listening.tls()

@@ -16,8 +16,8 @@ class Profile(BaseModel):
     last_updated: frozenset[str]  # resource types that can be searched by _lastUpdated
     ids_per_search: int  # how many ids or patients may be joined by commas
     page_size: int
-    observation_filters: list[dict[str, str]]  # extra parameters, one search for each item
-    optional_categories: tuple[str, ...]  # of Observations; searched too, if the server allows
+    categories: tuple[str, ...]  # of Observations, where a search has to name some
+    optional_categories: tuple[str, ...]  # searched too, if the server allows
     signals_by_code: tuple[str, ...]  # in no category: searched by code, as are the site's codes
     search_parameters: dict[str, str]  # added to every search
     overlap_minutes: float  # how late a write may become visible to searches

@@ -34,7 +34,7 @@ class _Listing:
         self._seen = self._reader.records
         self._ignored = fetcher.site.encounters.ignored
         self._reviewed: set[str] = set()  # patients whose Conditions were all read again
-        self._unsearched: set[str] = set()  # listed patients whose Encounters could not be read
+        self._unsearched: set[str] = set()  # patients whose Encounters were not read
         self._missing: set[str] = set()  # listed Encounters that do not exist
         self._members: tuple[set[str], set[str]] | None = None  # that may need a stand-in
         self._unfinished: set[str] = set()
@@ -106,9 +106,11 @@ class _Listing:
             began[contact.patient] = min(
                 began.get(contact.patient, self.query.closed_since), contact.start or 0
             )
-        patients = (
-            named["Patient"] | began.keys() | {v.patient for v in self._seen.contacts.values()}
-        )
+        listed = {read[name].patient for name in named["Encounter"] - strangers} | named["Patient"]
+        present = {each.patient for each in read.values() if each.state == "open"}
+        arrived = {each.patient for each in self._seen.contacts.values()}
+        skipped = self.query.skippable - (listed ^ present) - arrived
+        patients = (named["Patient"] | began.keys() | arrived) - skipped
 
         def recent(chunk: list[str]) -> Parameters:
             if all(name in began for name in chunk):
@@ -119,9 +121,9 @@ class _Listing:
             return {}
 
         found = self.fetcher.by_patient(self._reader, "Encounter", sorted(patients), recent)
-        self._unsearched = patients - found
+        self._unsearched = (patients - found) | skipped
         if complete:
-            self._members = strangers - self._missing, named["Patient"] - found
+            self._members = strangers - self._missing, named["Patient"] - found - skipped
         return complete and bool(found or not patients)
 
     def _stand_in(self) -> None:

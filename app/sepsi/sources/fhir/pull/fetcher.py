@@ -22,6 +22,7 @@ from sepsi.sources.fhir.pull.searches import (
     Parameters,
     joined,
     observation_searches,
+    token,
 )
 from sepsi.sources.fhir.reading.reader import Reader
 
@@ -57,7 +58,7 @@ class Fetcher:
         self.zone = site.source_zone(lambda: self.problems.append(_NO_ZONE))
         self.offered = set(offered)
         self.unavailable: Counter[str] = Counter()
-        self._observation_searches = observation_searches(self.profile, site)
+        self._observation_searches = observation_searches(self.profile, site, offered)
         self._optional = self.profile.optional_types.union(
             name for name, _ in self._observation_searches if name != "Observation"
         )
@@ -170,11 +171,11 @@ class Fetcher:
         A search may leave out a resource that is being indexed, so only a read can say that.
         """
         ids = sorted(name for name in ids if not reader.has(resource_type, name))
-        queries = [{"identifier": name.replace(",", r"\,")} for name in ids if "|" in name]
+        queries = [{"identifier": token(name)} for name in ids if "|" in name]
         ids = [name for name in ids if "|" not in name]
         if self.profile.ids_per_search > 1 and len(ids) > 1:
             chunks = self.client.chunks(filter(_PLAIN_ID.fullmatch, ids))
-            queries += [{"_id": ",".join(chunk)} for chunk in chunks]
+            queries += [{"_id": joined(chunk)} for chunk in chunks]
 
         # After a refusal, each is read by itself.
         self.client.map(lambda q: self._read_all(reader, resource_type, [q], "_id" in q), queries)

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from sepsi.clinical.intake.codes import LOINC
 from sepsi.clinical.signals import SIGNALS
@@ -15,13 +15,21 @@ Parameters = dict[str, str]
 TIME_PARAMETERS = {"Observation": "date", "MedicationAdministration": "effective-time"}
 
 
-def observation_searches(profile: Profile, site: Site) -> list[tuple[str, Parameters]]:
-    """Each with its name. Those not named just `Observation` may be refused by the server."""
-    searches = [("Observation", extra) for extra in profile.observation_filters]
-    searches += [
-        (f"Observation ({category})", {"category": category})
-        for category in profile.optional_categories
-    ]
+def by_category(categories: Iterable[str]) -> Parameters:
+    return {"category": text} if (text := joined(categories)) else {}
+
+
+def observation_searches(
+    profile: Profile, site: Site, offered: Collection[str]
+) -> list[tuple[str, Parameters]]:
+    """Each with its name. Those not named just `Observation` may be refused by the server.
+
+    An optional category is searched by itself until the server has `offered` it.
+    """
+    optional = {f"Observation ({each})": each for each in profile.optional_categories}
+    granted = [optional.pop(name) for name in list(optional) if name in offered]
+    searches = [("Observation", by_category([*profile.categories, *granted]))]
+    searches += [(name, by_category([each])) for name, each in optional.items()]
     if not profile.signals_by_code:
         return searches
     # One system to a search, so that a system which the server refuses costs no other.
@@ -40,6 +48,11 @@ def observation_searches(profile: Profile, site: Site) -> list[tuple[str, Parame
 
 def joined(values: Iterable[str]) -> str:
     return ",".join(map(escaped, values))
+
+
+def token(identifier: str) -> str:
+    """From `system|value`."""
+    return "|".join(map(escaped, identifier.split("|", 1)))
 
 
 def escaped(value: str) -> str:

@@ -11,7 +11,7 @@ from sepsi.clinical.record.facts import Records
 from sepsi.clinical.record.measurements import DAY, HOUR
 from sepsi.runtime.clock import to_iso
 from sepsi.sources.fhir.pull.fetcher import Fetcher
-from sepsi.sources.fhir.pull.searches import Parameters, escaped, joined
+from sepsi.sources.fhir.pull.searches import Parameters, joined, token
 
 _KIND = "Observation"
 _DATED = {"date": "ge1900-01-01T00:00:00Z"}
@@ -59,7 +59,7 @@ class Strays:
 
     def _by_identifier(self, patients: list[str], window: Parameters) -> Iterator[Parameters]:
         tokens = [
-            "|".join(map(escaped, alias.split("|", 1)))
+            token(alias)
             for name in patients
             for alias in (self._people[name].aliases if name in self._people else (name,))
             if "|" in alias
