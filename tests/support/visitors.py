@@ -16,3 +16,14 @@ def submit(client, path, **fields):
     """Posts a form with the token that the pages carry."""
     token = re.search(r'name="csrf" value="(\w+)"', client.get("/").text)[1]
     return client.post(path, data={"csrf": token, **fields})
+
+
+def enter_key(page, key):
+    """On the sign-in page, in a browser."""
+    page.get_by_label("Key").fill(key)
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+
+
+def end_sessions(sepsi):
+    sepsi.db.execute("UPDATE sessions SET expires_at = now()")

@@ -6,13 +6,15 @@ from urllib.parse import urlsplit
 
 from fastapi import Depends, Request, Response
 
-from sepsi.api.auth.access import Gatekeeper, Page
+from sepsi.api.auth.access import Caller, Gatekeeper, Page
 from sepsi.api.auth.code_flow import derive, is_derived
-from sepsi.errors import ForbiddenError
+from sepsi.errors import ForbiddenError, UnauthenticatedError
 from sepsi.runtime.privacy import LOOPBACK, is_protected
+from sepsi.store.access.sessions import Identity
 
 SESSION = "sepsi"
 LAUNCHED = "sepsi-stay-"  # and the number of the stay that the session opens
+DRAFT = "sepsi-form-"  # and a hash of the address that the form was sent to
 REFRESH = "sepsi-refresh"  # the header with which a page asks for itself again
 _HOST_ONLY = "__Host-"  # browsers let neither plain HTTP nor a sibling host set such a cookie
 _ROOM = 2000  # bytes for the cookies of one kind
@@ -68,8 +70,17 @@ def _stay(request: Request) -> str:
     return str(request.path_params.get("pk", "")) if request.url.path.startswith("/chart/") else ""
 
 
-def csrf_token(request: Request) -> str:
-    return derive(session_token(request), "csrf")
+def csrf_token(request: Request, caller: Caller | None) -> str:
+    """It also tells whose form it is, once the session that could tell has ended."""
+    return f"{derive(session_token(request), 'csrf')}_{author(caller.who) if caller else ''}"
+
+
+def author(who: Identity) -> str:
+    return derive(who.subject, "author")[:16]
+
+
+def author_of(token: str) -> str:
+    return token.partition("_")[2]
 
 
 def check_origin(request: Request) -> None:
@@ -99,8 +110,14 @@ async def _visitor(request: Request) -> Gatekeeper:
     session = session_token(request)
     if request.method == "POST":
         check_origin(request)
+        form = await request.form()
+        token = str(form.get("csrf"))
         # Without a session, the gate sends the visitor to sign in.
-        if session and not is_derived(str((await request.form()).get("csrf")), session, "csrf"):
+        is_stale = session and not is_derived(token.partition("_")[0], session, "csrf")
+        # A page that finds its session ended sends what is typed as a draft.
+        if "draft" in form or (is_stale and author_of(token)):
+            raise UnauthenticatedError("This form is from an earlier sign-in.")
+        if is_stale:
             raise ForbiddenError("This form is out of date. Go back, reload and try again.")
     page = Page(_stay(request), request.path_params.get("alert"), REFRESH in request.headers)
     return Gatekeeper(request.app.state.service, session, page)

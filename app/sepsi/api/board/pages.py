@@ -13,6 +13,7 @@ from sepsi.api import care_bundles
 from sepsi.api.auth.access import Caller
 from sepsi.api.board import wording
 from sepsi.api.board.browser import SESSION, csrf_token, read_cookie
+from sepsi.api.board.drafts import keep
 from sepsi.api.service import Service
 from sepsi.clinical.signals import SIGNALS
 from sepsi.runtime.templates import templates_of
@@ -45,7 +46,7 @@ def render(
     service: Service = request.app.state.service
     html = _templates.get_template(f"{template}.html").render(
         user=caller,
-        csrf=csrf_token(request),
+        csrf=csrf_token(request, caller),
         times=wording.Times(service.site.zone, service.settings.clock.now()),
         page=template,
         **content,
@@ -71,17 +72,15 @@ class _PageRoute(APIRoute):
                 known = [handlers[kind] for kind in type(error).__mro__ if kind in handlers]
                 if not known:
                     raise
-                return _failure(request, json.loads((await known[0](request, error)).body))
+                return await _failure(request, json.loads((await known[0](request, error)).body))
 
         return handle_as_page
 
 
-def _failure(request: Request, problem: dict[str, Any]) -> Response:
+async def _failure(request: Request, problem: dict[str, Any]) -> Response:
     reading, signing_in = request.method == "GET", request.url.path.startswith("/sign-in")
     if problem["status"] == 401 and not signing_in:
-        here = address(request.url.path, **request.query_params) if reading else None
-        ended = "yes" if read_cookie(request, SESSION) or not reading else None
-        return see(address("/sign-in", next=None if here == "/" else here, ended=ended))
+        return await _to_sign_in(request)
     retries = reading and not signing_in and problem["status"] == 503
     return render(
         request,
@@ -92,6 +91,20 @@ def _failure(request: Request, problem: dict[str, Any]) -> Response:
         signing_in=signing_in,
         next=getattr(request.state, "next", None),
     )
+
+
+async def _to_sign_in(request: Request) -> Response:
+    here, had_session = (
+        address(request.url.path, **request.query_params),
+        read_cookie(request, SESSION),
+    )
+    ended = "yes" if had_session or request.method == "POST" else None
+    sign_in = address("/sign-in", next=None if here == "/" else here, ended=ended)
+    if request.method != "POST":
+        return see(sign_in)
+    response = see(here if had_session else sign_in)  # another tab may have signed in anew
+    await keep(request, response)
+    return response
 
 
 def page_router() -> APIRouter:

@@ -7,8 +7,8 @@ from fastapi import Form, Query, Request, Response
 
 from sepsi.api.auth.access import OpenService, key_holder
 from sepsi.api.auth.oidc import CALLBACK_PATH, Provider
-from sepsi.api.board import browser, pending
-from sepsi.api.board.browser import LAUNCHED, SESSION
+from sepsi.api.board import browser, drafts, pending
+from sepsi.api.board.browser import DRAFT, LAUNCHED, SESSION
 from sepsi.api.board.pages import page_router, render, see
 from sepsi.api.service import Service
 from sepsi.clinical.record.measurements import DAY, HOUR
@@ -87,7 +87,7 @@ def sign_out(request: Request, service: OpenService) -> Response:
             sessions.close_session(db, token)
         for who in leaving.values():
             audit.record(db, who, "sign_out")
-    for name in (*launched, SESSION):
+    for name in (*launched, *browser.cookies_like(request, DRAFT), SESSION):
         browser.set_cookie(request, response, name, "", 0)
     return response
 
@@ -105,7 +105,8 @@ def _form(
     request: Request, service: Service, next: str, note: str | None, code: int = 200
 ) -> Response:
     oidc = service.provider and service.provider.settings.client_id
-    return render(request, "sign_in", code=code, next=next, note=note, oidc=oidc)
+    draft = drafts.waits_at(request, next)
+    return render(request, "sign_in", code=code, next=next, note=note, oidc=oidc, draft=draft)
 
 
 def _provider(service: Service) -> Provider:

@@ -80,7 +80,7 @@ def running_care_bundles(
 def alert_care_bundle(gate: Gate, id: AlertId) -> Response:
     """What is done, due and overdue. An alert whose clock has not started has none."""
     with gate.admit("reader") as caller:
-        return json_response(audited_bundle(caller, id, gate.service.settings.clock.now()))
+        return json_response(_audited_bundle(caller, id, gate.service.settings.clock.now()))
 
 
 @router.put(_ITEM, response_model=CareBundle, responses=_ONE | problems(400, 409, 413))
@@ -106,18 +106,18 @@ def _mark(gate: Gate, id: int, item: ItemName, reason: str | None, version: str 
         try:
             gate.service.tracker.mark(caller.db, id, item, reason, caller.who, now, version)
         except OutdatedError as error:
-            return problem(409, str(error), care_bundle=audited_bundle(caller, id, now))
-        return json_response(_bundle_of(caller, id, now))
+            return problem(409, str(error), care_bundle=_audited_bundle(caller, id, now))
+        return json_response(bundle_of(caller, id, now))
 
 
-def audited_bundle(caller: Caller, id: int, now: float) -> CareBundle:
-    bundle = _bundle_of(caller, id, now)
+def _audited_bundle(caller: Caller, id: int, now: float) -> CareBundle:
+    bundle = bundle_of(caller, id, now)
     patients = ((each.source, each.patients[0]) for each in bundles.alert_facts(caller.db, [id]))
     caller.audit("read_care_bundles", patients, f"alert {id}")
     return bundle
 
 
-def _bundle_of(caller: Caller, id: int, now: float) -> CareBundle:
+def bundle_of(caller: Caller, id: int, now: float) -> CareBundle:
     found = [each for each in bundles.bundles_of_alerts(caller.db, [id]) if each.bundle.items]
     if not found:
         raise NotFoundError("No alert with this id has a care bundle.")
