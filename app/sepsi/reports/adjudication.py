@@ -1,13 +1,13 @@
 """Two blind reviewers label a stay and a third breaks ties."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import median_low
 
 from sepsi.clinical.record.measurements import HOUR, hour_of
-from sepsi.clinical.samples import Samples
 from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay
 from sepsi.errors import ConflictError, InputError, NotFoundError
+from sepsi.reports.review_case import Case, load_case
+from sepsi.site import Site
 from sepsi.store.access import audit
 from sepsi.store.access.sessions import Identity
 from sepsi.store.alerting.alerts import lock_feed
@@ -15,20 +15,9 @@ from sepsi.store.database import Connection
 from sepsi.store.history import reviews
 from sepsi.store.history.kept_stays import KeptStay, kept_stays
 from sepsi.store.history.reviews import Review, Verdict
-from sepsi.store.record.timelines import kept_samples
 
 ONSETS_AGREE_HOURS = 6
 LARGEST_SAMPLE = 1000
-
-
-@dataclass(frozen=True)
-class Case:
-    """All that a reviewer is shown: no score, no alert and no other label."""
-
-    review: Review
-    stay: Stay
-    end: int
-    samples: dict[str, Samples]
 
 
 def settle(labels: Sequence[Verdict]) -> Verdict | None:
@@ -53,13 +42,17 @@ def agreement(pairs: Sequence[tuple[bool, bool]]) -> tuple[float | None, float |
     return share, None if by_chance == 1 else (share - by_chance) / (1 - by_chance)
 
 
-def draw_sample(db: Connection, actor: Identity, alerted: int, quiet: int) -> tuple[int, int]:
-    """How many of each kind were found."""
+def draw_sample(
+    db: Connection, actor: Identity, alerted: int, quiet: int, draw: str | None
+) -> tuple[int, int]:
+    """How many of each kind were found. A `draw` that has been made is not made again."""
     with db.transaction():
-        drawn = reviews.add_sample(db, alerted, quiet)
-        audit.record(db, actor, "sample_reviews", (stay[:2] for stay in drawn))
-    with_alerts = sum(stay[2] for stay in drawn)
-    return with_alerts, len(drawn) - with_alerts
+        lock_feed(db)  # purging holds it too
+        if not (kinds := reviews.drawn_by(db, draw)):
+            drawn = reviews.add_sample(db, alerted, quiet, draw)
+            audit.record(db, actor, "sample_reviews", (stay[:2] for stay in drawn))
+            kinds = [stay[2] for stay in drawn]
+    return sum(kinds), len(kinds) - sum(kinds)
 
 
 def send(db: Connection, actor: Identity, pk: int) -> None:
@@ -78,23 +71,33 @@ def discharged_stay(db: Connection, pk: int) -> KeptStay:
     return kept
 
 
-def open_case(db: Connection, id: int, reviewer: Identity, now: float) -> Case:
+def open_case(db: Connection, id: int, reviewer: Identity, site: Site, now: float) -> Case:
     review, kept, end = _awaiting(db, id, reviewer, now)
     _audit(db, reviewer, "read_review", review)
-    return Case(review, kept.stay, end, kept_samples(db, kept, end))
+    return load_case(db, review, kept, end, site)
 
 
 def label(db: Connection, id: int, reviewer: Identity, verdict: Verdict, now: float) -> None:
-    if verdict.sepsis != (verdict.onset is not None):
-        raise InputError("Give an onset for a stay with sepsis, and none for a stay without.")
+    """The same label again, from the same person, does nothing."""
+    if verdict.sepsis and verdict.onset is None:
+        raise InputError("A stay with sepsis needs an onset.")
+    if verdict.onset is not None and not verdict.sepsis:
+        raise InputError("A stay without sepsis has no onset. Clear it, or say that it had sepsis.")
     with db.transaction():
+        _found(db, id, reviewer)  # which waits for a label that is being saved
+        if verdict in reviews.own_labels(db, id, reviewer.subject):
+            return
         review, kept, end = _awaiting(db, id, reviewer, now)
-        earliest, latest = kept.stay.start - BEFORE_ADMISSION, hour_of(end) * HOUR
+        earliest, latest = onset_bounds(kept.stay, end)
         if verdict.onset is not None and not earliest <= verdict.onset <= latest:
             raise InputError("The onset lies outside the stay.")
         if settled := settle(reviews.add_label(db, id, reviewer.subject, verdict)):
             reviews.finish(db, id, settled)
         _audit(db, reviewer, "label_review", review)
+
+
+def onset_bounds(stay: Stay, end: int) -> tuple[int, int]:
+    return stay.start - BEFORE_ADMISSION, hour_of(end) * HOUR
 
 
 def withdraw(db: Connection, id: int, admin: Identity) -> None:

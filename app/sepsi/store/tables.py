@@ -524,6 +524,7 @@ reviews = Table(
     Column("alerted", Boolean),  # the group that it was drawn from; null if someone chose it
     Column("sepsis", Boolean),
     Column("onset", BigInteger),
+    Column("draw", Text),  # names the request that drew it, so that a repeat draws nothing
     UniqueConstraint("source", "encounter"),
 )
 

@@ -88,7 +88,8 @@ def test_a_hospital_account_signs_in_and_reviews_a_stay(page, hospital):
         page.get_by_role("button", name="Add").click()
         page.get_by_text("Review the next stay").click()
         page.get_by_label("Onset").fill("2027-01-01T09:30")
-        page.get_by_text("Sepsis, with this onset").click()
+        page.get_by_label("Sepsis", exact=True).check()
+        page.get_by_text("Save the label").click()
 
         expect(page.get_by_text("No stay awaits your label")).to_be_visible()
         labels = sepsi.db.execute("SELECT reviewer, onset FROM review_labels").fetchall()

@@ -15,6 +15,7 @@ from sepsi.site import Site
 from sepsi.store.history.retention import Cutoffs, purge_removed_sources, purge_stays
 from sepsi.store.history.reviews import Verdict
 from tests.support.deployment import HOUR, SEPTIC, START, lead_model
+from tests.support.reviews import send_to_review, septic_stay
 from tests.support.visitors import signed_in, submit
 
 ALERTED, QUIET = ["sick-1", "-sick-2"], ["well-1", "well-2", "well-3"]
@@ -107,7 +108,8 @@ def test_labels_go_from_the_queue_into_training(sepsi, tmp_path):
         assert [label(a, ids[name], hours[0]), label(b, ids[name], hours[1])] == [204, 204]
     assert a.get("/v1/reviews").json() == {"items": [ids["well-3"]]}
     assert set(c.get("/v1/reviews").json()["items"]) == {ids["-sick-2"], ids["well-3"]}
-    assert [label(a, ids["-sick-2"], 5), label(c, ids["sick-1"])] == [409, 409]
+    assert [label(a, ids["-sick-2"], 6), label(c, ids["sick-1"])] == [409, 409]
+    assert [label(a, ids["-sick-2"], 5), label(a, ids["sick-1"], 4)] == [204, 204]  # repeats
     assert label(c, ids["-sick-2"], 7) == 204
 
     # Agreement 3/4; by chance 2/4 * 1/4 + 2/4 * 3/4 = 1/2.
@@ -147,7 +149,7 @@ def test_a_reviewer_sees_measurements_and_nothing_that_could_sway_them(sepsi):
         "values": [134],
     }
     assert "134" in before[3]
-    for word in ("score", "risk", "sofa", "threshold", "alerted", "alert<", "/chart/"):
+    for word in ("news2", "qsofa", "risk", "threshold", "alerted", "alert<", "/chart/"):
         assert word not in (before[1] + before[3]).lower()
     for path in ("/v1/reviews/agreement", "/v1/reviews/labels.csv"):
         assert c.get(path).status_code == 403
@@ -156,6 +158,30 @@ def test_a_reviewer_sees_measurements_and_nothing_that_could_sway_them(sepsi):
     assert c.post("/v1/reviews", json={"with_alerts": 1, "without_alerts": 0}).status_code == 403
     trail = sepsi.get("/v1/audit", actor="key:c")["items"]
     assert (trail[0]["action"], trail[0]["patients"]) == ("read_review", ["default/p-sick-1"])
+
+
+def test_a_reviewer_gets_cultures_antimicrobials_and_organs(deploy):
+    case = send_to_review(septic_stay(deploy)).get("/v1/reviews/1")
+
+    assert case["cultures"] == [
+        {"time": "2027-01-01T05:00:00Z", "specimen": "blood", "taken": True, "result": "unknown"}
+    ]
+    assert [(each["time"], each["drug"], each["state"]) for each in case["antimicrobials"]] == [
+        ("2027-01-01T05:10:00Z", "meropenem", "given")
+    ]
+    score = case["organ_score"]
+    assert (score["name"], score["totals"]) == ("sofa", [None, 0, 1, 6])
+    assert score["organs"]["kidneys"] == [None, None, None, 3]
+
+
+def test_a_child_has_the_phoenix_score_and_a_repeated_draw_adds_nothing(sepsi):
+    body, name = {"with_alerts": 0, "without_alerts": 1}, {"Idempotency-Key": "monday"}
+    assert [sepsi.api.post("/v1/reviews", json=body, headers=name).json() for _ in "12"] == [
+        body
+    ] * 2
+
+    (id,) = sepsi.get("/v1/reviews")["items"]
+    assert sepsi.get(f"/v1/reviews/{id}")["organ_score"]["name"] == "phoenix"
 
 
 def test_a_label_must_make_sense_and_is_typed_in_the_sites_zone(sepsi):
@@ -201,6 +227,7 @@ def test_a_withdrawn_stay_is_not_mistaken_for_the_patients_next(sepsi):
 
     assert "withdrawn" in sepsi.api.get(f"/v1/reviews/{id}").json()["detail"]
     assert label(sepsi.api, id) == 409
+    assert id not in sepsi.get("/v1/reviews")["items"]
 
 
 def test_an_onset_needs_an_offset_where_the_site_names_no_zone(deploy):

@@ -6,14 +6,14 @@ from datetime import datetime
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
-from fastapi import APIRouter, Path, Response
+from fastapi import APIRouter, Header, Path, Response
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from sepsi.api.auth.access import Caller, Gate
 from sepsi.api.problems import GUARDED, problems
 from sepsi.api.responses import Source, example, json_response
-from sepsi.clinical.signals import SIGNALS
+from sepsi.api.rest.review_case import ReviewCase, served_case
 from sepsi.errors import ConflictError, InputError
 from sepsi.reports import adjudication
 from sepsi.reports.columns import as_text_cell
@@ -23,6 +23,8 @@ from sepsi.store.history import reviews
 from sepsi.views import documented
 
 router = APIRouter(prefix="/v1/reviews", tags=["Reviews"], responses=GUARDED)
+
+DRAW_NAME = r"^[ -~]{1,100}$"
 
 ReviewId = Annotated[int, Path(ge=1, le=10**18)]
 SampleSize = Annotated[int, Field(ge=0, le=adjudication.LARGEST_SAMPLE, examples=[20])]
@@ -54,25 +56,6 @@ class Label(BaseModel):
 class Queue(TypedDict):
     items: list[int]
     """The reviews that await your label."""
-
-
-class Charted(TypedDict):
-    unit: str
-    times: list[str]
-    values: list[float]
-
-
-@documented
-class ReviewCase(TypedDict):
-    id: int
-    source: str
-    encounter: str
-    patient: str
-    age: float | None
-    sex: str | None
-    start: str
-    end: str
-    measurements: dict[str, Charted]
 
 
 @documented
@@ -124,11 +107,22 @@ def review_queue(gate: Gate) -> Response:
     response_model=Sample,
     responses=problems(400, 413) | example({"with_alerts": 12, "without_alerts": 20}),
 )
-def sample_reviews(gate: Gate, sample: Sample) -> Response:
+def sample_reviews(
+    gate: Gate,
+    sample: Sample,
+    draw: Annotated[
+        str | None,
+        Header(
+            alias="Idempotency-Key",
+            pattern=DRAW_NAME,
+            description="Any name of your own for this draw. Sent again, it draws nothing more.",
+        ),
+    ] = None,
+) -> Response:
     """Add discharged stays at random. The answer says how many of each kind were found."""
     with gate.admit("admin") as caller:
         alerted, quiet = adjudication.draw_sample(
-            caller.db, caller.who, sample.with_alerts, sample.without_alerts
+            caller.db, caller.who, sample.with_alerts, sample.without_alerts, draw
         )
     return json_response({"with_alerts": alerted, "without_alerts": quiet})
 
@@ -157,34 +151,17 @@ def review_labels(gate: Gate, source: Source = None) -> Response:
 
 @router.get("/{id:int}", response_model=ReviewCase, responses=problems(404, 409))
 def review_case(gate: Gate, id: ReviewId) -> Response:
-    """A stay's measurements, without scores, alerts or anyone's label."""
+    """A stay's measurements, cultures, antimicrobials and organ score. No risk, alert or label."""
+    site, now = gate.service.site, gate.service.settings.clock.now()
     with gate.admit("clinician") as caller:
-        case = adjudication.open_case(caller.db, id, caller.who, gate.service.settings.clock.now())
-    return json_response(
-        ReviewCase(
-            id=id,
-            source=case.review.source,
-            encounter=case.stay.id,
-            patient=case.stay.patient,
-            age=case.stay.age,
-            sex=case.stay.sex,
-            start=to_iso(case.stay.start),
-            end=to_iso(case.end),
-            measurements={
-                name: Charted(
-                    unit=SIGNALS[name].unit,
-                    times=list(map(to_iso, samples.time.tolist())),
-                    values=samples.value.tolist(),
-                )
-                for name, samples in case.samples.items()
-            },
+        return json_response(
+            served_case(adjudication.open_case(caller.db, id, caller.who, site, now))
         )
-    )
 
 
 @router.post("/{id:int}/label", status_code=204, responses=problems(400, 404, 409, 413))
 def label_review(gate: Gate, id: ReviewId, label: Label) -> None:
-    """Give your label. It is final."""
+    """Give your label. It is final. Sending the same one again does nothing."""
     verdict, now = label.verdict(gate.service.site.named_zone), gate.service.settings.clock.now()
     with gate.admit("clinician") as caller:
         adjudication.label(caller.db, id, caller.who, verdict, now)

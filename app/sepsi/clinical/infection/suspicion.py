@@ -16,7 +16,7 @@ CULTURE_WITHIN = 24 * HOUR  # after the antimicrobial
 ANTIMICROBIAL_WITHIN = 72 * HOUR  # after the culture
 LASTS = 72 * HOUR  # as a sign of infection, from when both were known
 _SAME_DOSE = 2 * HOUR  # two systems may each chart it
-_SAME_COURSE = 2 * DAY
+SAME_COURSE = 2 * DAY
 _MOST_NEAR = 50  # entries for one culture; the first few decide, and a flood must not be slow
 _FOREVER = 2**62
 
@@ -107,14 +107,14 @@ def _of_one_drug(entries: list[Antimicrobial]) -> list[_Evidence]:
         if each.state == "not_given":
             continue
         since = _past_one_dose(each, given) if each.product.surgical else each.known
-        is_new = each.time - covered > _SAME_COURSE
+        is_new = each.time - covered > SAME_COURSE
         covered = max(covered, each.end or each.time)
         if since is None:
             continue
         until = _FOREVER
         if each.state == "ordered" and missed:
             # An order counts until a dose is withheld, and again once one is given.
-            start, end = min(each.time, each.known), each.end or each.time + _SAME_COURSE
+            start, end = min(each.time, each.known), each.end or each.time + SAME_COURSE
             withheld, dose = _first(missed, start, end), _first(given, start, end)
             if withheld is not None and (dose is None or dose > withheld):
                 until = withheld
@@ -128,10 +128,10 @@ def _past_one_dose(entry: Antimicrobial, given: list[int]) -> int | None:
     """When a drug that usually covers an operation was known to be more than a single dose."""
     if entry.state == "ordered" and (entry.end or entry.time) - entry.time > DAY:
         return entry.known
-    first = _first(given, entry.time - _SAME_COURSE, entry.time + _SAME_COURSE)
+    first = _first(given, entry.time - SAME_COURSE, entry.time + SAME_COURSE)
     if first is None:
         return None
-    second = _first(given, first + _SAME_DOSE + 1, first + _SAME_COURSE)
+    second = _first(given, first + _SAME_DOSE + 1, first + SAME_COURSE)
     return None if second is None else max(second, entry.known)
 
 

@@ -20,7 +20,6 @@ from sqlalchemy.dialects.postgresql import aggregate_order_by
 
 from sepsi.alerts.priority import REVIEW
 from sepsi.store.access.people import is_held_by, person_of
-from sepsi.store.alerting.alerts import lock_feed
 from sepsi.store.database import Connection
 from sepsi.store.history.kept_stays import ANY_STAY
 from sepsi.store.query import Query
@@ -51,6 +50,9 @@ class Outcome(NamedTuple):
     onset: int | None
 
 
+_DRAW = bindparam("request", type_=Text)
+
+
 def _sampling() -> Query:
     alerted = exists().where(
         alerts.c.stay == stays.c.pk,
@@ -72,8 +74,8 @@ def _sampling() -> Query:
     return Query(
         insert(reviews)
         .from_select(
-            ["stay", "source", "encounter", "patient", "alerted"],
-            select(drawn).order_by(func.random()),
+            ["stay", "source", "encounter", "patient", "alerted", "draw"],
+            select(drawn, _DRAW).order_by(func.random()),
         )
         .returning(reviews.c.source, reviews.c.patient, reviews.c.alerted)
     )
@@ -81,29 +83,35 @@ def _sampling() -> Query:
 
 _labels = review_labels.c
 _NAMED = reviews.c.id == bindparam("review")
-_UNLABELLED = reviews.c.sepsis.is_(None) & ~exists().where(
-    _labels.review == reviews.c.id,
-    is_held_by(_labels.reviewer, person_of(bindparam("reviewer", type_=Text))),
-)
+_IS_OWN = is_held_by(_labels.reviewer, person_of(bindparam("reviewer", type_=Text)))
+_UNLABELLED = reviews.c.sepsis.is_(None) & ~exists().where(_labels.review == reviews.c.id, _IS_OWN)
 _SAMPLE = _sampling()
-_WAITING = Query(select(reviews.c.id).where(_UNLABELLED).order_by(reviews.c.id))
+_DRAWN = Query(select(reviews.c.alerted).where(reviews.c.draw == _DRAW))
 _LOCK = Query(select(reviews.c.id).where(_NAMED).with_for_update())
 _archived = select(func.max(archived_stays.c.pk)).where(
     archived_stays.c.source == reviews.c.source,
     archived_stays.c.id == reviews.c.encounter,
     archived_stays.c.state != "cancelled",
 )
-_FIND = Query(
+_stay = func.coalesce(stays.c.pk, _archived.scalar_subquery(), 0)
+_reviews = (
     select(
         reviews.c.id,
-        func.coalesce(stays.c.pk, _archived.scalar_subquery(), 0),
+        _stay,
         reviews.c.source,
         reviews.c.patient,
         func.coalesce(stays.c.number, ""),
         _UNLABELLED,
     )
     .outerjoin_from(reviews, stays, (stays.c.pk == reviews.c.stay) & (stays.c.state != "cancelled"))
-    .where(_NAMED)
+    .order_by(reviews.c.id)
+)
+_FIND = Query(_reviews.where(_NAMED))
+_ids = _reviews.with_only_columns(reviews.c.id)
+_WAITING = Query(_ids.where(_UNLABELLED, _stay != 0))
+_WITHDRAWN = Query(_ids.where(reviews.c.sepsis.is_(None), _stay == 0))
+_OWN = Query(
+    select(*_labels[Verdict._fields]).where(_labels.review == bindparam("review"), _IS_OWN)
 )
 _VERDICT = {name: bindparam(name, type_=reviews.c[name].type) for name in Verdict._fields}
 _ADD_LABEL = Query(
@@ -152,13 +160,20 @@ _OUTCOMES = Query(
 )
 
 
-def add_sample(connection: Connection, alerted: int, quiet: int) -> list[tuple[str, str, bool]]:
+def add_sample(
+    connection: Connection, alerted: int, quiet: int, draw: str | None
+) -> list[tuple[str, str, bool]]:
     """Queue discharged stays at random. Returns each one's source, patient and whether it alerted.
 
     They are numbered in a second random order, so that an id does not give away an alert.
+    Hold the feed's lock.
     """
-    lock_feed(connection)  # purging holds it too
-    return _SAMPLE.rows(connection, with_alert=alerted, quiet=quiet)
+    return _SAMPLE.rows(connection, with_alert=alerted, quiet=quiet, request=draw)
+
+
+def drawn_by(connection: Connection, draw: str | None) -> list[bool]:
+    """Whether each of its stays alerted."""
+    return _DRAWN.column(connection, request=draw)
 
 
 def add_stay(connection: Connection, pk: int) -> None:
@@ -174,6 +189,15 @@ def review_of(connection: Connection, source: str, encounter: str) -> Verdict | 
 
 def waiting_for(connection: Connection, reviewer: str) -> list[int]:
     return _WAITING.column(connection, reviewer=reviewer)
+
+
+def without_stay(connection: Connection) -> list[int]:
+    """Unfinished reviews whose stay was withdrawn or forgotten, which nobody can finish."""
+    return _WITHDRAWN.column(connection)
+
+
+def own_labels(connection: Connection, id: int, reviewer: str) -> list[Verdict]:
+    return list(map(Verdict._make, _OWN.rows(connection, review=id, reviewer=reviewer)))
 
 
 def find_review(connection: Connection, id: int, reviewer: str) -> Review | None:

@@ -5,7 +5,7 @@ import numpy as np
 from sepsi.clinical.record.measurements import hour_of, key_of
 from sepsi.clinical.samples import Samples
 from sepsi.clinical.signals import INPUTS
-from sepsi.clinical.stays.stay import BEFORE_ADMISSION, assign
+from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay, assign
 from sepsi.clinical.timeline import Timeline
 from sepsi.store.database import Connection
 from sepsi.store.history.kept_stays import KeptStay, with_siblings
@@ -17,19 +17,25 @@ def stored_samples(
     connection: Connection, source: str, pk: int, first_hour: int, last_hour: int
 ) -> dict[str, Samples]:
     """Each input that the stay has, at its own times, up to the last hour."""
-    return _samples(stored_timeline(connection, source, pk, first_hour, last_hour))
+    return samples_of(stored_timeline(connection, source, pk, first_hour, last_hour))
 
 
 def kept_samples(connection: Connection, kept: KeptStay, end: int) -> dict[str, Samples]:
     """Of a whole stay, live or archived."""
+    return samples_of(kept_timeline(connection, kept, end)[0])
+
+
+def kept_timeline(connection: Connection, kept: KeptStay, end: int) -> tuple[Timeline, list[Stay]]:
+    """With the patient's other stays."""
     found, measurements = with_siblings(connection, [kept])
     owner = assign([each.stay for each in found], measurements)
     owner = np.where(owner == [each.pk for each in found].index(kept.pk), 0, -1)
     first, last = np.array([[hour_of(min(kept.stay.start, end))], [hour_of(end)]])
-    return _samples(Timeline([kept.stay], measurements, owner, first, last))
+    others = [each.stay for each in found if each.pk != kept.pk]
+    return Timeline([kept.stay], measurements, owner, first, last), others
 
 
-def _samples(timeline: Timeline) -> dict[str, Samples]:
+def samples_of(timeline: Timeline) -> dict[str, Samples]:
     found = {name: timeline.samples(name) for name in INPUTS}
     found = {name: samples[~np.isnan(samples.value)] for name, samples in found.items()}
     return {name: samples for name, samples in found.items() if len(samples)}
