@@ -86,6 +86,13 @@ def test_workload_counts_every_page_over_monitored_hours_only():
     assert monitored(np.array([OK, LIMITED, STALE, WITHHELD])).tolist() == [1, 1, 0, 0]
 
 
+def test_there_is_no_workload_where_most_pages_came_without_vital_signs():
+    unseen = (WELL, {"state": "..2.", "setting": "----"})
+    found = measured(unseen, unseen, (WELL, {"state": "2..."}))["all"]["pages_per_100_days"]
+    assert found["count"] == 3
+    assert np.isnan([found["value"], found["low"], found["high"]]).all()
+
+
 def test_a_septic_stay_counts_in_the_setting_of_its_onset():
     found = measured(
         (3, {"state": ".2222", "setting": "eewww"}),

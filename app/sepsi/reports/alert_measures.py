@@ -37,7 +37,9 @@ def alert_rates(hours: AlertHours, rows: Bools) -> dict[str, Rate]:
         "other_stays_high": alerted(hours.high),
         "septic_stays_review_or_high": caught(listed),
         "other_stays_review_or_high": alerted(listed),
-        "pages_per_100_days": workload(pages, watched),
+        "pages_per_100_days": workload(
+            pages, watched, hours.count(rows & hours.page & ~hours.monitored)
+        ),
         "pages_per_100_stays": Rate(pages, hours.ever(rows).astype(np.float64), 100),
         "predictive_value": Rate(hours.count(judged & ~hours.false_alarm), hours.count(judged)),
         "hours_review_or_high": Rate(hours.count(rows & hours.monitored & listed), watched),

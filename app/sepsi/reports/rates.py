@@ -22,12 +22,21 @@ class Rate(NamedTuple):
     part: Floats | Bools
     whole: Floats | Bools
     per: float = 1
+    outside: Floats | None = None  # how much of `part` happened in time that `whole` leaves out
+
+    def times(self, weight: Floats | Bools) -> "Rate":
+        outside = None if self.outside is None else self.outside * weight
+        return Rate(self.part * weight, self.whole * weight, self.per, outside)
 
     def value(self, weight: Floats | None = None) -> float:
         """`weight` says how many times each stay counts."""
-        if weight is None:
-            return self.per * ratio(float(self.part.sum()), float(self.whole.sum()))
-        return self.per * ratio(float(self.part @ weight), float(self.whole @ weight))
+
+        def total(each: Floats | Bools) -> float:
+            return float(each.sum() if weight is None else each @ weight)
+
+        if self.outside is not None and 2 * total(self.outside) > total(self.part):
+            return np.nan  # the two are mostly of different patients or times
+        return self.per * ratio(total(self.part), total(self.whole))
 
 
 class Counted(Estimate):
@@ -50,7 +59,8 @@ def estimates(rates: Mapping[str, Rate], included: Bools | None = None) -> dict[
         each = (
             estimate(rate.value(weight), resampled[name]) if name in others else _wilson(count, of)
         )
-        if each["low"] == each["high"]:  # resampling cannot vary what never happened
+        # Resampling cannot vary what never happened.
+        if each["low"] == each["high"] or math.isnan(each["value"]):
             each = Estimate(value=each["value"], low=np.nan, high=np.nan)
         found[name] = Counted(**each, count=count, of=of)
     return found

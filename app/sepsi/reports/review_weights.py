@@ -17,4 +17,4 @@ def weighted(rates: dict[str, Rate], weight: Floats | None) -> dict[str, Rate]:
     """Their counts become estimates for all the stays, and their intervals are resampled."""
     if weight is None:
         return rates
-    return {name: Rate(r.part * weight, r.whole * weight, r.per) for name, r in rates.items()}
+    return {name: rate.times(weight) for name, rate in rates.items()}

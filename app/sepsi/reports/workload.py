@@ -14,6 +14,9 @@ def monitored(status: Ints) -> Bools:
     return ~np.isin(status, (STALE, WITHHELD))
 
 
-def workload(alerts: Floats, monitored_hours: Floats) -> Rate:
-    """Both are per stay. Every alert counts, whatever the outcome and whenever it came."""
-    return Rate(alerts, monitored_hours, HOURS_IN_100_DAYS)
+def workload(alerts: Floats, monitored_hours: Floats, unmonitored: Floats | None = None) -> Rate:
+    """All are per stay. Every alert counts, whatever the outcome and whenever it came.
+
+    There is no rate if most alerts are `unmonitored` ones, as where only results are recorded.
+    """
+    return Rate(alerts, monitored_hours, HOURS_IN_100_DAYS, unmonitored)

@@ -25,9 +25,7 @@ Rates = dict[str, Rate]
 
 
 def of_stays(rates: Rates, stays: Bools) -> Rates:
-    return {
-        name: Rate(part * stays, whole * stays, per) for name, (part, whole, per) in rates.items()
-    }
+    return {name: rate.times(stays) for name, rate in rates.items()}
 
 
 @dataclass(frozen=True)
