@@ -1,10 +1,13 @@
 import shutil
 import subprocess
+from contextlib import closing
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.deployment import HOUR, SEPTIC, START
+from tests.support.feed import FeedDeployment
+from tests.support.messages import adt
 
 
 @pytest.fixture
@@ -56,3 +59,33 @@ def test_promtool_finds_no_fault(worked):
     meant = ("sepsi_hours_scored_total use base unit", "sepsi_score_distribution non-histogram")
     assert result.returncode in (0, 3), result.stderr
     assert [line for line in result.stderr.splitlines() if not line.startswith(meant)] == []
+
+
+def test_a_running_bundle_is_counted_until_its_clock_stops(sepsi):
+    sepsi.admit("a")
+    sepsi.chart("a", 0.5, SEPTIC)
+    sepsi.cycle(1)
+    [alert] = {e["alert"]["id"] for e in sepsi.events() if e["alert"]["priority"] == "high"}
+    sepsi.api.post(f"/v1/alerts/{alert}/confirm").raise_for_status()
+    sepsi.cycle(1.5)
+    assert total(sepsi, "treatment_readable", kind="doses") == 1
+    assert total(sepsi, "bundle_items", item="antibiotics") == 1
+    assert total(sepsi, "bundle_items", item="antibiotics", state="due") == 1
+
+    sepsi.cycle(2.5)  # the hour-1 bundle's hour is over
+    assert total(sepsi, "bundle_items", item="antibiotics", state="overdue") == 1
+
+    sepsi.discharge("a", 2.75)
+    sepsi.cycle(3)
+    assert total(sepsi, "bundle_items") == 0
+
+
+def test_a_feed_is_quiet_after_half_an_hour_without_a_message(new_database):
+    with closing(FeedDeployment(new_database())) as sepsi:
+        sepsi.send(adt("A01", 1), hour=1)
+        found = []
+        for minutes in (29, 31):
+            sepsi.set_time(START + HOUR + 60 * minutes)
+            found.append(total(sepsi, "feed_quiet"))
+
+    assert found == [0, 1]

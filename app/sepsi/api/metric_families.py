@@ -21,6 +21,9 @@ FAMILIES = {
         "source",
         "1 when pulls are complete and bring recent data, and any HL7 v2 feed is not quiet.",
     ),
+    "sepsi_feed_quiet": Family(
+        "gauge", "source", "1 when an HL7 v2 feed has had no message accepted for too long."
+    ),
     "sepsi_cycles": Family("counter", "source outcome", "Cycles: `ok`, `incomplete` or `failed`."),
     "sepsi_cycle_duration_seconds": Family(
         "histogram", "source", "Time from the first request to stored alerts."
@@ -92,11 +95,24 @@ FAMILIES = {
         "Alerts `raised` or `worsened`, by their leading trigger.",
     ),
     "sepsi_open_alerts": Family("gauge", "score priority", "Alerts whose episode is not over."),
+    "sepsi_silent_mode": Family(
+        "gauge", "", "1 when this replica's site file silences every ward."
+    ),
+    "sepsi_silent_wards": Family("gauge", "", "Wards that it silences by name."),
     "sepsi_alert_acknowledge_seconds": Family(
         "histogram", "", "Time from a high alert to its first answer."
     ),
     "sepsi_alerts_confirmed_ratio": Family(
         "gauge", "", "Confirmed, of high alerts confirmed or dismissed."
+    ),
+    "sepsi_bundle_items": Family(
+        "gauge", "source item state", "Items of the care bundles whose clock is running."
+    ),
+    "sepsi_treatment_readable": Family(
+        "gauge",
+        "source kind",
+        "1 when the source shows `doses`, `fluids` or `cultures`. Otherwise the care bundle's "
+        "items that rest on them are unknown.",
     ),
     "sepsi_deliveries": Family(
         "counter", "target outcome", "Webhooks and writes to FHIR: `sent`, `failed` or `abandoned`."

@@ -4,11 +4,15 @@ import os
 import time
 from collections.abc import Iterator
 from functools import cache
+from itertools import product
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Histogram, generate_latest
 from prometheus_client.metrics_core import Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from sepsi.alerts.bundle.chart import Known
+from sepsi.alerts.bundle.clock import ItemName, ItemState
 from sepsi.api.metric_families import FAMILIES, HTTP_LATENCY
 from sepsi.api.service import Service
 from sepsi.clinical.status import STATUSES
@@ -62,7 +66,7 @@ def exposition(service: Service) -> bytes:
             samples = [
                 ("sepsi_database_up", {}, 1.0),
                 *_present(service, db),
-                *stored.stored_samples(db),
+                *_stored(service, db),
             ]
     except Unreachable:
         samples = [("sepsi_database_up", {}, 0.0)]
@@ -78,15 +82,32 @@ def _buckets_in_order(sample: Found) -> tuple[list[str], str, float]:
     )
 
 
+def _stored(service: Service, db: Connection) -> Iterator[Found]:
+    """A target's counter starts at 0, so that the first change given up is an increase."""
+    samples = stored.stored_samples(db)
+    yield from samples
+    for target in service.alert_targets:
+        abandoned = "sepsi_deliveries_total", {"target": target, "outcome": "abandoned"}
+        if all(each[:2] != abandoned for each in samples):
+            yield *abandoned, 0
+
+
 def _present(service: Service, db: Connection) -> Iterator[Found]:
     settings, now = service.settings, service.settings.clock.now()
     yield "sepsi_cycle_interval_seconds", {}, 60 * settings.interval_minutes
+    yield "sepsi_database_writable", {}, not service.writes.problem
+    yield from _of_sources(service, db, now)
+    yield from _of_alerts(service, db, now)
+    roles = [each["role"] for each in service.registry.refused(db)]
+    for role in ("active", "shadow"):
+        yield "sepsi_models_refused", {"role": role}, roles.count(role)
+
+
+def _of_sources(service: Service, db: Connection, now: float) -> Iterator[Found]:
     states = source_states(db, service.configured)
     counts = {row[:2]: row[2] for row in stored.stay_counts(db, service.stale_before())}
-    unwritable = service.writes.problem
-    yield "sepsi_database_writable", {}, not unwritable
-    feed = feed_health(settings, states, unwritable)
-    kept = message_counts(db)
+    feed = feed_health(service.settings, states, service.writes.problem)
+    kept, items = message_counts(db), stored.bundle_item_counts(db, now)
     for state, health in zip(states, feed["sources"], strict=True):
         source = {"source": state.name}
         yield "sepsi_feed_ok", source, health["state"] == "ok"
@@ -95,13 +116,23 @@ def _present(service: Service, db: Connection) -> Iterator[Found]:
         yield "sepsi_last_success_timestamp_seconds", source, round(last_success)
         if state.newest_data:
             yield "sepsi_data_lag_seconds", source, max(round(now - state.newest_data), 0)
-        for why in ("pending", "refused") if state.quiet_at else ():
-            yield "sepsi_messages_kept", source | {"state": why}, kept.get((state.name, why), 0)
+        if state.quiet_at:
+            yield "sepsi_feed_quiet", source, state.quiet_at < now
+            for why in ("pending", "refused"):
+                waiting = kept.get((state.name, why), 0)
+                yield "sepsi_messages_kept", source | {"state": why}, waiting
         for status in (*STATUSES, "dormant", "failed"):
             yield "sepsi_stays", source | {"status": status}, counts.get((state.name, status), 0)
-    roles = [each["role"] for each in service.registry.refused(db)]
-    for role in ("active", "shadow"):
-        yield "sepsi_models_refused", {"role": role}, roles.count(role)
+        for kind in Known._fields:
+            yield "sepsi_treatment_readable", source | {"kind": kind}, kind in state.treatment.known
+        for item, stage in product(get_args(ItemName), get_args(ItemState)):
+            count = items.get((state.name, item, stage), 0)
+            yield "sepsi_bundle_items", source | {"item": item, "state": stage}, count
+
+
+def _of_alerts(service: Service, db: Connection, now: float) -> Iterator[Found]:
+    yield "sepsi_silent_mode", {}, service.site.alerts.silent
+    yield "sepsi_silent_wards", {}, len(service.site.alerts.silent_wards)
     for target, unsent, oldest in backlog(db, service.alert_targets):
         yield "sepsi_delivery_backlog", {"target": target}, unsent
         yield "sepsi_delivery_lag_seconds", {"target": target}, max(round(now - (oldest or now)), 0)

@@ -86,8 +86,12 @@ class Scoring:
         for each in self.scorer.definitions.values():
             for priority in (HIGH, REVIEW) if each.leads else (INFO,):
                 yield alert_sample(source, each.name, priority, "raised")
+            if each.leads:
+                yield alert_sample(source, each.name, HIGH, "worsened")
         for trigger, priority in product(self.policy.labels, (HIGH, REVIEW)):
             yield trigger_sample(source, trigger, priority, "raised")
+        for trigger in self.policy.labels:
+            yield trigger_sample(source, trigger, HIGH, "worsened")
 
     def _load(self, plans: list[Plan]) -> Windows:
         return Windows.load(self.connection, self.roster.source, plans, self.roster.by_patient)

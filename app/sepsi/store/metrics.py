@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from sqlalchemy import bindparam, case, delete, exists, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
+from sepsi.store.alerting.bundles import IS_RUNNING
 from sepsi.store.database import Connection
 from sepsi.store.query import Query, replacing
-from sepsi.store.tables import alerts, metrics, restore_mark, stays
+from sepsi.store.tables import alerts, bundle_items, bundles, metrics, restore_mark, stays
 
 # A sample's name and its labels, as (label, value) pairs.
 Sample = tuple[str, tuple[tuple[str, str], ...]]
@@ -49,6 +50,15 @@ _ALERT_COUNTS = Query(
     select(alerts.c.score, alerts.c.priority, func.count())
     .where(alerts.c.closed_at.is_(None))
     .group_by(alerts.c.score, alerts.c.priority)
+)
+_item = (stays.c.source, bundle_items.c.name, bundle_items.c.state)
+_ITEM_COUNTS = Query(
+    select(*_item, func.count())
+    .select_from(
+        bundle_items.join(bundles).join(alerts, alerts.c.id == bundles.c.alert).join(stays)
+    )
+    .where(~bundles.c.finished, IS_RUNNING)
+    .group_by(*_item)
 )
 
 
@@ -94,6 +104,11 @@ def stay_counts(connection: Connection, stale_before: float) -> list[tuple[str, 
 def open_alert_counts(connection: Connection) -> list[tuple[str, str, int]]:
     """By score and priority."""
     return _ALERT_COUNTS.rows(connection)
+
+
+def bundle_item_counts(connection: Connection, now: float) -> dict[tuple[str, str, str], int]:
+    """Of the running clocks, by source, item and state."""
+    return {row[:3]: row[3] for row in _ITEM_COUNTS.rows(connection, now=int(now))}
 
 
 def _write(

@@ -296,11 +296,11 @@ def patients_to_read(connection: Connection, source: str, now: int, before: int)
 # What is served
 
 _HEADING = ("source", "encounter", "patient", "ward", "bed")
-_is_running = bundles.c.stopped_at.is_(None) & (bundles.c.started_at > _now - RUNS_FOR)
+IS_RUNNING = bundles.c.stopped_at.is_(None) & (bundles.c.started_at > _now - RUNS_FOR)
 _RUNNING = Query(
     select(bundles.c.id, bundles.c.alert, *stays.c["source", "id", "patient", "ward", "bed"])
     .select_from(_with_stay)
-    .where(~bundles.c.finished, _is_running, bundles.c.id > bindparam("after"))
+    .where(~bundles.c.finished, IS_RUNNING, bundles.c.id > bindparam("after"))
     .where(
         *(func.coalesce(stays.c[n] == bindparam(n, type_=Text), true()) for n in ("ward", "source"))
     )
@@ -308,7 +308,7 @@ _RUNNING = Query(
 _CONFIRMED = _loading(
     alerts,
     alerts.c.stay.in_(select(stays.c.pk).where(_of_source, of_patient("patient"))),
-    _is_running & bundles.c.confirmed_at.is_not(None) & ~alerts.c.silent,
+    IS_RUNNING & bundles.c.confirmed_at.is_not(None) & ~alerts.c.silent,
 )
 
 
