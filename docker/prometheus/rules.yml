@@ -2,6 +2,10 @@
 #
 # All sepsi_ metrics but HTTP latency come from PostgreSQL, so every replica reports the same
 # numbers. Take their max across instances: a sum would count each event once per replica.
+# Take it before increase(), so that a count outlasts the replacement of a replica.
+#
+# The Helm chart installs this file too, with the release's own `job` label on every selector and
+# every result. So compare a recorded series with `on (source)`.
 groups:
   - name: sepsi-service
     rules:
@@ -57,6 +61,12 @@ groups:
         annotations:
           summary: "High-priority alerts are not reaching {{ $labels.target }}."
 
+      - alert: SepsiDeliveryAbandoned
+        expr: increase(max by (target) (sepsi_deliveries_total{outcome="abandoned"})[1h:1m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A change to an alert was given up, and will never reach {{ $labels.target }}."
+
   - name: sepsi-feed
     rules:
       # The timestamp is 0 before the first success, and absent while Sepsi or PostgreSQL is down.
@@ -86,7 +96,7 @@ groups:
       - alert: SepsiFewStaysScored
         expr: >-
           sum by (source) (max by (source, status) (sepsi_stays{status=~"ok|limited"}))
-          <= source:sepsi_active_stays / 2
+          <= on (source) source:sepsi_active_stays / 2
         for: 1h
         labels: {severity: critical}
         annotations:
@@ -104,9 +114,10 @@ groups:
       # Cycles that fail on and off never add up to an overdue one.
       - alert: SepsiIncompletePulls
         expr: >-
-          sum by (source) (max by (source, outcome) (increase(sepsi_cycles_total{outcome!="ok"}[6h])))
+          sum by (source) (
+            increase(max by (source, outcome) (sepsi_cycles_total{outcome!="ok"})[6h:5m]))
           > clamp_min(
-            sum by (source) (max by (source, outcome) (increase(sepsi_cycles_total[6h]))) / 4, 2.5)
+            sum by (source) (increase(max by (source, outcome) (sepsi_cycles_total)[6h:5m])) / 4, 2.5)
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -119,9 +130,62 @@ groups:
         annotations:
           summary: "{{ $value }} stays of {{ $labels.source }} cannot be scored."
 
+      - alert: SepsiFeedQuiet
+        expr: max by (source) (sepsi_feed_quiet) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The HL7 v2 feed of {{ $labels.source }} is quiet, or all its messages are refused."
+
+      # A busy feed always has a few pending. A message counts as accepted once it is applied.
+      - alert: SepsiMessagesWaiting
+        expr: >-
+          max by (source) (sepsi_messages_kept{state="pending"}) > 1000
+          or (
+            max by (source) (sepsi_messages_kept{state="pending"}) > 0
+            unless increase(max by (source) (sepsi_messages_total{outcome="accepted"})[10m:1m]) > 0
+          )
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} messages of {{ $labels.source }} are stored, but not scored."
+
+      - alert: SepsiMessagesRefused
+        expr: >-
+          increase(max by (source) (sepsi_messages_total{outcome="refused"})[1h:1m])
+          > clamp_min(sum by (source) (
+            increase(max by (source, outcome) (sepsi_messages_total)[1h:1m])) / 100, 4.5)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 1% of the messages of {{ $labels.source }} are refused."
+
   - name: sepsi-data
     interval: 2m
     rules:
+      # Only the reasons that mean a fault: most of a hospital's codes are rightly unmapped.
+      - alert: SepsiValuesUnused
+        expr: >-
+          increase(max by (source, reason) (sepsi_observations_rejected_total{reason=~
+            "unknown_unit|implausible|unreadable_value|no_time|no_time_zone|future_dated|malformed_resource|unknown_medication"
+          })[6h:5m])
+          > on (source) group_left ()
+          clamp_min(increase(max by (source) (sepsi_observations_taken_total)[6h:5m]) / 20, 20)
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Many values of {{ $labels.source }} are not used: {{ $labels.reason }}."
+
+      # What a source has never shown is the hospital's choice.
+      - alert: SepsiTreatmentUnreadable
+        expr: >-
+          max by (source, kind) (sepsi_treatment_readable) == 0
+          and max by (source, kind) (avg_over_time(sepsi_treatment_readable[7d] offset 1d)) > 0.5
+        for: 90m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.source }} has stopped showing {{ $labels.kind }} to the care bundle."
+
       - alert: SepsiSignalVanished
         expr: >-
           max by (source, signal) (sepsi_signal_coverage_ratio)
@@ -141,10 +205,11 @@ groups:
         annotations:
           summary: "The values of {{ $labels.signal }} from {{ $labels.source }} have shifted."
 
+      # An alert for review that becomes high, or a high one that becomes shock, has `worsened`.
       - record: source:sepsi_high_alerts:increase6h
         expr: >-
-          sum by (source) (max by (source, score) (
-            increase(sepsi_alerts_total{priority="high", change="raised"}[6h])))
+          sum by (source) (increase(max by (source, score, change) (
+            sepsi_alerts_total{priority="high", change=~"raised|worsened"})[6h:5m]))
 
       # Three times the usual rate, once a day of it is known; or 15% of all stays at any time.
       - alert: SepsiAlertSurge
@@ -171,3 +236,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.source }} has raised no high-priority alert for a day."
+
+      # Alerts that are raised and never answered may be reaching no one.
+      - alert: SepsiAnswersStopped
+        expr: >-
+          increase(max(sepsi_alert_acknowledge_seconds_count)[12h:10m]) == 0
+          and increase(max(sepsi_alert_acknowledge_seconds_count)[7d:1h]) >= 50
+          and sum(source:sepsi_high_alerts:increase6h) >= 3
+          and max(sepsi_silent_mode) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: High-priority alerts are raised, but none has been answered for 12 hours.

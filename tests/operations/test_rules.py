@@ -1,14 +1,14 @@
 """The Prometheus rules, run by promtool on made-up histories. A sample is 5 minutes."""
 
 import json
-import shutil
-import subprocess
 
 import pytest
 
+from tests.operations.chart import example
 from tests.operations.files import DOCKER, alert_names, rules
+from tests.operations.programs import needs, output_of, unit_test
 
-pytestmark = pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
+pytestmark = needs("promtool")
 
 HOUR, DAY = 12, 288
 NORTH = {"source": "north"}
@@ -64,9 +64,40 @@ def cycles(**hourly):
     ]
 
 
-def raised(*spans, priority="high"):
-    labels = {"score": "lead", "priority": priority, "change": "raised", **NORTH}
+def raised(*spans, priority="high", change="raised"):
+    labels = {"score": "lead", "priority": priority, "change": change, **NORTH}
     return replicas("sepsi_alerts_total", counter(*spans), **labels)
+
+
+def counted(name, *spans, **labels):
+    return replicas(f"sepsi_{name}_total", counter(*spans), **labels, **NORTH)
+
+
+def messages(**hourly):
+    return [s for how, n in hourly.items() for s in counted("messages", (n, DAY), outcome=how)]
+
+
+def pending(values):
+    return replicas("sepsi_messages_kept", values, state="pending", **NORTH)
+
+
+def unused(taken, **hourly):
+    return counted("observations_taken", (taken, DAY)) + [
+        series
+        for reason, rate in hourly.items()
+        for series in counted("observations_rejected", (rate, DAY), reason=reason)
+    ]
+
+
+def readable(kind, *spans):
+    return replicas("sepsi_treatment_readable", held(*spans), kind=kind, **NORTH)
+
+
+def answers(*spans, silent=0):
+    return [
+        *replicas("sepsi_alert_acknowledge_seconds_count", counter(*spans)),
+        *replicas("sepsi_silent_mode", held((silent, 2 * DAY))),
+    ]
 
 
 def coverage(signal, before, after):
@@ -102,7 +133,7 @@ CASES = {
                 one("up", "0x24", "b"),
                 *(one("up", "1x24", "c"), one("sepsi_database_up", "0x24", "c")),
             ],
-            {"10m": [], "20m": [{"job": "sepsi", "instance": name} for name in "bc"]},
+            {"10m": [], "20m": [{"instance": name} for name in "bc"]},
         ),
         ("all down is another rule's", replicas("up", "0x24"), {"1h": []}),
     ],
@@ -133,6 +164,61 @@ CASES = {
             + replicas("sepsi_delivery_lag_seconds", "0 300 600 0 300 600 0", target="ehr"),
             {"10m": [], "25m": [{"target": "pager"}]},
         ),
+    ],
+    "SepsiDeliveryAbandoned": [
+        (
+            "one is given up, while another target only retries",
+            replicas("sepsi_deliveries_total", "0x11 1x24", target="pager", outcome="abandoned")
+            + replicas("sepsi_deliveries_total", "0+1x36", target="ehr", outcome="failed"),
+            {"55m": [], "65m": [{"target": "pager"}], "130m": []},
+        ),
+    ],
+    "SepsiFeedQuiet": [
+        ("quiet", replicas("sepsi_feed_quiet", "0x11 1x12", **NORTH), {"55m": [], "70m": [NORTH]}),
+    ],
+    "SepsiMessagesWaiting": [
+        ("nothing is applied", pending("0x5 3x12") + messages(accepted=0), {"40m": [NORTH]}),
+        ("nothing ever was", pending("3x12"), {"10m": [NORTH]}),
+        (
+            "it falls behind",
+            pending("0+200x12") + messages(accepted=900),
+            {"25m": [], "40m": [NORTH]},
+        ),
+        ("a busy feed", pending("3x12") + messages(accepted=900), {"40m": []}),
+        ("an idle feed", pending("0x12") + messages(accepted=0), {"40m": []}),
+    ],
+    "SepsiMessagesRefused": [
+        ("2 in 100", messages(accepted=980, refused=20), {"90m": [NORTH]}),
+        ("1 in 200", messages(accepted=1990, refused=10), {"90m": []}),
+        ("three in a quiet hour", messages(accepted=10, refused=3), {"90m": []}),
+    ],
+    "SepsiValuesUnused": [
+        (
+            "a unit has changed; unmapped codes and a few slips do not count",
+            unused(1000, unknown_unit=100, unmapped_code=5000, implausible=10),
+            {"7h": [NORTH | {"reason": "unknown_unit"}]},
+        ),
+        ("none is taken", unused(0, no_time_zone=9), {"7h": [NORTH | {"reason": "no_time_zone"}]}),
+        ("twelve slips on a small unit", unused(10, implausible=2), {"7h": []}),
+    ],
+    "SepsiTreatmentUnreadable": [
+        (
+            "doses go; cultures never came, and fluids fail for one cycle",
+            readable("doses", (1, DAY), (0, DAY))
+            + readable("cultures", (0, 2 * DAY))
+            + readable("fluids", (1, DAY + HOUR), (0, HOUR), (1, DAY)),
+            {"24h": [], "1555m": [NORTH | {"kind": "doses"}]},
+        ),
+    ],
+    "SepsiAnswersStopped": [
+        (
+            "alerts go on",
+            raised((3, 2 * DAY)) + answers((3, DAY), (0, DAY)),
+            {"35h": [], "38h": [{}]},
+        ),
+        ("alerts stop too", raised((3, DAY), (0, DAY)) + answers((3, DAY), (0, DAY)), {"38h": []}),
+        ("silent", raised((3, 2 * DAY)) + answers((3, DAY), (0, DAY), silent=1), {"38h": []}),
+        ("a site that does not answer", raised((3, DAY)) + answers((0, DAY)), {"20h": []}),
     ],
     "SepsiNoSuccessfulCycle": [
         (
@@ -205,6 +291,20 @@ CASES = {
         ("twice the usual", raised((2, DAY), (4, DAY)), {"30h": []}),
         ("six alerts, seen by two replicas", raised((0.1, DAY), (1, DAY)), {"30h": []}),
         ("alerts that interrupt no one", raised((1, DAY), (9, DAY), priority="info"), {"30h": []}),
+        (
+            "alerts for review that become high",
+            raised((4, DAY), change="worsened") + stays(ok="100x288"),
+            {"6h": [NORTH]},
+        ),
+        (
+            "on replicas that are replaced every three hours",
+            [
+                one("sepsi_alerts_total", values, name, priority="high", change="raised", **NORTH)
+                for name, values in (("a", "0+0.25x35 stale"), ("b", "_x36 9+0.25x48"))
+            ]
+            + stays(ok="100x288"),
+            {"6h": [NORTH]},
+        ),
         ("a steady first day", raised((4, DAY)) + stays(ok="900x288"), {"7h": [], "12h": []}),
         ("a flood on the first day", raised((4, DAY)) + stays(ok="100x288"), {"6h": [NORTH]}),
     ],
@@ -215,15 +315,10 @@ CASES = {
 }
 
 
-def promtool(*arguments):
-    done = subprocess.run(["promtool", *arguments], capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
 def expectation(rule, time, alerts):
     firing = f'ALERTS{{alertname="{rule}", alertstate="firing"}}'
     return {
-        "expr": f"count without (alertname, alertstate, severity) ({firing})",
+        "expr": f"count without (alertname, alertstate, severity, job, namespace) ({firing})",
         "eval_time": time,
         "exp_samples": [
             {"labels": "{" + ",".join(f'{k}="{v}"' for k, v in labels.items()) + "}", "value": 1}
@@ -232,8 +327,7 @@ def expectation(rule, time, alerts):
     }
 
 
-@pytest.mark.parametrize("rule", alert_names())
-def test_a_rule_fires_when_it_should_and_not_otherwise(rule, tmp_path):
+def replay(rule, among, cases, folder):
     tests = [
         {
             "name": name,
@@ -241,17 +335,32 @@ def test_a_rule_fires_when_it_should_and_not_otherwise(rule, tmp_path):
             "input_series": series,
             "promql_expr_test": [expectation(rule, *each) for each in expected.items()],
         }
-        for name, series, expected in CASES[rule]
+        for name, series, expected in cases
     ]
-    # Days of history are slow to replay, so the other alerts are left out.
-    needed = [each for each in rules() if each.get("alert", rule) == rule]
-    (tmp_path / "rules.json").write_text(json.dumps({"groups": [{"name": rule, "rules": needed}]}))
-    suite = tmp_path / "suite.json"
-    suite.write_text(
-        json.dumps({"rule_files": ["rules.json"], "evaluation_interval": "5m", "tests": tests})
-    )
-    promtool("test", "rules", suite)
+    # Days of history are slow to replay, so the rules that it does not need are left out.
+    [alert] = [each for each in among if each.get("alert") == rule]
+    needed = [*(each for each in among if each.get("record", "?") in alert["expr"]), alert]
+    (folder / "rules.json").write_text(json.dumps({"groups": [{"name": rule, "rules": needed}]}))
+    unit_test(folder, tests, rule_files=["rules.json"], evaluation_interval="5m")
+
+
+@pytest.mark.parametrize("rule", alert_names())
+def test_a_rule_fires_when_it_should_and_not_otherwise(rule, tmp_path):
+    replay(rule, rules(), CASES[rule], tmp_path)
+
+
+@needs("helm")
+@pytest.mark.parametrize("rule", alert_names())
+def test_a_rule_of_the_chart_sees_only_its_own_release(rule, tmp_path):
+    def of(job, series):
+        return [s | {"series": s["series"].replace('"sepsi"', f'"{job}"', 1)} for s in series]
+
+    (name, series, expected), *others = CASES[rule]
+    # The other cases, among them the healthy ones, stand for further releases.
+    noise = [each for at, case in enumerate(others) for each in of(f"test/sepsi-{at}", case[1])]
+    installed = rules(example()["PrometheusRule/sepsi"]["spec"])
+    replay(rule, installed, [(name, of("ward/sepsi", series) + noise, expected)], tmp_path)
 
 
 def test_the_prometheus_configuration_is_valid():
-    promtool("check", "config", DOCKER / "prometheus" / "prometheus.yml")
+    output_of("promtool", "check", "config", DOCKER / "prometheus" / "prometheus.yml")
