@@ -10,6 +10,7 @@ from sepsi.clinical.hours import Hours
 from sepsi.clinical.record.measurements import HOUR
 from sepsi.clinical.signals import SIGNALS
 from sepsi.risk import model
+from sepsi.risk.features.plus import ABNORMAL
 from sepsi.risk.scorer import Scorer
 from sepsi.runtime.clock import to_iso
 from sepsi.views.scores import Contributor
@@ -17,9 +18,15 @@ from sepsi.views.scores import Contributor
 _FACTS = {
     "history": "Earlier diagnoses",
     "admission_month": "Month of admission",
-    "combined_signs": "Signs taken together",
     "ventilation": "Ventilation or high FiO2",
     "blood_gases": "Blood gases or lactate",
+}
+_SIGNS = {
+    "temperature": "temperature",
+    "heart_rate": "pulse",
+    "respiratory_rate": "respiratory rate",
+    "systolic_bp": "systolic BP",
+    "wbc": "white cells",
 }
 
 
@@ -53,6 +60,8 @@ def in_words(explained: list[list[model.Contributor]], hours: Hours) -> list[lis
             text = "Age unknown" if stay.age is None else f"Age {int(stay.age)}"
         elif about == "sex":
             text = f"Sex {stay.sex or 'unknown'}"
+        elif about == "combined_signs":
+            return {**words, "text": _signs({name: latest(name)[row][0] for name in _SIGNS})}
         elif signal := SIGNALS.get(about):
             value, age = latest(about)[row]
             text, unit = signal.label, signal.spoken_unit
@@ -66,6 +75,18 @@ def in_words(explained: list[list[model.Contributor]], hours: Hours) -> list[lis
         return {**words, "text": text + joint + reason if reason else text}
 
     return [[worded(each, row) for each in reasons] for row, reasons in enumerate(explained)]
+
+
+def _signs(latest: dict[str, float]) -> str:
+    """Names the signs behind a feature that adds up how far several are from normal."""
+    abnormal = [
+        f"{_SIGNS[name]} {_amount(latest[name])}"
+        for name, edge, step in ABNORMAL
+        if (latest[name] - edge) / step > 0
+    ]
+    if not abnormal:
+        return "Slight or earlier changes in the vital signs, white cells or urea"
+    return f"Abnormal signs: {', '.join(abnormal)}"
 
 
 def _reason(contributor: model.Contributor, unit: str) -> str:

@@ -16,6 +16,7 @@ from sqlalchemy import (
     select,
     true,
 )
+from sqlalchemy.dialects.postgresql import aggregate_order_by
 
 from sepsi.alerts.priority import HIGH, Severity, shown
 from sepsi.risk.scored_hours import ScoredHour
@@ -45,7 +46,7 @@ class Change(NamedTuple):
     detail: dict[str, Any]
 
 
-_IS_OPEN = stays.c.state.in_(["active", "dormant"])
+IS_OPEN = stays.c.state.in_(["active", "dormant"])
 
 
 def _groups_query() -> Query:
@@ -107,7 +108,7 @@ def _groups_query() -> Query:
             .outerjoin(child, true())
             .outerjoin(treated, treated.c.stay == stays.c.pk)
         )
-        .where(_IS_OPEN, stays.c.ward == func.coalesce(bindparam("ward", type_=Text), stays.c.ward))
+        .where(IS_OPEN, stays.c.ward == func.coalesce(bindparam("ward", type_=Text), stays.c.ward))
         .order_by(
             called.c.escalated.is_(true()).desc(),
             treated.c.late.is_(true()).desc(),
@@ -153,15 +154,6 @@ def _lead_points(scored: ScoredHour | None) -> float:
     return inf if isnan(points) else points
 
 
-_WARDS = Query(
-    select(stays.c.ward).distinct().where(_IS_OPEN, stays.c.ward != "").order_by(stays.c.ward)
-)
-
-
-def wards(connection: Connection) -> list[str]:
-    return _WARDS.column(connection)
-
-
 _NAMED = Query(
     select(stays.c.pk).where(
         stays.c.id == bindparam("encounter"),
@@ -202,6 +194,30 @@ def recent_hours(
     for row in stay_hours(connection, _RECENT.rows(connection, stays=list(stays), hours=hours)):
         found.setdefault(row.pk, []).append(row)
     return found
+
+
+_recent = (
+    select(
+        func.array_agg(aggregate_order_by(scores.c.hour, scores.c.hour)).label("hours"),
+        func.array_agg(aggregate_order_by(scores.c.risk, scores.c.hour)).label("risks"),
+    )
+    .where(scores.c.stay == stays.c.pk, scores.c.hour >= bindparam("since"))
+    .where(scores.c.risk.is_not(None))
+    .lateral("recent")
+)
+_RISKS = Query(
+    select(stays.c.pk, _recent)
+    .join_from(stays, _recent, _recent.c.hours.is_not(None))
+    .where(stays.c.pk == any_(array("stays", BigInteger)))
+)
+
+
+def risks_since(
+    connection: Connection, stays: Sequence[int], hour: int
+) -> dict[int, tuple[list[int], list[float]]]:
+    """The hours and the lead model's risks, which need no unpacking."""
+    rows = _RISKS.rows(connection, stays=list(stays), since=hour)
+    return {pk: (hours, risks) for pk, hours, risks in rows}
 
 
 _CHANGES = Query(

@@ -164,4 +164,5 @@ def test_the_lead_model_has_thresholds_for_each_setting(setting, of_site, expect
 
     assert assessment.severity.tolist() == expected
     assert assessment.finding(4)[:2] == ("model", 0.4)
-    assert assessment.finding(4).reason == "raised sepsis risk (40.0%)"
+    threshold = "20.0%" if (setting, of_site) == ("ward", None) else "40.0%"
+    assert assessment.finding(4).reason == f"raised sepsis risk (40.0%, threshold {threshold})"

@@ -45,12 +45,12 @@ def test_a_refresh_keeps_focus_scroll_and_typing(page, hospital):
     page.get_by_label("Reason to dismiss").press_sequentially("Bleed")
     sepsi.set_time(START + 3 * HOUR + 420)
     refresh(page)
-    expect(page.locator(".clock")).to_have_text("Updated 12:07 JST")
+    expect(page.locator(".clock")).to_have_text("Time: 12:07")
     expect(page.locator("#all-inputs table")).to_be_visible()
     expect(page.get_by_label("Snooze for")).to_have_value("240")
 
     page.keyboard.type("ing\n")
-    expect(page.locator("#alerts .history")).to_contain_text("Dismissed by nurse: Bleeding")
+    expect(page.locator("#grounds .history")).to_contain_text("Dismissed by nurse: Bleeding")
 
 
 def test_trouble_is_unmistakable(page, hospital):

@@ -19,7 +19,7 @@ def listed(sepsi, client, **query):
     names = dict(sepsi.db.execute("SELECT pk::text, id FROM stays").fetchall())
     html = client.get("/", params=query).raise_for_status().text
     return {
-        group: [names[pk] for pk in re.findall(r'<tr id="stay-(\d+)"', body)]
+        group: [names[pk] for pk in re.findall(r'<li id="stay-(\d+)"', body)]
         for group, body in re.findall(r'<section id="(\w+)"(.*?)</section>', html, re.S)
     }
 
@@ -58,9 +58,8 @@ def test_no_group_of_patients_can_hide_another(hospital, monkeypatch):
         ("children", ["sicker-child", "child"]),
         ("ranked", by_risk),
     ]
-    assert re.search("Stale 13 h .* No vital signs", text(client.get("/")))
+    assert re.search("13 h ago ⚠ Stale.* No vital signs", text(client.get("/")))
     assert listed(sepsi, client, ward="Ward A") == {"unanswered": ["sick"]}
-    assert "No patients here" in client.get("/", params={"ward": "Closed"}).text
     for name in stays:
         assert client.get(f"/stays/{name}", follow_redirects=True).status_code == 200
 
@@ -81,7 +80,7 @@ def test_a_patients_page_explains_the_alert_in_the_sites_time(hospital):
     page = text(nurse.get("/stays/sick", params={"source": "default"}, follow_redirects=True))
 
     evidence = sepsi.get(f"/v1/alerts/{sepsi.alert}")["evidence"]
-    assert "Shock BP 82/44, pulse 134" in page
+    assert "Shock Hypotension with poor perfusion or infection At 10:00: BP 82/44, pulse" in page
     assert "Why it alerted Hypotension with poor perfusion or infection" in page
     assert f"risk at 10:00 {evidence['score']['contributors'][0]['text']}" in page
     assert "10:00 Raised 10:05 Snoozed to 12:05 by nurse" in page
@@ -105,14 +104,14 @@ def test_a_patients_page_explains_the_alert_in_the_sites_time(hospital):
 def test_stopped_cycles_are_announced_on_both_pages(hospital):
     sepsi = hospital()
     client = signed_in(sepsi)
-    assert "Data feed live" in client.get("/").text
+    assert "● Data read just now" in client.get("/").text
 
     sepsi.set_time(START + 5 * HOUR)
 
     for page in (client.get("/"), client.get("/chart/1")):
         assert "The data feed is down" in page.text
         assert "Not updated" in page.text
-        assert "Data feed live" not in page.text
+        assert "⚠ Data read 4 h ago" in page.text
 
 
 def test_a_silent_ward_calls_for_nobody(hospital):
@@ -216,7 +215,7 @@ def test_alerts_lead_with_their_reason_and_say_why_they_are_quiet(deploy, rules)
         ("comfort", ["dying"]),
     ]
     page = text(client.get("/"))
-    assert re.search("Shock BP 82/44.* Alert .*NEWS2 5.* Screen .*Comfort care", page)
+    assert re.search("Shock .*BP 82/44.* High .* Screen .*NEWS2 5.*Comfort care", page)
     dying = text(client.get("/stays/dying", follow_redirects=True))
     assert "A comfort-care order is in force" in dying
     assert "%" not in dying.partition("BP 82/44")[0]

@@ -24,13 +24,12 @@ _WORDS = {
     "neutrophils": "neutrophils {:.2g} \u00d710⁹/L",
     "bands": "bands {:.0f}%",
     "crp": "CRP {:.0f} mg/L",
-    "risk": "raised sepsis risk ({:.1%})",  # a bare hourly risk reads as reassuringly low
     "on_oxygen": "on oxygen",
     "postpartum": "recently pregnant",
     "neutropenia": "known neutropenia",
     "suspected_infection": "suspected infection",
 }
-_RESPONSIVENESS = (
+RESPONSIVENESS = (
     "alert",
     "new confusion",
     "responds to voice",
@@ -44,6 +43,7 @@ def reason(evidence: Iterable[Evidence], moment: Moments) -> str:
     by_name: dict[str, list[Evidence]] = {}
     for each in evidence:
         by_name.setdefault(each.name, []).append(each)
+    risk = [_risk(each) for each in by_name.pop("risk", [])[:1]]
     said = {name: _told(some) for name, some in by_name.items()}
     if (first := next((n for n in said if n in _PRESSURES), None)) and (both := _both(moment)):
         mean = f" ({said['mean_bp']})" if first == "mean_bp" else _worse_before(by_name[first])
@@ -52,7 +52,13 @@ def reason(evidence: Iterable[Evidence], moment: Moments) -> str:
             for n in said
             if n == first or n not in _PRESSURES
         }
-    return ", ".join(list(said.values())[:MOST_VALUES])
+    return ", ".join([*list(said.values())[: MOST_VALUES - len(risk)], *risk])
+
+
+def _risk(evidence: Evidence) -> str:
+    """It comes last and with its threshold, since a bare hourly risk reads as reassuringly low."""
+    against = f", threshold {min(evidence.compared):.1%}" if evidence.compared else ""
+    return f"raised sepsis risk ({evidence.value:.1%}{against})"
 
 
 def _told(values: list[Evidence]) -> str:
@@ -84,7 +90,7 @@ def _words(evidence: Evidence) -> str:
     if name == "mean_bp":
         return f"MAP {int(value)}"  # 64.7 is under 65
     if name == "acvpu":
-        return _RESPONSIVENESS[round(value)]
+        return RESPONSIVENESS[round(value)]
     if name in RULES:
         return f"{RULES[name].label} {value:.3g}"
     if " " in name:  # a score's component

@@ -17,7 +17,7 @@ from sepsi.clinical.status import STALE_AFTER_HOURS
 
 _MOST_DOTS = 200
 _MOST_TICKS = 8
-_LABEL_ROOM = 5  # percent of the width
+_LABEL_ROOM, _NARROW_LABEL_ROOM = 5, 13  # percent of the width
 # The least that each axis spans, so that noise does not look like a trend. Not normal ranges.
 _VITAL_AXES = {
     "heart_rate": (60, 120),
@@ -35,7 +35,8 @@ class Dot(NamedTuple):
     y: float
     time: float
     value: float
-    labelled: bool
+    labelled: bool = False
+    when_narrow: bool = False  # its label has room on a phone too
 
 
 @dataclass(frozen=True)
@@ -79,12 +80,22 @@ class Axis:
         for at, before in zip(kept, [-1, *kept], strict=False):
             x, y = self.x(min(float(time[at]), self.end)), plot.y(float(value[at]))
             path.append(f"{'L' if before >= 0 and run[at] == run[before] else 'M'}{x} {y}")
-            dots.append(Dot(x, y, float(time[at]), float(value[at]), False))
+            dots.append(Dot(x, y, float(time[at]), float(value[at])))
         return Plot("".join(path), _with_labels(dots), plot.low, plot.high)
 
+    def trend(self, time: list[int], risk: list[float], threshold: float | None) -> Plot:
+        """A small `risk` for a row of the list: a line and its last dot, with no labels."""
+        points = [each for each in zip(time, risk, strict=True) if each[0] >= self.start]
+        plot = Plot("", [], 0, max([_risk_room(threshold), *(value for _, value in points)]))
+        path = "".join(
+            f"{'M' if at - before > HOUR else 'L'}{self.x(at):.0f} {plot.y(value):.0f}"
+            for (before, _), (at, value) in pairwise([(0, 0.0), *points])
+        )
+        last = [Dot(self.x(at), plot.y(value), at, value) for at, value in points[-1:]]
+        return Plot(path, last, plot.low, plot.high)
+
     def risk(self, time: Floats, value: Floats, threshold: float | None) -> Plot:
-        """The threshold is always in view, so that heights compare between patients."""
-        return self.plot(time, value, 0, 1.5 * (threshold or 0.1), HOUR)
+        return self.plot(time, value, 0, _risk_room(threshold), HOUR)
 
     def strips(self, samples: Mapping[str, Samples]) -> tuple[dict[str, Plot], dict[str, Plot]]:
         """The vital signs, and everything else that was measured within the axis."""
@@ -104,15 +115,27 @@ class Axis:
         return vital, other
 
 
+def _risk_room(threshold: float | None) -> float:
+    """The threshold is always in view, so that heights compare between patients."""
+    return 1.5 * (threshold or 0.1)
+
+
 def _with_labels(dots: list[Dot]) -> list[Dot]:
     """As many as have room: first the latest, the highest and the lowest."""
     newest_first = dots[::-1]
     by_value = sorted(newest_first, key=lambda dot: dot.value)
+    wide = _spaced([*dots[-1:], *by_value[-1:], *by_value[:1], *newest_first], _LABEL_ROOM)
+    narrow = _spaced(wide, _NARROW_LABEL_ROOM)
+    labelled = {dot: dot._replace(labelled=True, when_narrow=dot in narrow) for dot in wide}
+    return [labelled.get(dot, dot) for dot in dots]
+
+
+def _spaced(dots: list[Dot], room: float) -> list[Dot]:
     chosen: list[Dot] = []
-    for dot in (*dots[-1:], *by_value[-1:], *by_value[:1], *newest_first):
-        if all(abs(dot.x - other.x) >= _LABEL_ROOM for other in chosen):
+    for dot in dots:
+        if all(abs(dot.x - other.x) >= room for other in reversed(chosen)):
             chosen.append(dot)
-    return [dot._replace(labelled=True) if dot in chosen else dot for dot in dots]
+    return chosen
 
 
 def _extremes(value: Floats) -> list[int]:

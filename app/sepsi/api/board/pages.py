@@ -11,7 +11,7 @@ from fastapi.routing import APIRoute
 
 from sepsi.api import care_bundles
 from sepsi.api.auth.access import Caller
-from sepsi.api.board import wording
+from sepsi.api.board import vitals, wording
 from sepsi.api.board.browser import SESSION, csrf_token, read_cookie
 from sepsi.api.board.drafts import keep
 from sepsi.api.service import Service
@@ -34,6 +34,7 @@ def address(path: str, /, **query: object) -> str:
 _templates = templates_of("sepsi.api.board")
 _templates.globals |= {
     "words": wording,
+    "vitals": vitals,
     "care": care_bundles,
     "signals": SIGNALS,
     "address": address,

@@ -2,21 +2,24 @@
 
 from typing import Annotated
 
+import numpy as np
 from fastapi import Path, Query, Request, Response
 
 from sepsi.alerts import workflow
 from sepsi.alerts.priority import REVIEW
 from sepsi.api.board.browser import Visitor
 from sepsi.api.board.charts import Axis
+from sepsi.api.board.freshness import freshness
+from sepsi.api.board.headlines import headline
 from sepsi.api.board.pages import page_router, render, see
-from sepsi.api.board.stay_summary import summary_of
+from sepsi.api.board.stay_summary import summaries
 from sepsi.api.care_bundles import ASSESS_ONLY, care_bundle, latest_bundles
 from sepsi.api.explanations import explain_stored
 from sepsi.api.responses import Id, Source
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.clinical.signals import VITAL_SIGNS
 from sepsi.errors import NotFoundError
-from sepsi.store import board
+from sepsi.store import board, wards
 from sepsi.store.alerting import alerts
 from sepsi.store.alerting.bundles import bundles_of_stays
 from sepsi.store.record.roster import stay_with_siblings
@@ -54,7 +57,8 @@ def patient_page(
         rows = board.recent_hours(db, [pk], hours).get(pk)
         if not rows:
             raise NotFoundError("This stay is no longer stored.")
-        summary, row = summary_of(service, rows), rows[-1]
+        feed, row = freshness(service, db), rows[-1]
+        (summary,) = summaries(service, [row], feed, wards.usual_risks(db, [row.ward]))
         request.app.state.page_audit.record(caller, "view_patient", [(row.source, row.patient)])
         stay = stay_with_siblings(db, pk)[0]
         end = hour_of(stay.end or int(service.settings.clock.now())) * HOUR
@@ -66,8 +70,11 @@ def patient_page(
             explained = explain_stored(db, scorer, row.source, pk, row.scored.hour)
         found = alerts.alerts_of(db, [pk], ended_too=True)
         changes = board.alert_changes(db, [alert["id"] for alert in found])
-        feed, tracked = service.feed(db), latest_bundles(bundles_of_stays(db, [pk])).get(pk)
+        tracked = latest_bundles(bundles_of_stays(db, [pk])).get(pk)
     axis, lead = Axis(start, end), summary.lead
+    scored = [each.scored for each in rows if each.scored]
+    times = np.array([each.hour * HOUR for each in scored], float)
+    values = np.array([each.value(summary.view["lead"] or "") for each in scored], float)
     leading = [alert for alert in found if alert["severity"]]
     in_force = [alert for alert in leading if alert["state"] not in ("resolved", "retracted")]
     reasons = explained[lead.name].get("contributors") if lead and lead.name in explained else None
@@ -78,12 +85,15 @@ def patient_page(
         stay=summary,
         details=stay,
         axis=axis,
-        risk=axis.risk(summary.times, summary.values, summary.threshold),
+        risk=axis.risk(times, values, summary.threshold),
         strips=axis.strips(samples),
         reasons=reasons,
         raised=[alert for alert in leading if alert["priority"] != REVIEW],
         labels=service.policy.labels,
-        in_force=[(alert, alerts.evidence_of(alert)) for alert in in_force],
+        in_force=[
+            (alert, headline(alert, changes, service.policy.labels), alerts.evidence_of(alert))
+            for alert in in_force
+        ],
         others=[alert for alert in found if alert not in in_force],
         changes=changes,
         bundle=tracked and care_bundle(tracked, service.settings.clock.now()),
@@ -93,5 +103,5 @@ def patient_page(
         spans=SPANS,
         hours=hours,
         feed=feed,
-        silent=service.site.alerts.is_silent(row.ward),
+        alerting=service.site.alerts,
     )

@@ -1,12 +1,14 @@
 """One stay as it now stands, for a row of the list or the head of its own page."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-import numpy as np
-
+from sepsi.api.board.freshness import Freshness
+from sepsi.api.board.vitals import Vitals
+from sepsi.api.board.wording import YEAR
 from sepsi.api.rest.scores import stay_scores
 from sepsi.api.service import Service
-from sepsi.clinical.arrays import Floats
+from sepsi.clinical.hours import ADULT_AGE
 from sepsi.clinical.record.measurements import HOUR
 from sepsi.risk.scorer import Definition
 from sepsi.store.stay_hours import StayHour
@@ -18,10 +20,11 @@ class StaySummary:
     row: StayHour
     view: StayScores
     definitions: dict[str, Definition]
-    times: Floats  # of the lead score's history
-    values: Floats
+    vitals: Vitals
+    missed_a_pull: bool
+    usual_risk: float | None  # on its ward
 
-    @property
+    @cached_property
     def lead(self) -> Definition | None:
         """With the threshold of the care setting in which the patient lies."""
         lead, risk = self.definitions.get(self.view["lead"] or ""), self.risk
@@ -48,17 +51,45 @@ class StaySummary:
         return sorted(found, key=lambda each: (not each[0].leads, bool(each[0].version)))
 
     @property
+    def raised_rules(self) -> list[tuple[Definition, Score]]:
+        """Those at their threshold, other than the two that the list always shows."""
+        return [
+            (self.definitions[name], score)
+            for name, score in self.view["scores"].items()
+            if score.get("above_threshold")
+            and "components" in score
+            and name not in ("news2", self.view["lead"])
+        ]
+
+    @property
+    def is_child(self) -> bool:
+        return self.row.age is not None and self.row.age < ADULT_AGE
+
+    @property
     def is_current(self) -> bool:
-        return not self.view["overdue"] and self.view["status"] != "stale"
+        return not self.missed_a_pull and self.view["status"] != "stale"
 
 
-def summary_of(service: Service, hours: list[StayHour]) -> StaySummary:
-    """`hours` are one stay's, oldest first."""
-    latest = hours[-1]
-    view = stay_scores(service, [latest], True, service.stale_before())[0]
-    definitions = latest.scored.legend.definitions if latest.scored else {}
-    lead = view["lead"] or ""
-    series = [row.scored for row in hours if row.scored and lead in row.scored.legend.definitions]
-    times = np.array([each.hour * HOUR for each in series], float)
-    values = np.array([each.value(lead) for each in series], float)
-    return StaySummary(latest, view, definitions, times, values)
+def summaries(
+    service: Service, latest: list[StayHour], feed: Freshness, usual_risks: dict[str, float]
+) -> list[StaySummary]:
+    """From each stay's latest hour."""
+    now, limits = service.settings.clock.now(), service.policy.table.limits
+    views = stay_scores(service, latest, True, service.stale_before())
+    return [
+        StaySummary(
+            row,
+            view,
+            row.scored.legend.definitions if row.scored else {},
+            Vitals(view, _years(row), limits, row.last_vital or 0, now),
+            feed.has_missed(row),
+            usual_risks.get(row.ward),
+        )
+        for row, view in zip(latest, views, strict=True)
+    ]
+
+
+def _years(row: StayHour) -> float:
+    """In the scored hour, since an infant's limits move within a stay. Unknown counts as adult."""
+    hours = row.scored.hour - row.admission_hour if row.scored and row.admission_hour else 0
+    return ADULT_AGE if row.age is None else max(row.age + hours * HOUR / YEAR, 0)

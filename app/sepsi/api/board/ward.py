@@ -1,25 +1,28 @@
 """The list of patients."""
 
+from collections import Counter
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
 
 from sepsi.alerts.priority import HIGH
 from sepsi.api.board.browser import Visitor
 from sepsi.api.board.charts import Axis, Plot
+from sepsi.api.board.freshness import Freshness, freshness
+from sepsi.api.board.headlines import Headline, headline
 from sepsi.api.board.pages import page_router, render
-from sepsi.api.board.stay_summary import StaySummary, summary_of
+from sepsi.api.board.stay_summary import StaySummary, summaries
 from sepsi.api.care_bundles import CareBundle, care_bundle, latest_bundles
 from sepsi.api.responses import PRINTABLE
+from sepsi.api.service import Service
 from sepsi.clinical.record.measurements import HOUR, hour_of
-from sepsi.clinical.status import STALE_AFTER_HOURS
 from sepsi.monitor.health import overdue_before
-from sepsi.risk.scorer import Definition
-from sepsi.store import board
+from sepsi.store import board, wards
 from sepsi.store.alerting import alerts
 from sepsi.store.alerting.bundles import bundles_of_stays
 from sepsi.store.board import Group
+from sepsi.store.database import Connection
 from sepsi.views.alerts import Alert
 
 router = page_router()
@@ -33,40 +36,10 @@ CONFIRMED_FOR = 72 * HOUR  # from its clock's start, once a confirmed patient's 
 @dataclass(frozen=True)
 class Line:
     stay: StaySummary
-    trend: Plot
     alert: Alert | None  # the policy's
+    headline: Headline | None
     bundle: CareBundle | None  # if its clock runs
-
-
-@dataclass(frozen=True)
-class Section:
-    group: Group
-    total: int
-    lines: list[Line]
-
-    @property
-    def lead(self) -> Definition | None:
-        """None if the lines differ in it, as when children and adults both have alerts."""
-        leads = {line.stay.lead for line in self.lines if line.stay.lead}
-        return leads.pop() if len(leads) == 1 else None
-
-    @property
-    def by_alert(self) -> bool:
-        """Its lines lead with the alert's reason, since a low risk beside it would mislead."""
-        return self.group in ("unanswered", "confirmed", "review", "answered", "comfort")
-
-    @property
-    def columns(self) -> list[Definition]:
-        """The rule-based scores that any of these patients has."""
-        known = {name: each for line in self.lines for name, each in line.stay.definitions.items()}
-        given = {
-            name
-            for line in self.lines
-            for name, score in line.stay.view["scores"].items()
-            if score["value"] is not None
-        }
-        rules = (each for each in known.values() if not (each.version or each.leads))
-        return [rule for rule in rules if rule.name in given]
+    trend: Plot | None  # of the risk, which a line with an alert leaves out
 
 
 @router.get("/")
@@ -76,53 +49,91 @@ def ward_board(
     ward: Annotated[str, Query(max_length=1000, pattern=PRINTABLE)] = "",
     group: Group | None = None,
     page: Annotated[int, Query(ge=1, le=10**6)] = 1,
+    sound: Literal["on"] | None = None,
+    names: Literal["hide"] | None = None,
 ) -> Response:
     service = visitor.service
     now = int(service.settings.clock.now())
-    end = hour_of(now) * HOUR
-    axis = Axis(end - TREND_HOURS * HOUR, end)
     with visitor.admit("reader") as caller:
         db, limits = caller.db, (service.stale_before(), overdue_before(service.settings))
+        occupied, calls, feed = wards.occupied_wards(db), wards.calls(db), freshness(service, db)
+        known = ward if ward in ("", *occupied) else wards.known_ward(db, ward.strip())
+        ward = known or ward
         groups = board.grouped_stays(db, ward or None, *limits, now - CONFIRMED_FOR)
         pages = max(-(-len(groups[group]) // PAGE_SIZE), 1) if group else 1
         page = min(page, pages)
         shown = _page(groups, group, page)
-        stays = [pk for pks in shown.values() for pk in pks]
-        hours = board.recent_hours(db, stays, TREND_HOURS)
-        leading = {
-            (alert["source"], alert["encounter"]): alert
-            for alert in sorted(alerts.alerts_of(db, stays), key=_urgency)
-            if alert["severity"]
-        }
-        lines, clocks = {}, latest_bundles(bundles_of_stays(db, stays))
-        for pk, rows in hours.items():
-            stay = summary_of(service, rows)
-            trend = axis.risk(stay.times, stay.values, stay.threshold)
-            alert, tracked = leading.get((stay.row.source, stay.row.encounter)), clocks.get(pk)
-            if tracked and not alert and pk in shown.get("confirmed", ()):
-                alert = alerts.find_alert(db, tracked.alert)
-            runs = tracked and not tracked.silent and tracked.bundle.clock.runs(now)
-            lines[pk] = Line(
-                stay, trend, alert, care_bundle(tracked, now) if tracked and runs else None
-            )
-        patients = ((rows[0].source, rows[0].patient) for rows in hours.values())
+        lines = _lines(service, db, shown, feed, now)
+        patients = ((line.stay.row.source, line.stay.row.patient) for line in lines.values())
         request.app.state.page_audit.record(caller, "view_board", patients)
-        feed, wards = service.feed(db), board.wards(db)
-    sections = [
-        Section(name, len(groups[name]), [lines[pk] for pk in pks if pk in lines])
-        for name, pks in shown.items()
-    ]
     return render(
         request,
         "ward",
         caller,
-        sections=sections,
+        code=404 if known is None else 200,
+        sections={name: [lines[pk] for pk in pks if pk in lines] for name, pks in shown.items()},
         counts={name: len(pks) for name, pks in groups.items()},
-        choice={"ward": ward, "group": group, "page": page, "pages": pages},
-        wards=wards,
-        stale_after_hours=STALE_AFTER_HOURS,
+        choice={"ward": ward, "group": group, "sound": sound, "names": names},
+        paging={"page": page, "pages": pages},
+        wards=occupied,
+        known=known is not None,
+        calls_by_ward=Counter(call.ward for call in calls),
+        chimes=_chimes([call for call in calls if ward in ("", call.ward)]) if sound else "",
         feed=feed,
         alerting=service.site.alerts,
+    )
+
+
+def _lines(
+    service: Service, db: Connection, shown: dict[Group, list[int]], feed: Freshness, now: int
+) -> dict[int, Line]:
+    stays = [pk for pks in shown.values() for pk in pks]
+    latest = [rows[-1] for rows in board.recent_hours(db, stays, 0).values()]
+    clocks = latest_bundles(bundles_of_stays(db, stays))
+    by_encounter = {
+        (alert["source"], alert["encounter"]): alert
+        for alert in sorted(alerts.alerts_of(db, stays), key=_urgency)
+        if alert["severity"]
+    }
+    leading = {row.pk: by_encounter.get((row.source, row.encounter)) for row in latest}
+    for pk in shown.get("confirmed", ()):
+        if pk in clocks and not leading.get(pk):
+            leading[pk] = alerts.find_alert(db, clocks[pk].alert)
+    changes = board.alert_changes(db, [alert["id"] for alert in leading.values() if alert])
+    calm = [row for row in latest if _is_calm(leading[row.pk])]
+    usual = wards.usual_risks(db, (row.ward for row in calm))
+    first = hour_of(now) - TREND_HOURS
+    risks = board.risks_since(db, [row.pk for row in calm], first)
+    axis, lines = Axis(first * HOUR, hour_of(now) * HOUR), {}
+    for stay in summaries(service, latest, feed, usual):
+        pk = stay.row.pk
+        alert, tracked, trend = leading[pk], clocks.get(pk), None
+        runs = tracked and not tracked.silent and tracked.bundle.clock.runs(now)
+        if pk in risks:
+            trend = axis.trend([hour * HOUR for hour in risks[pk][0]], risks[pk][1], stay.threshold)
+        lines[pk] = Line(
+            stay,
+            alert,
+            headline(alert, changes, service.policy.labels)
+            if alert and not _is_calm(alert)
+            else None,
+            care_bundle(tracked, now) if tracked and runs else None,
+            trend,
+        )
+    return lines
+
+
+def _is_calm(alert: Alert | None) -> bool:
+    return alert is None or (alert["state"] == "dismissed" and not alert["comfort_care"])
+
+
+def _chimes(calls: list[wards.Call]) -> str:
+    """A word for each time that an alert asked for someone. The page sounds for a new word."""
+    return " ".join(
+        f"{call.alert}.{call.opened_at}{suffix}"
+        for call in calls
+        for suffix, holds in (("", True), ("s", call.shock), ("e", call.escalated))
+        if holds
     )
 
 

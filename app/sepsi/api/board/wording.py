@@ -1,7 +1,9 @@
 """Numbers, times and states as a clinician reads them."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from zoneinfo import ZoneInfo
 
 from sepsi.clinical.record.measurements import DAY, HOUR
@@ -11,8 +13,10 @@ from sepsi.risk.scorer import Definition
 from sepsi.runtime.clock import to_datetime
 from sepsi.views.scores import Problem, Score
 
+YEAR = 365.25 * DAY
 FEED = {
     "down": "The data feed is down",
+    "late": "The data are late",
     "degraded": "The data feed is incomplete",
     "silent": "No new data are arriving",
     "starting": "Waiting for the first data",
@@ -46,23 +50,34 @@ class Times:
         moment = datetime.fromisoformat(time) if isinstance(time, str) else to_datetime(time)
         return moment.astimezone(self.zone)
 
+    @cached_property
+    def today(self) -> datetime:
+        return self.local(self.now)
+
     def at(self, time: float | str) -> str:
         """With its date, unless that is today."""
-        local, today = self.local(time), self.local(self.now)
+        local, today = self.local(time), self.today
         if local.date() == today.date():
-            return f"{local:%H:%M}"
+            return f"{local.hour:02}:{local.minute:02}"
         year = "" if abs((today - local).days) < 180 else f" {local.year}"
         return f"{local.day} {local:%b}{year} {local:%H:%M}"
 
     def measured(self, time: float | str) -> str:
         """A running infusion is dated at the end of the hour, which may be still to come."""
-        return self.at(min(self.local(time).timestamp(), self.now))
+        return self.at(min(_seconds(time), self.now))
 
     def since(self, time: float | str) -> str:
-        seconds = max(int(self.now - self.local(time).timestamp()), 0)
+        seconds = max(int(self.now - _seconds(time)), 0)
         if seconds < 2 * HOUR:
             return f"{seconds // 60} min"
         return f"{seconds // HOUR} h" if seconds < 2 * DAY else f"{seconds // DAY} days"
+
+    def ago(self, time: float | str) -> str:
+        return "just now" if self.now - _seconds(time) < 60 else f"{self.since(time)} ago"
+
+
+def _seconds(time: float | str) -> float:
+    return datetime.fromisoformat(time).timestamp() if isinstance(time, str) else time
 
 
 def number(value: float) -> str:
@@ -81,6 +96,21 @@ def score(value: float, definition: Definition | None) -> str:
     if definition.version:
         return percent(value) if definition.leads else f"{value:.3f}"
     return f"{round(value, 1):g}"
+
+
+def standing(risk: float, threshold: float | None, usual: float | None) -> str:
+    """Where a risk lies, since its percentage alone reads as low whatever it is."""
+    if threshold is not None and risk >= threshold:
+        return "▲ Above the alert threshold"
+    if usual and risk >= 2 * usual:
+        return f"{int(risk / usual)} times the ward\u2019s usual"
+    return "Below the alert threshold" if threshold else "It raises no alerts"
+
+
+def first_values(reason: str) -> str:
+    """An alert's reason has its gravest values first, and a list has room for four."""
+    values = re.split(r", (?![^(]*\))", reason[:1].upper() + reason[1:])
+    return ", ".join(values[:4]) + (", …" if len(values) > 4 else "")
 
 
 def name(key: str) -> str:
@@ -106,9 +136,17 @@ def why_unscored(problems: list[Problem], lead: Score | None) -> str:
     return "Encounter not read" if "unreadable_encounter" in problems else "Not scored yet"
 
 
-def age_and_sex(stay: Stay) -> str:
-    if stay.age is None:
-        age = "Age unknown"
-    else:
-        age = f"{int(stay.age)} years" if stay.age >= 2 else f"{int(stay.age * 12)} months"
-    return f"{age}, {stay.sex}" if stay.sex else age
+def age(years: float) -> str:
+    """In the unit that suits it. A birth date has no time of day, so hours are not known."""
+    days = int(years * YEAR / DAY + 1e-6)
+    if days < 28:
+        return f"Newborn, {days} day{'s' * (days != 1)}" if days else "Newborn"
+    if days < 92:
+        return f"{days // 7} weeks"
+    return f"{int(years * 12)} months" if years < 2 else f"{int(years)} years"
+
+
+def age_and_sex(stay: Stay, years: float | None = None) -> str:
+    """At admission, unless `years` gives a later age."""
+    text = "Age unknown" if stay.age is None else age(years or stay.age)
+    return f"{text}, {stay.sex}" if stay.sex else text
