@@ -11,10 +11,10 @@ from sepsi.api.board import add_board
 from sepsi.api.cds import routes as cds
 from sepsi.api.cds.callers import Callers
 from sepsi.api.cds.cross_origin import CrossOrigin
+from sepsi.api.examples import show_examples
 from sepsi.api.middleware import Guard
 from sepsi.api.parameters import KNOWN_PARAMETERS
 from sepsi.api.problems import handle_errors
-from sepsi.api.responses import show_examples
 from sepsi.api.rest import (
     administration,
     alerts,
@@ -34,7 +34,9 @@ from sepsi.settings import Settings
 DESCRIPTION = """Hourly sepsis risks and alerts from a hospital's FHIR server.
 
 An independent implementation of published methods, and not a certified medical device. Check
-`feed` in each answer: unless it is `ok`, the absence of an alert says nothing."""
+`feed` in each answer: unless it is `ok`, the absence of an alert says nothing.
+
+The example answers are recorded from the service, on made-up patients. Long lists are cut short."""
 
 
 def create_app(settings: Settings, address: str) -> FastAPI:

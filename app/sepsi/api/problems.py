@@ -23,18 +23,6 @@ _STATUS_OF = {
     errors.FhirError: 502,
     errors.SepsiError: 503,
 }
-_EXAMPLES = {
-    400: "There was an error parsing the body.",
-    401: "The key is not known, or has been revoked.",
-    403: "This needs the role admin, and you have reader.",
-    404: "No stay has this id.",
-    409: "Several sources use this id. Say which with `source`.",
-    412: "The patient's source is not known. Set the CDS client's source, or fhirServer.",
-    413: "The body is larger than 32 MB.",
-    422: "query.limit: Input should be less than or equal to 2000",
-    502: "The FHIR server could not be reached.",
-    503: "The database cannot be reached.",
-}
 _SCHEMA = {
     "title": "Problem",
     "type": "object",
@@ -48,18 +36,13 @@ _SCHEMA = {
 }
 
 
-def _document(status: int, detail: str) -> dict[str, Any]:
-    title = HTTPStatus(status).phrase
-    return {"type": "about:blank", "title": title, "status": status, "detail": detail}
-
-
 def problem(
     status: int, detail: str, headers: Mapping[str, str] | None = None, **members: Any
 ) -> Response:
     extra = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}.get(status, {})
-    return json_response(
-        _document(status, detail) | members, status, {**extra, **(headers or {})}, MEDIA_TYPE
-    )
+    title = HTTPStatus(status).phrase
+    document = {"type": "about:blank", "title": title, "status": status, "detail": detail}
+    return json_response(document | members, status, {**extra, **(headers or {})}, MEDIA_TYPE)
 
 
 def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -67,9 +50,7 @@ def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {
         status: {
             "description": HTTPStatus(status).phrase,
-            "content": {
-                MEDIA_TYPE: {"schema": _SCHEMA, "example": _document(status, _EXAMPLES[status])}
-            },
+            "content": {MEDIA_TYPE: {"schema": _SCHEMA}},
         }
         for status in statuses
     }

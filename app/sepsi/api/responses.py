@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 import msgspec
-from fastapi import FastAPI, Path, Query, Request, Response
+from fastapi import Path, Query, Request, Response
 from xxhash import xxh3_64_hexdigest
 
 from sepsi.sources.fhir.reading.references import LONGEST_ID
@@ -24,7 +24,6 @@ Cursor = Annotated[
     str | None, Query(pattern=r"^[0-9]{0,18}$", description="From the previous answer.")
 ]
 
-_EXAMPLE_TEXT = "x-example-text"
 _encode = msgspec.json.Encoder().encode
 
 
@@ -46,25 +45,3 @@ def tagged_response(request: Request, body: Any) -> Response:
     if tag in known or known == "*":
         return Response(status_code=304, headers={"ETag": tag})
     return Response(content, headers={"ETag": tag}, media_type="application/json")
-
-
-def example(body: Any) -> dict[int | str, dict[str, Any]]:
-    return {200: {"content": {"application/json": {_EXAMPLE_TEXT: _encode(body).decode()}}}}
-
-
-def show_examples(app: FastAPI) -> None:
-    """FastAPI drops every null from its document, so examples pass through it as text."""
-    generate = app.openapi
-
-    def document() -> dict[str, Any]:
-        found = generate()
-        operations = (each for methods in found["paths"].values() for each in methods.values())
-        for answer in (
-            each for operation in operations for each in operation["responses"].values()
-        ):
-            for media in answer.get("content", {}).values():
-                if text := media.pop(_EXAMPLE_TEXT, None):
-                    media["example"] = msgspec.json.decode(text)
-        return found
-
-    app.openapi = document  # type: ignore[method-assign]

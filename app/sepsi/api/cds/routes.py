@@ -11,7 +11,7 @@ from sepsi.api.cds.cards import card, confirmed_card
 from sepsi.api.cds.feedback import Feedback, apply
 from sepsi.api.cds.notices import feed_notice, notice, patient_notice
 from sepsi.api.problems import GUARDED, problems
-from sepsi.api.responses import PRINTABLE, Review, Source, example, json_response
+from sepsi.api.responses import PRINTABLE, Review, Source, json_response
 from sepsi.api.service import Service
 from sepsi.errors import ForbiddenError, NotFoundError
 from sepsi.sources.fhir.reading.references import LONGEST_ID, url_name, usable
@@ -46,7 +46,7 @@ class Cards(BaseModel):
     cards: list[dict[str, Any]]
 
 
-@router.get(PREFIX, responses=example({"services": [_SERVICE]}))
+@router.get(PREFIX)
 async def cds_services() -> dict[str, list[dict[str, str]]]:
     """CDS Hooks discovery."""
     return {"services": [_SERVICE]}
@@ -55,7 +55,7 @@ async def cds_services() -> dict[str, list[dict[str, str]]]:
 @router.post(
     _PATH,
     response_model=Cards,
-    responses=GUARDED | problems(400, 412, 413) | example({"cards": []}),
+    responses=GUARDED | problems(400, 412, 413),
 )
 def patient_view(
     request: Request, gate: Gate, call: Call, source: Source = None, review: Review = False

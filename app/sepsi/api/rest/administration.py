@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 from sepsi.api.auth.access import Gate
 from sepsi.api.bodies import admitted_body
 from sepsi.api.problems import GUARDED, problems
-from sepsi.api.responses import Cursor, Filter, Limit, Source, example, json_response
+from sepsi.api.responses import Cursor, Filter, Limit, Source, json_response
 from sepsi.api.service import Service
 from sepsi.errors import ConflictError, NotFoundError
 from sepsi.sources.fhir.reading.references import LONGEST_ID
@@ -30,7 +30,7 @@ _Reference = Annotated[
     str, Field(pattern=rf"^(Patient|Encounter)/[A-Za-z0-9._-]{{1,{LONGEST_ID}}}$")
 ]
 _References = Annotated[list[_Reference], Field(max_length=LARGEST_CENSUS, fail_fast=True)]
-_CENSUS = problems(404, 409) | example({"members": ["Encounter/456", "Patient/123"]})
+_CENSUS = problems(404, 409)
 
 
 class Census(BaseModel):

@@ -10,8 +10,7 @@ from sepsi.alerts.priority import HIGH, INFO, Priority
 from sepsi.alerts.workflow import LONGEST_REASON, LONGEST_SNOOZE_MINUTES, answer, changes_since
 from sepsi.api.auth.access import Caller, Gate
 from sepsi.api.problems import GUARDED, problem, problems
-from sepsi.api.responses import Limit, example, json_response
-from sepsi.api.rest import examples
+from sepsi.api.responses import Limit, json_response
 from sepsi.errors import ConflictError, NotFoundError, OutdatedError
 from sepsi.runtime.clock import to_iso
 from sepsi.store.alerting import alerts
@@ -38,8 +37,7 @@ class AlertPage(TypedDict):
 @router.get(
     "",
     response_model=AlertPage,
-    responses=problems(409)
-    | example({"items": [examples.EVENT], "cursor": "412", "more": False, "feed": examples.FEED}),
+    responses=problems(409),
 )
 async def alert_feed(
     gate: Gate,
@@ -74,9 +72,7 @@ async def alert_feed(
     )
 
 
-@router.get(
-    "/{id}", response_model=Alert, responses=problems(404) | example(examples.EVENT["alert"])
-)
+@router.get("/{id}", response_model=Alert, responses=problems(404))
 def one_alert(gate: Gate, id: AlertId) -> Response:
     """An alert as it now stands."""
     with gate.admit("reader") as caller:
@@ -91,8 +87,13 @@ def audited_alert(caller: Caller, id: int) -> Alert:
     return alert
 
 
+def such_as(**body: str | int) -> ConfigDict:
+    """Without it, /docs would fill in a version that no alert has."""
+    return ConfigDict(extra="forbid", json_schema_extra={"examples": [{**body}]})
+
+
 class Note(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = such_as(reason="Seen at the bedside")
     reason: str | None = Field(None, max_length=LONGEST_REASON, examples=["Seen at the bedside"])
     version: Version = Field(
         None,
@@ -103,16 +104,18 @@ class Note(BaseModel):
 
 
 class Snooze(Note):
+    model_config = such_as(minutes=120)
     minutes: int = Field(ge=1, le=LONGEST_SNOOZE_MINUTES, examples=[120])
 
 
 class Dismissal(Note):
+    model_config = such_as(reason="Bleeding, not infection")
     reason: str = Field(
         min_length=1, max_length=LONGEST_REASON, examples=["Bleeding, not infection"]
     )
 
 
-_ANSWERED = problems(400, 404, 409, 413) | example(examples.EVENT["alert"])
+_ANSWERED = problems(400, 404, 409, 413)
 
 
 @router.post("/{id}/acknowledge", response_model=Alert, responses=_ANSWERED)

@@ -13,8 +13,7 @@ from sepsi.api.auth.access import Gate
 from sepsi.api.bodies import admitted_body, feed_fhir_body
 from sepsi.api.explanations import add_contributors
 from sepsi.api.problems import GUARDED, problems
-from sepsi.api.responses import example, json_response
-from sepsi.api.rest import examples
+from sepsi.api.responses import json_response
 from sepsi.api.rest.scores import Inputs
 from sepsi.api.service import Service
 from sepsi.clinical.hours import LONGEST_STAY, Hours
@@ -92,17 +91,12 @@ _BUNDLE = {
     ],
 }
 _BODY = {"schema": {"type": "object", "title": "FHIR R4 Bundle"}, "example": _BUNDLE}
-_HOUR = {**examples.HOUR, "risk": 0.0213, "alert": None, "triggers": [], "page": False}
-_ANSWER = {
-    "stays": [{"encounter": "stay-17", "patient": "patient-9", "age": 76.84, "hours": [_HOUR]}],
-    "rejected": {},
-}
 
 
 @router.post(
     "/score",
     response_model=ScoredBundle,
-    responses=problems(413) | example(_ANSWER),
+    responses=problems(413),
     openapi_extra={
         "requestBody": {
             "required": True,

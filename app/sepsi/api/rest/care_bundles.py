@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from sepsi.alerts.bundle.clock import ItemName
@@ -11,9 +11,8 @@ from sepsi.alerts.workflow import LONGEST_REASON
 from sepsi.api.auth.access import Caller, Gate
 from sepsi.api.care_bundles import CareBundle, care_bundle
 from sepsi.api.problems import GUARDED, problem, problems
-from sepsi.api.responses import Cursor, Filter, Limit, Source, example, json_response
-from sepsi.api.rest import examples
-from sepsi.api.rest.alerts import AlertId, Version
+from sepsi.api.responses import Cursor, Filter, Limit, Source, json_response
+from sepsi.api.rest.alerts import AlertId, Version, such_as
 from sepsi.errors import NotFoundError, OutdatedError
 from sepsi.store.alerting import bundles
 from sepsi.views import documented
@@ -27,7 +26,7 @@ _SEEN = (
     "The item's `version`, as whoever marks it saw it. If the item has changed since, this is "
     "refused with 409, and the problem has the `care_bundle` as it stands."
 )
-_ONE = problems(404) | example(examples.CARE_BUNDLE)
+_ONE = problems(404)
 
 
 @documented
@@ -44,7 +43,7 @@ class BundlePage(TypedDict):
 
 
 class Reason(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = such_as(reason="Pulmonary oedema")
     reason: str = Field(min_length=1, max_length=LONGEST_REASON, examples=["Pulmonary oedema"])
     version: Version = Field(None, description=_SEEN)
 
@@ -52,7 +51,6 @@ class Reason(BaseModel):
 @router.get(
     "/care-bundles",
     response_model=BundlePage,
-    responses=example({"items": [], "next": None, "feed": examples.FEED}),
 )
 def running_care_bundles(
     gate: Gate,

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from sepsi.alerts.priority import HIGH, INFO, Priority
 from sepsi.api.auth.access import Gate
 from sepsi.api.problems import GUARDED
-from sepsi.api.responses import example, json_response
+from sepsi.api.responses import json_response
 from sepsi.clinical.scores.rule import Population
 from sepsi.views import documented
 
@@ -37,21 +37,7 @@ class ScoresInForce(TypedDict):
     items: list[ScoreInForce]
 
 
-_EXAMPLE = ScoreInForce(
-    name="sofa",
-    label="SOFA",
-    kind="rule",
-    population="adults",
-    threshold=2,
-    on_rise=True,
-    priority="info",
-    shadow=False,
-    version=None,
-    card=None,
-)
-
-
-@router.get("/models", response_model=ScoresInForce, responses=example({"items": [_EXAMPLE]}))
+@router.get("/models", response_model=ScoresInForce)
 def models(gate: Gate) -> Response:
     """Model cards, and the thresholds in force."""
     with gate.admit("reader") as caller:

@@ -9,8 +9,7 @@ from typing_extensions import TypedDict
 from sepsi.api.auth.access import OpenService
 from sepsi.api.metrics import exposition
 from sepsi.api.problems import problem, problems
-from sepsi.api.responses import example, json_response
-from sepsi.api.rest import examples
+from sepsi.api.responses import json_response
 from sepsi.monitor.health import feed_health, source_states
 from sepsi.sources.fhir.http.assertions import public_jwks
 from sepsi.sources.fhir.live import connections
@@ -31,7 +30,7 @@ class Ready(Alive):
     """Empty unless a model that the site chose is not the one that scores."""
 
 
-@router.get("/healthz", responses=example({"status": "ok"}))
+@router.get("/healthz")
 async def alive() -> Alive:
     """The process answers."""
     return {"status": "ok"}
@@ -40,8 +39,7 @@ async def alive() -> Alive:
 @router.get(
     "/readyz",
     response_model=Ready,
-    responses=problems(503)
-    | example({"status": "ok", "feed": examples.FEED, "refused_models": []}),
+    responses=problems(503),
 )
 def ready(service: OpenService) -> Response:
     """The database answers and takes writes. A failing feed or a refused model is reported but

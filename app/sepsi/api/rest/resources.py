@@ -21,10 +21,9 @@ router = APIRouter(prefix="/fhir", tags=["EHR"], responses=GUARDED)
 FHIR_JSON = "application/fhir+json"
 Kind = Literal["RiskAssessment", "Flag"]
 _Status = Annotated[str | None, Query(max_length=100, description="One or more, with commas.")]
-
-
-def _answers(example: dict[str, Any]) -> dict[int | str, dict[str, Any]]:
-    return {200: {"content": {FHIR_JSON: {"schema": {"type": "object"}, "example": example}}}}
+_RESOURCE: dict[int | str, dict[str, Any]] = {
+    200: {"content": {FHIR_JSON: {"schema": {"type": "object"}}}}
+}
 
 
 def _routes(kind: Kind, name: str, what: str) -> None:
@@ -34,8 +33,7 @@ def _routes(kind: Kind, name: str, what: str) -> None:
         summary=f"Search {kind}s",
         description=f"{what} Give `patient` or `encounter`. Newest first, in one Bundle.",
         response_class=Response,
-        responses=problems(409)
-        | _answers({"resourceType": "Bundle", "type": "searchset", "total": 0}),
+        responses=problems(409) | _RESOURCE,
     )
     def search(
         request: Request,
@@ -67,7 +65,7 @@ def _routes(kind: Kind, name: str, what: str) -> None:
         summary=f"Read {kind}",
         description=what,
         response_class=Response,
-        responses=problems(404) | _answers({"resourceType": kind}),
+        responses=problems(404) | _RESOURCE,
     )
     def read(gate: Gate, id: Id) -> Response:
         try:

@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 
 from sepsi.api.auth.access import Caller, Gate
 from sepsi.api.problems import GUARDED, problems
-from sepsi.api.responses import Source, example, json_response
+from sepsi.api.responses import Source, json_response
 from sepsi.api.rest.review_case import ReviewCase, served_case
 from sepsi.errors import ConflictError, InputError
 from sepsi.reports import adjudication
@@ -95,7 +95,7 @@ def labels_file(caller: Caller, source: str | None) -> Response:
     return Response(text.getvalue(), headers=saved_as, media_type="text/csv")
 
 
-@router.get("", response_model=Queue, responses=example({"items": [3, 4, 7]}))
+@router.get("", response_model=Queue)
 def review_queue(gate: Gate) -> Response:
     """What is left for you to label."""
     with gate.admit("clinician") as caller:
@@ -105,7 +105,7 @@ def review_queue(gate: Gate) -> Response:
 @router.post(
     "",
     response_model=Sample,
-    responses=problems(400, 413) | example({"with_alerts": 12, "without_alerts": 20}),
+    responses=problems(400, 413),
 )
 def sample_reviews(
     gate: Gate,
@@ -130,7 +130,6 @@ def sample_reviews(
 @router.get(
     "/agreement",
     response_model=Agreement,
-    responses=example({"unfinished": 4, "finished": 46, "pairs": 50, "share": 0.7, "kappa": 0.4}),
 )
 def review_agreement(gate: Gate) -> Response:
     """Progress, and how often the first two reviewers agree."""
@@ -141,7 +140,7 @@ def review_agreement(gate: Gate) -> Response:
 @router.get(
     "/labels.csv",
     response_class=Response,
-    responses=problems(409) | {200: {"content": {"text/csv": {}}}},
+    responses=problems(409) | {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
 )
 def review_labels(gate: Gate, source: Source = None) -> Response:
     """Finished reviews, for `sepsi train --labels` and `sepsi evaluate --labels`."""

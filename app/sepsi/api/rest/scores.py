@@ -18,11 +18,9 @@ from sepsi.api.responses import (
     Id,
     Limit,
     Source,
-    example,
     json_response,
     tagged_response,
 )
-from sepsi.api.rest import examples
 from sepsi.api.service import Service
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.errors import ConflictError, NotFoundError
@@ -76,8 +74,9 @@ class Explanation(TypedDict):
     """The models now in force, applied to that hour, with their main contributors."""
 
 
-_PAGE = example({"items": [examples.STAY_SCORES], "next": None, "feed": examples.FEED})
-_PAGE[304] = {"description": "Unchanged since the ETag sent in If-None-Match."}
+_PAGE: dict[int | str, dict[str, Any]] = {
+    304: {"description": "Unchanged since the ETag sent in If-None-Match."}
+}
 
 
 @router.get("/scores", response_model=ScorePage, responses=_PAGE)

@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 from sepsi.api.auth.access import Caller, Gate
 from sepsi.api.bodies import admitted_body, feed_fhir_body
 from sepsi.api.problems import GUARDED, problems
-from sepsi.api.responses import example, json_response
+from sepsi.api.responses import json_response
 from sepsi.errors import ConflictError
 from sepsi.site import Site
 from sepsi.sources.fhir.reading.decoding import decode_part
@@ -44,27 +44,12 @@ _PLAIN = {
     },
 }
 _BUNDLE = {"type": "object", "title": "FHIR R4 Bundle"}
-_ANSWER = TriageAnswer(
-    version="5d41402abc4b",
-    reliable=True,
-    thresholds={"severe_sepsis": 0.0066},
-    visits=[
-        Triaged(
-            outcome="severe_sepsis",
-            probabilities={"severe_sepsis": 0.04, "none": 0.96},
-            contributors=[{"about": "heart_rate", "text": "Heart rate", "weight": 2.1}],
-            values={"age": 7, "heart_rate": 168, "temperature": 39.6, "skin_mottled": 1},
-            missing=["spo2"],
-        )
-    ],
-    rejected={},
-)
 
 
 @router.post(
     "/triage",
     response_model=TriageAnswer,
-    responses=problems(409, 413) | example(_ANSWER),
+    responses=problems(409, 413),
     openapi_extra={
         "requestBody": {
             "required": True,
