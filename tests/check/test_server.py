@@ -198,3 +198,10 @@ def test_against_medplum(check):
     assert result.code == 0, result.text
     assert ["heart_rate", "100%", "8", "/min"] in result.rows
     assert "Observation by _lastUpdated: Works" in result.text
+
+
+def test_sampling_is_not_blamed_on_the_server(check, server):
+    assert "NOT USED" not in check("--sample", 2, url=server.url).text
+
+    server.store.put(resources.patient("marker-0", birth_date=None))
+    assert ["unknown_age", "1"] in check("--sample", 2, url=server.url).rows

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -94,6 +95,12 @@ def summarise(survey: Surveyed, sample: Collection[str] | None = None) -> Summar
         elif reading.signal and not reason:
             units[reading.signal.name][ucum or printed or ""] += count
 
+    rejected = cohort.counts
+    if sample is not None:  # only the sample's Patients were read, and its records more than once
+        sampled = compress(cohort.stays, in_sample)
+        rejected["unknown_age"] = sum(stay.age is None for stay in sampled)
+        del rejected["repeated_resource"]
+
     watched = {name for stay in cohort.stays for name in (stay.id, *stay.parts)}
     contacts = survey.records.contacts.values()
     ignored = survey.site.encounters.ignored
@@ -111,7 +118,7 @@ def summarise(survey: Surveyed, sample: Collection[str] | None = None) -> Summar
         values=Counter({n: int((signal == s.id).sum()) for n, s in SIGNALS.items()}),
         units=units,
         unknown_units=unknown_units,
-        rejected=cohort.counts,
+        rejected=+rejected,
         unmapped=sorted(survey.unmapped.items(), key=lambda item: (-item[1].count, item[0])),
         suggestions=suggest(survey),
         lacks_zone=survey.lacks_zone,
