@@ -37,7 +37,7 @@ def create(
         if person is not None:
             people.tie(connection, person, [name])
     typer.echo(key)
-    note(f"Created a {role} key for {name}. It cannot be shown again.")
+    note(f"Created the {role} key for {name}. It cannot be shown again.")
 
 
 @app.command()
