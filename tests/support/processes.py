@@ -27,6 +27,8 @@ def wait_until(condition, seconds=90, message="timed out"):
 class Process:
     """`sepsi ARGUMENTS` and its children, which are killed when the `with` block ends."""
 
+    program = (sys.executable, "-m", "sepsi")
+
     def __init__(self, *arguments, **settings):
         variables = {
             f"SEPSI_{name.upper()}": (
@@ -36,7 +38,7 @@ class Process:
         }
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self.popen = subprocess.Popen(
-            [sys.executable, "-m", "sepsi", *map(str, arguments)],
+            [*self.program, *map(str, arguments)],
             env=os.environ | variables,
             stdout=self._log,
             stderr=subprocess.STDOUT,
