@@ -35,6 +35,15 @@ CUT_OFFS = [
     ("shock_hypotension", {"map": 64, "hr": 120}, [{"map": 65}, {"sbp": 101}]),
     ("shock_hypotension", {"map": 59, "sbp": 110, "hr": 120}, [{"map": 60}]),
     ("shock_hypotension", {"map": 64, "sbp": 110, "hr": 120, "temp": 39}, [{"map": 65}]),
+    (
+        "shock_repeated_hypotension",
+        {"sbp": {-0.5: 89, 0: 89}},
+        [{"sbp": {-0.5: 90, 0: 89}}, {"sbp": {-0.5: 89, 0: 91}}, {"sbp": 89}],
+    ),
+    *(
+        ("shock_vasopressor", {"hr": 80, drug: 0.1}, [{drug: 0}])
+        for drug in ("norepinephrine", "epinephrine", "vasopressin", "dopamine", "phenylephrine")
+    ),
     ("shock_lactate", {"lactate": 4, "temp": 38}, [{"lactate": 3.9}, {"temp": 37}]),
     ("lactate", {"lactate": 4}, [{"lactate": 3.9}]),
     ("news2_high", NEWS2_7 | {"age": 16}, [{"spo2": 96}, {"age": 15.9}]),
