@@ -14,6 +14,7 @@ import pytest
 
 from tests.support.processes import Process, wait_until
 from tests.support.receiver import SECRET, Receiver
+from tests.support.visitors import submit
 
 
 @pytest.fixture
@@ -49,7 +50,24 @@ def assert_ends_cleanly(demo, scratch):
     wait_until(lambda: not running_in(scratch), 10, lambda: running_in(scratch))
 
 
-def test_the_printed_request_gives_an_alert_and_ctrl_c_leaves_nothing(demo, scratch):
+def review_as_two_users(demo):
+    wait_until(lambda: "Ctrl+C" in demo.output)
+    for user in ("As a nurse", "As a doctor", "Ward board"):
+        link = httpx.URL(re.search(rf"{user} +(\S+)", demo.output)[1])
+        site = f"http://{link.netloc.decode()}"
+        with httpx.Client(
+            base_url=site, follow_redirects=True, timeout=30, trust_env=False
+        ) as board:
+            board.get(link).raise_for_status()
+            if user == "Ward board":
+                assert re.search(r"\nstay-\d+,0,", board.get("/reviews/labels.csv").text)
+                continue
+            wait_until(lambda board=board: "/reviews/3" in board.get("/reviews").text)
+            assert any("doses, to" in board.get(f"/reviews/{id}").text for id in (1, 2, 3))
+            assert "is saved" in submit(board, "/reviews/1", sepsis="false").text
+
+
+def test_what_is_printed_works_and_ctrl_c_leaves_nothing(demo, scratch):
     printed = re.compile(r'curl .*\n|"level": "error"|Traceback')
     line = wait_until(lambda: printed.search(demo.output), message=lambda: demo.output)
     assert line[0].startswith("curl"), demo.output
@@ -60,6 +78,7 @@ def test_the_printed_request_gives_an_alert_and_ctrl_c_leaves_nothing(demo, scra
     assert any(stay["scores"]["qsofa"]["value"] for stay in stays)
     assert url.startswith("http://127.0.0.1:")
     assert httpx.get(url, trust_env=False).status_code == 401
+    review_as_two_users(demo)
     assert "postgres" in {process.name() for process in running_in(scratch)}
 
     os.killpg(demo.popen.pid, signal.SIGINT)
@@ -90,5 +109,6 @@ def test_the_demo_runs_on_a_feed(scratch):
         with httpx.Client(headers=[tuple(header.split(": "))], timeout=30, trust_env=False) as api:
             [event] = wait_until(lambda: api.get(url).json()["items"])
         assert event["alert"]["source"] == "hl7"
+        review_as_two_users(demo)
         demo.popen.terminate()
         assert_ends_cleanly(demo, scratch)

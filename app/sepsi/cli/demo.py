@@ -3,16 +3,21 @@
 import os
 import tempfile
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sepsi.cli.console import SiteOption, note
 
+if TYPE_CHECKING:
+    from sepsi.simulator.demo import Playing
+    from sepsi.store.access.keys import Role
+
 DEFAULT_PORT = 8000
 _LINK_LASTS = 365 * 24 * 3600  # in effect, as long as the demo's database
+_USERS: dict[str, "Role"] = {"demo": "admin", "nurse": "clinician", "doctor": "clinician"}
 
 
 def demo(
@@ -76,10 +81,11 @@ def demo(
         address = stack.enter_context(embedded_database(Path(folder), restart=True))
         migrate(address)
         with connect(address) as connection:
-            key = create_key(connection, "demo", "admin")
-            link = open_session(
-                connection, Identity.of_key("demo", "admin"), _LINK_LASTS, link=True
-            )
+            keys = {name: create_key(connection, name, role) for name, role in _USERS.items()}
+            links = {
+                name: open_session(connection, Identity.of_key(name, role), _LINK_LASTS, link=True)
+                for name, role in _USERS.items()
+            }
         settings = checked_settings(
             fhir_url=None if feed else hospital.url,
             hl7_port=feed_port,
@@ -93,38 +99,61 @@ def demo(
         )
         shown_host = "127.0.0.1" if host in ("0.0.0.0", "::") else host
         url = f"http://{shown_host}:{listener.getsockname()[1]}"
-        threading.Thread(
-            target=_announce, args=(url, key, link, hospital.url, speed, bool(replay)), daemon=True
-        ).start()
+        shown = (url, keys["demo"], links, hospital, speed, bool(replay))
+        threading.Thread(target=_open_up, args=shown, daemon=True).start()
         processes.serve(settings, address, listener)
 
 
-def _announce(url: str, key: str, link: str, source: str, speed: float, replayed: bool) -> None:
-    """Once the first scores exist, so that the lines printed work at once."""
+def _open_up(
+    url: str, key: str, links: dict[str, str], hospital: "Playing", speed: float, replayed: bool
+) -> None:
+    """Prints the addresses once the first scores exist, and then fills the review queue."""
     import time
 
     import httpx
 
-    is_feed = source.startswith("mllp:")
-    try:
-        with httpx.Client(timeout=None, trust_env=False) as client:
-            awaited = ("starting", "silent") if is_feed else ("starting",)
-            while client.get(f"{url}/readyz").json().get("feed", {}).get("state") in awaited:
-                time.sleep(0.2)
-    except httpx.TransportError:  # stopped before it was ready
-        return
+    from sepsi.simulator.hospital import LEAVERS
+
+    is_feed = hospital.url.startswith("mllp:")
+    awaited = ("starting", "silent") if is_feed else ("starting",)
+    wanted, signed = 1 if replayed else len(LEAVERS), {"Authorization": f"Bearer {key}"}
+    with (
+        suppress(httpx.TransportError),  # the demo was stopped
+        httpx.Client(base_url=url, headers=signed, timeout=None, trust_env=False) as api,
+    ):
+        while api.get("/readyz").json().get("feed", {}).get("state") in awaited:
+            time.sleep(0.2)
+        hospital.monitored.set()
+        typer.echo(_welcome(url, key, links, hospital.url, speed, replayed))
+        while len(api.get("/v1/scores?state=discharged").json().get("items", ())) < wanted:
+            time.sleep(2)
+        api.post("/v1/reviews", json={"with_alerts": wanted, "without_alerts": wanted})
+
+
+def _welcome(
+    url: str, key: str, links: dict[str, str], source: str, speed: float, replayed: bool
+) -> str:
     patients = "Replayed" if replayed else "Simulated"
-    typer.echo(
-        f"""
+    sign_in = {name: f"{url}/sign-in/demo?link={link}" for name, link in links.items()}
+    return f"""
 Sepsi is running. {patients} patients; an hour passes in {3600 / speed:g} seconds.
 
-  Ward board   {url}/sign-in/demo?link={link}
+  Ward board   {sign_in["demo"]}
+  As a nurse   {sign_in["nurse"]}
+  As a doctor  {sign_in["doctor"]}
   API docs     {url}/docs
   Metrics      {url}/metrics
-  {"HL7 v2 feed" if is_feed else "FHIR server"}  {source}
+  {"HL7 v2 feed" if source.startswith("mllp:") else "FHIR server"}  {source}
   API key      {key}
 
   curl -H "Authorization: Bearer {key}" "{url}/v1/alerts?limit=1"
 
+The first link signs you in as an administrator. For two users at once, open the nurse's
+link, and the doctor's in a private window.
+
+  Two answers  As the nurse, type a reason to dismiss an alert. Confirm it as the doctor,
+               and then send the nurse's dismissal.
+  A review     Under Reviews, label the same stay as both. The administrator breaks a tie,
+               and downloads the labels.{" A stay arrives at the first discharge." * replayed}
+
 Press Ctrl+C to stop. Nothing is kept."""
-    )

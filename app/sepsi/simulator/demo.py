@@ -22,6 +22,7 @@ _STEP_SECONDS = 0.5
 class Playing:
     url: str
     clock: Clock
+    monitored: threading.Event  # set it once the service has read the patients
 
 
 @contextmanager
@@ -34,6 +35,10 @@ def demo_hospital(
         Replay(store, recorded_resources(replay), shift_to=now) if replay else Hospital(store, beds)
     )
     hospital.advance(now)
+    monitored = threading.Event()
+    if isinstance(hospital, Hospital):  # so that there is something to review at once
+        hospital.add_leavers(now, monitored.is_set)
+        hospital.advance(now)
     store.clock = clock = Clock.starting_at(now, speed)
     stop = threading.Event()
 
@@ -47,6 +52,7 @@ def demo_hospital(
     with nullcontext() if feed_port else FhirServer(store) as server:
         threading.Thread(target=play, daemon=True).start()
         try:
-            yield Playing(server.url if server else f"mllp://127.0.0.1:{feed_port}", clock)
+            url = server.url if server else f"mllp://127.0.0.1:{feed_port}"
+            yield Playing(url, clock, monitored)
         finally:
             stop.set()

@@ -2,7 +2,7 @@
 
 import heapq
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from random import Random
 
@@ -28,6 +28,9 @@ _WARDS = {  # id: name, v3 RoleCode
 _OPENING_PEAKS = (-12, -6, -2, 9, 14, 22)
 # And to when someone acts, for two of them, so that the first page shows care that is due.
 _OPENING_ORDERS = {1: 0.1, 2: 1.5}
+# Of those who are about to leave: the days that they have stayed, and whether they had sepsis.
+LEAVERS = ((6, True), (2, False), (6, True))
+_FIRST_LEAVER = 9001
 _SEPSIS_SHARE = 0.08
 _CHILD_SHARE = 0.08
 _KEPT_AFTER_DISCHARGE = 4 * DAY
@@ -63,6 +66,17 @@ class Hospital:
                 resources.group(CENSUS_ID, patients), resources.patient_list(CENSUS_ID, patients)
             )
 
+    def add_leavers(self, now: float, may_leave: Callable[[], bool]) -> None:
+        """Whole stays, beside the `beds`, that are kept open until a monitor has seen them."""
+        for number, (days, septic) in enumerate(LEAVERS, _FIRST_LEAVER):
+            random, admitted = Random(f"{self._seed}/leaver/{number}"), now - days * DAY
+            peak = admitted + random.uniform(18, 30) * HOUR
+            sepsis = (
+                Sepsis.peaking_at(peak, random, shock=number == _FIRST_LEAVER) if septic else None
+            )
+            stay = replace(self._plan(number, admitted, now, sepsis, random), discharged=now)
+            self._resume(self._stay(stay, may_leave))
+
     def _open(self, now: float) -> None:
         self._opened = True
         for id, (name, role) in _WARDS.items():
@@ -87,7 +101,7 @@ class Hospital:
                 sepsis = replace(sepsis, noticed=opening + _OPENING_ORDERS[slot] * HOUR)
         while True:
             yield admitted
-            stay = self._plan(admitted, discharged, sepsis, random)
+            stay = self._plan(next(self._numbers), admitted, discharged, sepsis, random)
             yield from self._stay(stay)
             admitted = stay.discharged + random.uniform(1, 8) * HOUR
             discharged = admitted + random.triangular(1, 9, 2.5) * DAY
@@ -97,9 +111,9 @@ class Hospital:
                 sepsis = Sepsis.peaking_at(peak, random, shock=random.random() < 0.6)
 
     def _plan(
-        self, admitted: float, discharged: float, sepsis: Sepsis | None, random: Random
+        self, serial: int, admitted: float, discharged: float, sepsis: Sepsis | None, random: Random
     ) -> Stay:
-        number = f"{next(self._numbers):04}"
+        number = f"{serial:04}"
         child = sepsis is None and random.random() < _CHILD_SHARE
         age = random.uniform(2, 16) if child else random.triangular(20, 95, 72)
         if sepsis:
@@ -115,7 +129,7 @@ class Hospital:
             sepsis=sepsis,
         )
 
-    def _stay(self, stay: Stay) -> _Process:
+    def _stay(self, stay: Stay, may_leave: Callable[[], bool] = lambda: True) -> _Process:
         self.stays[stay.encounter] = stay
         self._store.put(
             resources.patient(
@@ -127,11 +141,11 @@ class Hospital:
         )
         for entries in (*Chart(stay).streams(), Treatment(stay).entries()):
             self._resume(self._publish(entries))
-        yield from self._movements(stay)
+        yield from self._movements(stay, may_leave)
         del self.stays[stay.encounter]
         self._resume(self._forget(stay))
 
-    def _movements(self, stay: Stay) -> _Process:
+    def _movements(self, stay: Stay, may_leave: Callable[[], bool]) -> _Process:
         past: list[tuple[str, float, float | None]] = []
         departures = [time for time, _ in stay.moves[1:]] + [stay.discharged]
         for (arrived, ward), left in zip(stay.moves, departures, strict=True):
@@ -147,6 +161,9 @@ class Hospital:
                 self._put_emergency_visit(stay, bed, left)
             self._taken_beds.remove(bed)
             past.append((bed, arrived, left))
+        later = itertools.count(stay.discharged, 60)
+        while not may_leave():
+            yield next(later)
         self._store.put(
             resources.encounter(
                 stay.encounter, stay.patient, stay.admitted, stay.discharged, locations=past
