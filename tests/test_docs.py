@@ -1,4 +1,4 @@
-"""The manual names every setting and command, and its links lead somewhere."""
+"""The manual names what the product has, and its links lead somewhere."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,13 @@ import pytest
 from typer.main import get_command
 from typer.testing import CliRunner
 
+from sepsi.api.app import create_app
 from sepsi.cli.main import app
+from sepsi.settings import Settings
+from sepsi.settings.identity_provider import LaunchingEhr
+from sepsi.settings.partners import CdsClient, Webhook
+from sepsi.site import Site
+from sepsi.sources.fhir.http.connection import Connection
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -39,6 +45,24 @@ def test_the_manual_shows_every_command():
     manual = "".join(page.read_text() for page in MANUAL)
 
     assert [name for name in get_command(app).commands if f"sepsi {name}" not in manual] == []
+
+
+def test_the_manual_shows_every_route():
+    manual = "".join(page.read_text() for page in MANUAL).replace("/ID", "/{id}")
+    routes = create_app(Settings(), "").openapi()["paths"]
+
+    assert [route for route in routes if route not in manual] == []
+
+
+def test_the_site_files_page_has_every_table_and_key():
+    page = (DOCS / "reference/site-file.md").read_text()
+    named = set(re.findall(r"^\| `\[?(\w+)", page, re.MULTILINE))
+    assert set(Site.__struct_fields__) <= named
+
+    tables = {"sources": Connection, "webhooks": Webhook}
+    for table, model in (tables | {"cds_clients": CdsClient, "launches": LaunchingEhr}).items():
+        [keys] = re.findall(rf"^\| `\[{table}\.NAME\]` \|.*?\|(.*)", page, re.MULTILINE)
+        assert set(re.findall(r"`(\w+)`", keys)) == set(model.model_fields), table
 
 
 @pytest.mark.parametrize(

@@ -189,7 +189,7 @@ def test_the_suggestions_for_mimic_come_close_to_its_site_file(check, confirmed,
         )
 
     suggested, shipped = values(confirmed()), values("mimic")
-    assert (suggested & shipped).total() > 0.97 * shipped.total()
+    assert (suggested & shipped).total() / shipped.total() >= 0.98  # as the manual says
 
 
 def test_wards_without_a_care_setting_are_listed_with_starter_lines(check, export, tmp_path):

@@ -14,7 +14,7 @@ from sepsi.clinical.timeline import Timeline
 from sepsi.risk.scorer import Scorer
 from sepsi.site import Site
 from tests.support.charts import at, measured
-from tests.support.policy import SHIPPED, assess, states
+from tests.support.policy import SHIPPED, assess, site_with, states
 
 THEATRE = {0: "ward", 1.1: "intensive_care", 2.6: "ward"}
 
@@ -31,6 +31,7 @@ THEATRE = {0: "ward", 1.1: "intensive_care", 2.6: "ward"}
         ({"sbp": {0: 90, 3: 90}}, "review review review review"),
         ({"sbp": {0: 80, 0.5: 105, 1: 82, 1.5: 110}}, "review shock none none"),
         ({"sbp": {0.1: 70, 0.2: 120, 2.5: 70, 2.6: 120}}, "none none none none"),
+        ({"sbp": {0.6: 70, 0.7: 120, 2.5: 70, 2.6: 120}}, "none none none shock"),
         ({"map": {0: 62, 1: 63, 2: 70}}, "review shock none none"),
         # A cuff and an arterial line read together are one reading
         ({"sbp": {0.5: 80, 0.505: 82}, "map": {0.5: 55}}, "none review review review"),
@@ -89,6 +90,12 @@ def test_a_vasopressor_counts_from_its_first_minute(infusion, settings, expected
 def test_old_values_lapse(details, last_hour):
     severity = assess(until=40, **details).severity
     assert np.flatnonzero(severity).tolist() == list(range(last_hour + 1))
+
+
+def test_a_value_without_a_limit_of_its_own_counts_for_a_day():
+    site = site_with('[triggers.own]\nlabel = "Ours"\npriority = "high"\nwhen = "potassium > 6"')
+    severity = assess(potassium=7, site=site, until=30).severity
+    assert np.flatnonzero(severity).tolist() == list(range(25))
 
 
 def test_an_old_neutrophil_count_stands_until_the_white_cells_recover():

@@ -110,7 +110,7 @@ def test_a_site_s_own_trigger_says_why(when, finding):
         (OWN.format("at_least(3, fever, pregnant)"), "the functions are"),
         (OWN.format("lowest(news2, 4) > 1"), "not a measured signal"),
         (OWN.format("lowest(wbc, 73) > 1"), "up to 72 hours"),
-        (OWN.format("not " * 70 + "fever"), "levels deep"),
+        (OWN.format("not " * 61 + "fever"), "60 levels deep"),
         (OWN.format("fever or " * 300 + "fever"), "longer than 2,000"),
     ],
     ids=lambda text: text[-40:],

@@ -1,4 +1,6 @@
-"""Against mimic-code's answers on the MIMIC-IV demo. `-s` prints the manual's figures."""
+"""Against mimic-code's answers on the MIMIC-IV demo, with the figures that the manual gives."""
+
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from sepsi.site import load_site
 from sepsi.sources.files import load
 
 SITE = load_site("mimic")
+MANUAL = (Path(__file__).parents[3] / "docs/explanation/mimic.md").read_text()
 ORGANS = {"circulation": "cardiovascular", "nervous_system": "cns", "kidneys": "renal"}
 
 
@@ -26,10 +29,12 @@ def test_sepsis3_finds_the_keys_stays_and_few_others(cohort, test_data):
     labels = label_cohort(cohort, SITE, "sepsis3", SITE.zone)
     septic = {stay.id for stay, label in zip(cohort.stays, labels, strict=True) if label.septic}
     others = {stay.id for stay in cohort.stays} - suspected
-    print(len(septic), len(septic & key), len(septic & others), "of", len(others))
     assert len(key) == 57
     assert len(septic & key) >= 0.8 * len(key)
     assert len(septic & others) <= 0.05 * len(others)
+    assert f"calls {len(septic)} stays septic" in MANUAL
+    assert f"include {len(septic & key)} of the reference's 57" in MANUAL
+    assert f"and {len(septic & others)} of the {len(others)} in which" in MANUAL
 
 
 def test_the_units_doses_alone_do_not_clear_a_ward_patient(test_data):
@@ -73,7 +78,8 @@ def test_hourly_sofa_follows_the_key(cohort, test_data):
     for name in (*comparable, "sofa"):
         difference = both[f"our_{name}"] - both[f"{name}_24hours"]
         alike = difference[comparable.get(name, slice(None))]
-        shares = (difference == 0, difference > 0, difference < 0, alike == 0, alike.abs() <= 1)
-        print(name, len(alike), *(f"{each.mean():.1%}" for each in shares))
+        shares = (difference == 0, difference > 0, difference < 0, alike == 0)
+        row = " | ".join(f"{each.mean():.0%}" for each in shares)
+        assert name == "sofa" or f"| {row} |" in MANUAL
         assert (difference < 0).mean() < 0.1
         assert name == "sofa" or (alike.abs() <= 1).mean() > 0.9

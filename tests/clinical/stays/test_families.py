@@ -76,7 +76,7 @@ def test_an_outpatient_contact_takes_no_results_unless_the_site_watches_them():
         (stay(0, 3, "a") | EMERGENCY, stay(3, 9, "b"), ("b", 0, 9, "a")),
         (stay(0, 3, "a") | EMERGENCY, stay(9, None, "b"), ("b", 0, None, "a")),
         (stay(0, 3, "a") | EMERGENCY, stay(2, None, "b"), ("b", 0, None, "a")),
-        (stay(0, None, "a") | EMERGENCY, stay(30, 40, "b"), ("b", 0, 40, "a")),
+        (stay(0, None, "a") | EMERGENCY, stay(72, 80, "b"), ("b", 0, 80, "a")),
         (stay(0, None, "a") | EMERGENCY, stay(1, 2, "b") | LOCAL, ("b", 0, None, "a")),
         (stay(0, None, "a") | EMERGENCY, stay(1, 2, "b", class_code="ACUTE"), ("b", 0, None, "a")),
         (stay(0, None, "a"), stay(2, 4, "b") | EMERGENCY, ("a", 0, None, "b")),
@@ -104,7 +104,7 @@ def test_one_stay(first, second, expected):
     [
         (stay(0, 3, "a") | EMERGENCY, stay(10, 20, "b")),
         (stay(0, 3, "a") | EMERGENCY, stay(6, 8, "b") | EMERGENCY),
-        (stay(0, None, "a") | EMERGENCY, stay(200, None, "b")),
+        (stay(0, None, "a") | EMERGENCY, stay(73, None, "b")),
         (stay(0, 3, "a") | EMERGENCY, stay(3, 9, "b", patient="q")),
         (stay(0, 3, "a"), stay(4, 9, "b")),
         (stay(0, 3, "a") | IN_EMERGENCY, stay(10, 20, "b")),
@@ -147,7 +147,7 @@ def test_a_planned_stay_begins_in_a_bed():
     assert outline(planned | {"class": {"code": "AMB"}}) == []
 
 
-@pytest.mark.parametrize(("now", "future"), [(2, 2), (4.9, 1), (-10_000, 0)])
+@pytest.mark.parametrize(("now", "future"), [(2, 2), (4.7, 2), (4.75, 1), (-10_000, 0)])
 def test_a_value_in_the_future_is_not_used_unless_all_dates_were_shifted(now, future):
     reader = Reader(Site())
     reader.add_json(bundle(stay(0, None), pulse(1), pulse(5), pulse(9000)))

@@ -67,8 +67,8 @@ def test_a_well_patient_does_not_drift_and_is_never_alerted(model, setting, peri
         days = model.predict(chart(*rows, until=479, age=age, settings={0: setting}))
         days = days.reshape(20, 24)
 
-        assert days[2].tolist() == days[19].tolist()
-        assert days[2].mean() <= 1.5 * days[0].mean()
+        assert (days[2:] == days[2]).all()
+        assert days[2].mean() <= 1.2 * days[0].mean()
         assert days.max() < model.card.thresholds_for(setting, None).review
 
 

@@ -103,9 +103,9 @@ def test_the_three_forms_agree_wherever_their_data_do(forms):
     assert only_in(meds, tables, alike).keys() <= {*INFUSIONS, "temperature", "fio2", "ventilated"}
     assert not only_in(tables, meds, alike)
 
-    for other in (fhir, meds):
+    for other, fewest in ((fhir, 243), (meds, 217)):  # as the manual has them
         same = [n for n in alike if tables.values[n] == other.values[n]]
-        assert len(same) > 200
+        assert len(same) >= fewest
         # The birthday and the times of orders and cultures are where the sources differ.
         theirs = [other.stays[n] for n in same]
         ours = [
