@@ -1,6 +1,8 @@
 """Writes the reference pages that describe the code. `make docs` runs it."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
@@ -8,7 +10,7 @@ from sepsi.api.metric_families import FAMILIES
 from tools.reference import commands, settings, signals, triggers
 
 FOLDER = Path(__file__).parents[2] / "docs" / "reference"
-PAGES = {
+PAGES: dict[str, Callable[[], dict[str, Any]]] = {
     "commands": commands.facts,
     "settings": settings.facts,
     "signals": signals.facts,

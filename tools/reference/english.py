@@ -55,7 +55,7 @@ class English:
                 return self._group("any of", parts, "or")
             case ast.BoolOp(ast.And(), parts):
                 return self._group("all of", parts, "and")
-            case ast.Call(ast.Name("at_least"), [ast.Constant(count), *parts]):
+            case ast.Call(ast.Name("at_least"), [ast.Constant(int(count)), *parts]):
                 return self._group(f"at least {count} of", parts)
         return [self._fact(node)]
 
@@ -101,13 +101,13 @@ class English:
 
     def _value(self, node: ast.expr, of: str = "") -> str:
         match node:
-            case ast.Constant(number) if of == "age":
+            case ast.Constant(int() | float() as number) if of == "age":
                 return age_in_words(number)
-            case ast.Constant(number):
+            case ast.Constant(int() | float() as number):
                 unit = SIGNALS[of].spoken_unit if of in SIGNALS else ""
                 return f"{number:g}{' ' * (unit[:1] not in ('', '%', '/'))}{unit}"
-            case ast.Name(name) if isinstance(self._table.limits.get(name), float):
-                return self._value(ast.Constant(self._table.limits[name]), of)
+            case ast.Name(name) if isinstance(limit := self._table.limits.get(name), float):
+                return self._value(ast.Constant(limit), of)
             case ast.Name(name) if name in self._table.limits:
                 return f"the [{name.replace('_', ' ')}](#limits-by-age) limit"
             case ast.Name(name):
