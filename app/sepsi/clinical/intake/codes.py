@@ -1,13 +1,13 @@
 """Which signal a code stands for, and how a value under that code and unit converts."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from sepsi.clinical.arrays import Floats
+from sepsi.clinical.arrays import Floats, Ints
 from sepsi.clinical.intake import units
 from sepsi.clinical.intake.origins import RULED_OUT_BY, origins_of
 from sepsi.clinical.intake.systems import LOINC, MDC, SNOMED, standard_codes
@@ -85,21 +85,30 @@ class Reading(NamedTuple):
 
     def convert(self, numbers: Floats) -> Floats:
         """For each number, the first of the conversions that is plausible, or NaN."""
-        if self.signal is None or not self.conversions:
-            return np.full(len(numbers), np.nan)
-        low, high = self.signal.plausible
-        factor, zero = self.conversions[0]
-        with np.errstate(over="ignore", invalid="ignore"):
-            values = np.round((numbers - zero) * factor + self.constant, DECIMALS)
-        unfit = np.flatnonzero(~((values >= low) & (values <= high)))
-        if len(unfit):
-            values[unfit] = self._replace(conversions=self.conversions[1:]).convert(numbers[unfit])
-        return values
+        return converted([self], np.zeros(len(numbers), np.intp), numbers)
 
     @classmethod
     def unconverted(cls, signal: Signal) -> "Reading":
         """For numbers that are in the signal's own unit."""
         return cls(signal, (units.Conversion(1),))
+
+
+def converted(readings: Sequence[Reading], which: Ints, numbers: Floats, tried: int = 0) -> Floats:
+    """`Reading.convert`, where `which` gives each number's reading."""
+    terms = [
+        (*each.conversions[tried], each.constant, *each.signal.plausible)
+        if each.signal and len(each.conversions) > tried
+        else (np.nan,) * 5
+        for each in readings
+    ]
+    factor, zero, constant, low, high = np.array(terms).T
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = np.round((numbers - zero[which]) * factor[which] + constant[which], DECIMALS)
+    unfit = np.flatnonzero(~((values >= low[which]) & (values <= high[which])))
+    values[unfit] = np.nan
+    if len(unfit) and any(len(each.conversions) > tried + 1 for each in readings):
+        values[unfit] = converted(readings, which[unfit], numbers[unfit], tried + 1)
+    return values
 
 
 class Codes:
@@ -145,7 +154,7 @@ class Codes:
             others = [SIGNALS[name] for name in signal.instead if units.normalise(unit)]
             for each in own + others:
                 if found := self._in_unit(each, unit):
-                    return found._replace(on_ventilator=meaning.on_ventilator)
+                    return found._replace(on_ventilator=True) if meaning.on_ventilator else found
         if meaning.value is not None:
             return Reading(signal, (units.Conversion(0),), constant=meaning.value)
         return Reading(signal, refusal="unknown_unit")
@@ -153,10 +162,15 @@ class Codes:
     def _in_unit(self, signal: Signal, unit: str) -> Reading | None:
         if (factor := self._local_units.get((signal.name, units.normalise(unit)))) is not None:
             return Reading(signal, (units.Conversion(factor),))
-        if found := units.conversions(signal, unit):
-            return Reading(signal, tuple(found))
-        if signal.name == "urine_output":
-            for family, (name, seconds) in _URINE_RATES.items():
-                if factor := units.factor(family, unit):
-                    return Reading(SIGNALS[name], (units.Conversion(factor),), rate_per=seconds)
-        return None
+        return _in_standard_unit(signal.name, unit)
+
+
+@lru_cache(maxsize=4096)
+def _in_standard_unit(name: str, unit: str) -> Reading | None:
+    if found := units.conversions(SIGNALS[name], unit):
+        return Reading(SIGNALS[name], tuple(found))
+    if name == "urine_output":
+        for family, (rated, seconds) in _URINE_RATES.items():
+            if factor := units.factor(family, unit):
+                return Reading(SIGNALS[rated], (units.Conversion(factor),), rate_per=seconds)
+    return None

@@ -9,7 +9,7 @@ import numpy as np
 
 from sepsi.clinical.arrays import Bools, Floats, Ints
 from sepsi.clinical.derived import URINE_DAY
-from sepsi.clinical.intake.codes import ANOTHER_QUANTITY, Reading
+from sepsi.clinical.intake.codes import ANOTHER_QUANTITY, Reading, converted
 from sepsi.clinical.intake.origins import ARTERIAL, RULED_OUT_BY
 from sepsi.clinical.record.measurements import DAY, DECIMALS, Flag, Measurements
 from sepsi.clinical.signals import SIGNALS, VITAL_SIGNS
@@ -73,7 +73,7 @@ class Readings(Generic[Label]):
         ]
         usable, outcomes = np.ones(len(reading), bool) & context.current, Outcomes()
         for reason, applies in [*problems, ("", usable)]:
-            if applies is False or not np.any(applies):
+            if applies is False or not np.count_nonzero(applies):
                 continue
             for number, total in enumerate(np.bincount(reading[usable & applies]).tolist()):
                 if total:
@@ -95,19 +95,15 @@ class Readings(Generic[Label]):
         return Measurements.join(taken), outcomes
 
     def _convert(self, reading: Ints, stated: Floats, span: Ints) -> tuple[Ints, Floats, Ints]:
-        signals = np.zeros(len(self.entries), np.uint8)
-        value, span = np.full(len(reading), np.nan), span.copy()
-        order = np.argsort(reading.astype(np.min_scalar_type(len(signals))), kind="stable")
-        bounds = np.append(0, np.bincount(reading, minlength=len(signals)).cumsum())
-        for number, (_, entry) in enumerate(self.entries):
-            if entry.signal and entry.conversions:
-                at = order[bounds[number] : bounds[number + 1]]
-                numbers = np.where(np.abs(stated[at]) < 1e12, stated[at], np.nan)
-                if entry.rate_per:  # a rate without a period speaks for its own unit of time only
-                    span[at[span[at] == 0]] = entry.rate_per
-                    numbers *= span[at] / entry.rate_per
-                signals[number], value[at] = entry.signal.id, entry.convert(numbers)
-        return signals[reading], value, span
+        entries = [entry for _, entry in self.entries]
+        signals = [each.signal.id if each.signal and each.conversions else 0 for each in entries]
+        numbers = np.where(np.abs(stated) < 1e12, stated, np.nan)
+        if any(rate_per := [each.rate_per for each in entries]):
+            per = np.array(rate_per, span.dtype)[reading]
+            # A rate without a period speaks for its own unit of time only.
+            span = np.where(span == 0, per, span)
+            numbers *= np.divide(span, per, out=np.ones(len(per)), where=per > 0)
+        return np.array(signals, np.uint8)[reading], converted(entries, reading, numbers), span
 
 
 def _ventilation(shown_by: Measurements) -> Measurements:

@@ -150,6 +150,21 @@ def test_other_entries_and_nested_bundles_cost_nothing():
     assert cohort.rejected == {"malformed_resource": 1, "unread_type": 2}
 
 
+def test_a_large_bundle_loses_nothing_between_its_pages():
+    note = {"note": [{"text": "x" * 1000}]}
+    pulses = [observed("8867-4", 60 + n / 100, "/min", id=f"o{n}") | note for n in range(2500)]
+    corrected = pulses[0] | {"status": "entered-in-error"}
+    odd = {"resourceType": "Claim"}, pulses[1] | {"valueQuantity": 5}, {"note": "\ud800"}
+    cohort = read(*pulses[:1500], *odd, *pulses[1500:], corrected, stay())
+    assert values(cohort) == [("heart_rate", round(60 + n / 100, 2)) for n in range(1, 2500)]
+    assert cohort.rejected == {
+        "unread_type": 1,
+        "malformed_resource": 2,
+        "superseded": 1,
+        "withdrawn": 1,
+    }
+
+
 def test_every_value_is_either_taken_or_counted():
     reader = Reader(Site())
     reader.add_json(bundle(*RECORD, RECORD[5], observed("1-8", 1), observed("8867-4", 9, hour=2)))

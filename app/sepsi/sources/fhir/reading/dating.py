@@ -18,38 +18,40 @@ class Dating:
     def __init__(self, zone: tzinfo) -> None:
         self._zone = zone
         self._certain = Memo[str | None, int | None](partial(times.certain_moment, zone=zone))
-        self._time: list[int | None] = []
+        self._blocks: list[Ints] = [np.empty(0, np.int64)]
         # Only for the few Observations concerned
         self.spans: dict[int, int] = {}
         self.approximate: set[int] = set()
         self.date_only: set[int] = set()
         self.no_zone: set[int] = set()
 
-    def add(self, observations: list[Observation]) -> None:
+    def add(self, first: int, observations: list[Observation]) -> None:
         stated = [each.effective_date_time for each in observations]
         when = times.rfc_3339_moments(stated, self._zone)
         if when is None:
-            when = list(map(self._certain.__getitem__, stated))
-        if not all(when):
-            for at, each in enumerate(observations):
-                if when[at] is None:
-                    time = self._other_time(len(self._time) + at, each)
-                    when[at] = NO_TIME if time is None else time
-        self._time += when
+            certain = map(self._certain.__getitem__, stated)
+            when = np.array([NO_TIME if each is None else each for each in certain], np.int64)
+        for at in np.flatnonzero(when == NO_TIME).tolist():
+            if (time := self._other_time(first + at, observations[at])) is not None:
+                when[at] = time
+        self._blocks.append(when)
 
     def use(self, sample: Sample, indexes: list[int]) -> None:
         """A Specimen dates those of its results that have no sure time of their own."""
+        time = self.column()
         for index in self.approximate.intersection(indexes):
             if sample.collected is not None:
-                self._time[index] = sample.collected
+                time[index] = sample.collected
                 for doubts in (self.approximate, self.date_only, self.no_zone):
                     doubts.discard(index)
-            elif self._time[index] == NO_TIME and sample.received is not None:
-                self._time[index] = sample.received
+            elif time[index] == NO_TIME and sample.received is not None:
+                time[index] = sample.received
                 self.no_zone.discard(index)
 
     def column(self) -> Ints:
-        return np.fromiter(self._time, np.int64)
+        if len(self._blocks) > 1:
+            self._blocks = [np.concatenate(self._blocks)]
+        return self._blocks[0]
 
     def _other_time(self, index: int, observation: Observation) -> int | None:
         zone, period, start = self._zone, observation.effective_period, None

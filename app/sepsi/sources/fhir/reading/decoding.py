@@ -10,6 +10,7 @@ from msgspec import Raw
 from msgspec.json import Decoder
 
 from sepsi.errors import InputError
+from sepsi.runtime.parallel import batches
 from sepsi.sources.fhir.reading import wire
 from sepsi.sources.fhir.reading.salvage import salvaged
 from sepsi.sources.fhir.reading.text import has_nul, mended
@@ -19,6 +20,7 @@ V = TypeVar("V")
 
 # msgspec reports bad UTF-8 as a ValueError and runaway nesting as a RecursionError.
 UNREADABLE = (msgspec.MsgspecError, ValueError, RecursionError)
+_LARGE, _PAGE = 2**21, 1000  # bytes of a Bundle that is read in pages, and entries in each
 DEEPEST_BUNDLE = 4  # Bundles within Bundles, as in a batch of searches
 
 
@@ -30,6 +32,11 @@ class Entry(wire.Element):
 class _Bundle(wire.Element):
     resource_type: Literal["Bundle"]  # required, which a tag outside a union is not
     entry: list[Entry] = []  # noqa: RUF012 - msgspec copies it
+
+
+class _Outline(wire.Element):
+    resource_type: Literal["Bundle"]
+    entry: list[Raw]
 
 
 class _RawEntry(wire.Element):
@@ -60,6 +67,15 @@ class Memo(dict[K, V], Generic[K, V]):
     def __missing__(self, key: K) -> V:
         value = self[key] = self._compute(key)
         return value
+
+
+def pages_of(data: bytes) -> Iterable[bytes]:
+    """A large Bundle as small ones, whose resources stay in the processor's cache once decoded."""
+    if len(data) > _LARGE:
+        with suppress(*UNREADABLE):
+            pages = batches(msgspec.json.decode(data, type=_Outline).entry, _PAGE)
+            return (msgspec.json.encode(_Outline("Bundle", page)) for page in pages)
+    return [data]
 
 
 def decode_json(data: bytes, rejected: Counter[str]) -> list[Entry]:

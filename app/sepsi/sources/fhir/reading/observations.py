@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Container, Mapping, Sequence
 from datetime import tzinfo
+from itertools import compress
 
 import msgspec
 import numpy as np
-from msgspec import Raw
 
-from sepsi.clinical.arrays import Bools, Ints
+from sepsi.clinical.arrays import Bools, Floats, Ints
 from sepsi.clinical.intake.codes import Codes
 from sepsi.clinical.intake.events import Topics
 from sepsi.clinical.intake.origins import LABORATORY_SAMPLE, origins_of
@@ -54,102 +54,105 @@ class ObservationReader:
         self._plain: dict[Label, int] = {}
         self.readings = Readings[Label]((b"", None, None))
         # One entry per Observation
-        self._record: list[Ints] = [keys_of([])]
-        self._patient: list[int] = []
-        self._encounter: list[int] = []
-        self._status: list[int] = []
+        self._keys: list[Ints] = [np.empty((4, 0), np.int64)]  # record, patient, encounter, state
+        self._status = bytearray()
         self._meta: list[Meta | None] = []
         # Only for the few Observations concerned
         self._events: list[int] = []
         self._about_another: list[int] = []
         self._origins = defaultdict[int, int](int)
         self._holder: dict[int, int] = {}  # of each contained Observation
-        # One entry per value
-        self._source: list[int] = []
-        self._reading: list[int] = []
-        self._value: list[float] = []
-        self._flags: dict[int, int] = {}
+        # One entry per value: its Observation's number, its reading's, and the number as stated
+        self._values: list[tuple[Ints, Ints, Floats]] = [(keys_of([]), keys_of([]), np.empty(0))]
+        self._unusual: list[tuple[int, int, float, int]] = []  # and with flags
 
     def add(self, observations: list[Observation]) -> list[Observation]:
         """Returns those that have a topic, and so are events."""
-        first = len(self._meta)
-        self._record.append(keys_of([each.id or _content(each) for each in observations]))
+        first, size = len(self._meta), len(observations)
         subjects = as_bytes([each.subject for each in observations])
         encounters = as_bytes([each.encounter for each in observations])
-        self._patient += (patients := list(map(self._patients.__getitem__, subjects)))
-        if not all(patients):
-            self._about_another += (
-                index
-                for index, subject in enumerate(subjects, start=first)
-                if _NOT_A_PATIENT.search(subject)
-            )
-        self._encounter += map(self._encounters.__getitem__, encounters)
-        self._status += map(self._statuses.__getitem__, [each.status for each in observations])
-        self._meta += [each.meta for each in observations]
-        self._dating.add(observations)
+        codes = as_bytes([each.code for each in observations])
+        keys = np.empty((4, size), np.int64)
+        keys[0] = keys_of([each.id or _content(each) for each in observations])
+        keys[1] = np.fromiter(map(self._patients.__getitem__, subjects), np.int64, size)
+        keys[2] = np.fromiter(map(self._encounters.__getitem__, encounters), np.int64, size)
+        self._keys.append(keys)
+        for at in np.flatnonzero(keys[1] == 0).tolist():
+            if _NOT_A_PATIENT.search(subjects[at]):
+                self._about_another.append(first + at)
+        status = bytes(map(self._statuses.__getitem__, [each.status for each in observations]))
+        metas = [each.meta for each in observations]
+        keys[3] = states(status, metas)
+        self._status += status
+        self._meta += metas
+        self._dating.add(first, observations)
 
-        parts: list[Valued] = []
-        sources: list[int] = []
-        worded: list[Observation] = []
+        components: list[Valued] = []
+        holders: list[int] = []
         members: list[tuple[int, Observation]] = []
-        has_site = False
-        for index, each in enumerate(observations, start=first):
+        valueless = set()  # panels that only hold other results
+        for at in [
+            at
+            for at, e in enumerate(observations)
+            if e.component or e.has_member or e.specimen or e.focus or e.body_site or e.method
+        ]:
+            index, each = first + at, observations[at]
             if each.body_site or each.method:
-                has_site = True
+                self._note_origins(index, self._of_site[bytes(each.body_site)])
+                self._note_origins(index, self._of_method[bytes(each.method)])
             if each.focus:
-                self._note_focus(index, each)
-            if each.specimen and (each.component or self.meanings[bytes(each.code)]):
+                self._note_focus(index, each, keys[1, at])
+            if each.specimen and (each.component or self.meanings[codes[at]]):
                 self.specimens.add(index, each.specimen, each.contained)
             if each.component or each.has_member:
-                own = each.component or ()
-                valued = has_value(each)
-                own = (each, *own) if valued else own
-                worded += () if valued and not each.value_quantity else (each,)
-                if origins := self._of_panel[bytes(each.code)]:
-                    self._origins[index] |= origins
+                self._note_origins(index, self._of_panel[codes[at]])
+                if not has_value(each):
+                    valueless.add(index)
                 if each.contained and each.has_member:
                     members += ((index, member) for member in members_of(each))
-                parts += own
-                sources += [index] * len(own)
-            else:
-                parts.append(each)
-                sources.append(index)
+                components += (own := each.component or ())
+                holders += [index] * len(own)
 
-        if has_site:
-            self._note_origins(first, [each.body_site for each in observations], self._of_site)
-            self._note_origins(first, [each.method for each in observations], self._of_method)
-
-        plain, source, reading, value = self._plain, self._source, self._reading, self._value
-        codes = as_bytes([part.code for part in parts])
-        for index, part, code in zip(sources, parts, codes, strict=True):
-            quantity = part.value_quantity
-            if quantity is None or quantity.value is None or quantity.comparator:
-                self._add_unusual(index, part, code)
-                if type(part) is Observation and part is observations[index - first]:
-                    worded.append(part)
-            else:
-                label = code, quantity.code, quantity.unit
-                source.append(index)
-                reading.append(plain.get(label) or self._add_label(label))
-                value.append(quantity.value)
-        if self._urine_volumes and not self._urine_volumes.isdisjoint(codes):
-            for index, code in zip(sources, codes, strict=True):
+        numbers = np.arange(first, first + size)
+        worded = self._add_values(observations, codes, numbers, valueless)
+        if codes_within := as_bytes([each.code for each in components]):
+            self._add_values(components, codes_within, np.array(holders), ())
+        if self._urine_volumes and not self._urine_volumes.isdisjoint(codes + codes_within):
+            for index, code in zip(numbers.tolist() + holders, codes + codes_within, strict=True):
                 if code in self._urine_volumes and is_laboratory_sample(
                     observations[index - first]
                 ):
                     self._origins[index] |= LABORATORY_SAMPLE
-        events = [each for each in worded if self.topics[bytes(each.code)]]
-        if events:
-            found = set(map(id, events))
-            self._events += (
-                first + at for at, each in enumerate(observations) if id(each) in found
-            )
+        with_topic = [at for at in worded if self.topics[codes[at]]]
+        self._events += (first + at for at in with_topic)
+        events = [observations[at] for at in with_topic]
         if members:
             for index, (holder, _) in enumerate(members, start=len(self._meta)):
                 self._holder[index] = holder
-                self._origins[index] |= self._of_panel[bytes(observations[holder - first].code)]
+                self._note_origins(index, self._of_panel[codes[holder - first]])
             events += self.add([member for _, member in members])
         return events
+
+    def _add_values(
+        self, parts: Sequence[Valued], codes: list[bytes], source: Ints, skipped: Container[int]
+    ) -> list[int]:
+        """Returns the places of those that are no plain Quantity."""
+        known, quantities = self._plain.get, [each.value_quantity for each in parts]
+        numbers = [
+            known((code, q.code, q.unit)) or self._add_label((code, q.code, q.unit))
+            if q and q.value is not None and not q.comparator
+            else 0
+            for q, code in zip(quantities, codes, strict=True)
+        ]
+        reading = np.fromiter(numbers, np.intp, len(numbers))
+        usual, others = np.flatnonzero(reading), np.flatnonzero(reading == 0)
+        values = [each.value for each in compress(quantities, numbers)]  # type: ignore[union-attr]
+        self._values.append((source[usual], reading[usual], np.fromiter(values, np.float64)))
+        for at, index in zip(others.tolist(), source[others].tolist(), strict=True):
+            if index not in skipped:
+                self._add_unusual(index, parts[at], codes[at])
+        places: list[int] = others.tolist()
+        return places
 
     def __len__(self) -> int:
         """Contained Observations are part of the resource that holds them."""
@@ -158,17 +161,17 @@ class ObservationReader:
     def finish(
         self, specimens: Mapping[str, Sample], rejected: Counter[str]
     ) -> tuple[Measurements, Versions, Outcomes]:
-        record, patient = np.concatenate(self._record), np.fromiter(self._patient, np.int64)
-        encounter = np.fromiter(self._encounter, np.int64)
-        state = states(self._status, self._meta)
+        record, patient, encounter, state = np.concatenate(self._keys, axis=1)
         current = current_versions(record, patient, self._status, self._meta)
         members, holders = list(self._holder), list(self._holder.values())
         record[members], current[members] = record[holders], current[holders]
         withdrawn = state == WITHDRAWN
         withdrawn[members] |= withdrawn[holders]
-        source, reading = np.fromiter(self._source, np.intp), np.fromiter(self._reading, np.intp)
+        source, reading, value, flags = self._columns()
 
-        def marked(observations: Iterable[int]) -> Bools:
+        def marked(observations: Collection[int]) -> Bools | bool:
+            if not observations:
+                return False
             mask = np.zeros(len(record), dtype=bool)
             mask[list(observations)] = True
             return mask[source]
@@ -184,9 +187,8 @@ class ObservationReader:
             encounter=encounter[source],
             time=dating.column()[source],
             span=_sparse(dating.spans, len(record))[source],
-            flags=_sparse(self._flags, len(source))
-            | marked(dating.approximate) * Flag.APPROXIMATE_TIME,
-            value=np.fromiter(self._value, np.float64),
+            flags=flags | marked(dating.approximate) * Flag.APPROXIMATE_TIME,
+            value=value,
         )
         counted = current[source]
         if self._events:  # which are used, although their code is no signal's
@@ -205,6 +207,17 @@ class ObservationReader:
         current[members] = False
         return measurements, Versions(record[current], patient[current], state[current]), outcomes
 
+    def _columns(self) -> tuple[Ints, Ints, Floats, Ints]:
+        """Of all values, in the order of their Observations."""
+        *unusual, flags = np.array(self._unusual).reshape(-1, 4).T
+        source, reading, value = (
+            np.concatenate(parts, dtype=parts[0].dtype, casting="unsafe")
+            for parts in zip(*self._values, unusual, strict=True)
+        )
+        flags = np.append(np.zeros(len(source) - len(flags), np.uint8), flags.astype(np.uint8))
+        order = np.argsort(source, kind="stable")
+        return source[order], reading[order], value[order], flags[order]
+
     def _meaning(self, code: bytes) -> LocalCode | None:
         term = raw_term(code)
         if self._codes.local(term) is None and URINE_VOLUME in (each for _, each in term.codes):
@@ -220,27 +233,21 @@ class ObservationReader:
         quantity = part.value_quantity
         label = code, quantity and quantity.code, quantity and quantity.unit
         for reading, value, flags in unusual_values(part, self.meanings[code], self._codes):
-            if flags:
-                self._flags[len(self._source)] = flags
-            self._source.append(index)
-            self._reading.append(self.readings.number(label, reading))
-            self._value.append(value)
+            self._unusual.append((index, self.readings.number(label, reading), value, flags))
 
-    def _note_focus(self, index: int, observation: Observation) -> None:
+    def _note_focus(self, index: int, observation: Observation, patient: int) -> None:
         for focus in observation.focus or ():
             # A focus on a device or a tube still describes the patient, but for its temperature.
             person = target(focus, "Patient") or target(focus, "RelatedPerson")
-            if key_of(person) != self._patient[index] and (person or not focus.reference):
+            if key_of(person) != patient and (person or not focus.reference):
                 self._about_another.append(index)
             elif not person:
                 words = ("device" if target(focus, "Device") else "", focus.display or "")
                 self._origins[index] |= origins_of(Term(words=words), "site")
 
-    def _note_origins(self, first: int, fields: list[Raw], of: Memo[bytes, int]) -> None:
-        if any(map(of.__getitem__, set(texts := as_bytes(fields)))):
-            for index, text in enumerate(texts, start=first):
-                if origins := of[text]:
-                    self._origins[index] |= origins
+    def _note_origins(self, index: int, origins: int) -> None:
+        if origins:
+            self._origins[index] |= origins
 
 
 def _reference_key(raw: bytes, resource_type: str) -> int:

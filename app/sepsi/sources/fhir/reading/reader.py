@@ -17,7 +17,7 @@ from sepsi.site import Site
 from sepsi.sources.batch import NEW, Batch, Versions
 from sepsi.sources.fhir.reading import wire
 from sepsi.sources.fhir.reading.collisions import Collisions
-from sepsi.sources.fhir.reading.decoding import Entry, decode_json, decode_lines
+from sepsi.sources.fhir.reading.decoding import Entry, decode_json, decode_lines, pages_of
 from sepsi.sources.fhir.reading.events import event_id, observed_event, to_event
 from sepsi.sources.fhir.reading.medications import MedicationReader
 from sepsi.sources.fhir.reading.members import as_panel
@@ -27,7 +27,7 @@ from sepsi.sources.fhir.reading.references import url_name
 from sepsi.sources.fhir.reading.specimens import Sample, sample_of
 from sepsi.sources.fhir.reading.versions import recency, state_of_status
 
-_BLOCK = 500  # Observations at a time, so that each pass finds them in the processor's cache
+_BLOCK = 1000  # Observations at a time, so that each pass finds them in the processor's cache
 
 
 class Reader:
@@ -52,7 +52,7 @@ class Reader:
 
     def add_json(self, data: bytes) -> int:
         """Read a Bundle or one resource, and return the number of resources understood."""
-        return self._add(decode_json(data, self.unused))
+        return sum(self._add(decode_json(page, self.unused)) for page in pages_of(data))
 
     def add_lines(self, lines: list[bytes]) -> int:
         return self._add(decode_lines(lines, self.unused))
@@ -118,7 +118,7 @@ class Reader:
         for start in range(0, len(observations), _BLOCK):
             self._add_findings(self._observations.add(observations[start : start + _BLOCK]))
         if len(observations) < len(entries):
-            for entry in entries:
+            for entry in [each for each in entries if type(each.resource) is not wire.Observation]:
                 if isinstance(entry.resource, wire.Resource):
                     self._add_other(entry.resource, entry.full_url)
         return len(entries)

@@ -2,11 +2,13 @@
 
 import re
 from datetime import date, datetime, time, tzinfo
-from math import ceil
 from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 
+from sepsi.clinical.arrays import Ints
+from sepsi.clinical.intake.results import NO_TIME
 from sepsi.clinical.intake.zones import instants, is_unplaced, note_offset
 from sepsi.clinical.record.measurements import HOUR
 
@@ -51,20 +53,22 @@ def certain_moment(text: str | None, zone: tzinfo) -> int | None:
     return first if first == last else None
 
 
-def rfc_3339_moments(texts: list[str | None], zone: tzinfo) -> list[int | None] | None:
-    """`moment` for many times at once; None unless all are well formed, as is usual."""
+def rfc_3339_moments(texts: list[str | None], zone: tzinfo) -> Ints | None:
+    """`moment` for many times at once, or NO_TIME; None unless all are well formed, as is usual."""
     try:
-        parsed = msgspec.convert(texts, _ZONED_TIMES)
+        parsed = list(filter(None, msgspec.convert(texts, _ZONED_TIMES)))
     except msgspec.ValidationError:
         return None
-    if None in texts:
-        seconds = [each and ceil(each.timestamp()) for each in parsed]
-    else:
-        seconds = list(map(ceil, map(datetime.timestamp, parsed)))
-    known = [*filter(None, seconds), 0]
-    if len(known) > 1:
+    known = np.ceil(np.fromiter(map(datetime.timestamp, parsed), np.float64, len(parsed)))
+    if parsed:
         note_offset(zone)
-    return seconds if min(known) > _EARLIEST and max(known) < _LATEST else None
+    if not _EARLIEST < known.min(initial=0) <= known.max(initial=0) < _LATEST:
+        return None
+    if len(parsed) == len(texts):
+        return known.astype(np.int64)
+    seconds = np.full(len(texts), NO_TIME)
+    seconds[np.fromiter(map(bool, texts), bool)] = known
+    return seconds
 
 
 def earliest(text: str | None, zone: tzinfo) -> int | None:

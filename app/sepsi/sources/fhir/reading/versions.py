@@ -7,7 +7,6 @@ import numpy as np
 
 from sepsi.clinical.arrays import Bools, Ints, run_starts
 from sepsi.sources.batch import MAYBE_SEEN, NEW, REVISED, WITHDRAWN
-from sepsi.sources.fhir.reading.decoding import Memo
 from sepsi.sources.fhir.reading.times import moment
 from sepsi.sources.fhir.reading.wire import Meta
 
@@ -34,11 +33,10 @@ def recency(meta: Meta | None) -> tuple[int, int]:
 
 
 def states(statuses: Sequence[int], metas: Sequence[Meta | None]) -> Ints:
-    by_version = Memo[str | None, int](
-        lambda version: (MAYBE_SEEN, NEW, REVISED)[min(_version_number(version), 2)]
-    )
-    versions = [by_version[meta and meta.version_id] for meta in metas]
-    return np.maximum(np.fromiter(statuses, np.int8), np.fromiter(versions, np.int8))
+    versions = [meta and meta.version_id for meta in metas]
+    of = {each: (MAYBE_SEEN, NEW, REVISED)[min(_version_number(each), 2)] for each in {*versions}}
+    by_status, by_version = bytes(statuses), bytes(map(of.__getitem__, versions))
+    return np.maximum(np.frombuffer(by_status, np.int8), np.frombuffer(by_version, np.int8))
 
 
 def current_versions(
@@ -50,10 +48,10 @@ def current_versions(
     revision, one for another patient is another resource.
     """
     current = np.ones(len(records), dtype=bool)
-    order = np.argsort(records)
-    starts = run_starts(records[order])
+    starts = run_starts(np.sort(records))
     if len(starts) == len(records):
         return current
+    order = np.argsort(records)
     counts = np.diff(starts, append=len(records))
     copies = order[np.repeat(counts > 1, counts)]
     ranked = sorted(copies.tolist(), key=lambda index: (recency(metas[index]), index))
