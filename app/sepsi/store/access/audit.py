@@ -10,7 +10,7 @@ import msgspec
 from sqlalchemy import JSON, Column, Integer, Text, bindparam, exists, func, insert, or_, select
 
 from sepsi.errors import NotFoundError
-from sepsi.store.access.people import is_held_by, is_key, person_of
+from sepsi.store.access.people import accounts_of, is_key, person_of
 from sepsi.store.access.sessions import Identity
 from sepsi.store.database import Connection, storable
 from sepsi.store.pool import Pool
@@ -45,7 +45,7 @@ _BY_ACTOR = or_(
     audit.c.account == _actor,
     func.lower(func.substr(audit.c.actor, func.strpos(audit.c.actor, ":") + 1))
     == func.lower(_actor),
-    is_held_by(func.coalesce(audit.c.account, audit.c.actor), _actor),
+    func.coalesce(audit.c.account, audit.c.actor).in_(accounts_of(_actor)),
 )
 _HAS_ACTED = Query(select(exists().where(_BY_ACTOR)))
 

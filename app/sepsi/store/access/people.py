@@ -6,7 +6,18 @@ person is its name, and any other account is its own.
 
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, Text, bindparam, exists, func, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Select,
+    Text,
+    bindparam,
+    exists,
+    func,
+    or_,
+    select,
+    union,
+    update,
+)
 
 from sepsi.errors import NotFoundError
 from sepsi.store.access.keys import checked_name
@@ -24,6 +35,12 @@ def is_held_by(account: ColumnElement[str], person: ColumnElement[str]) -> Colum
     """Letter case counts in an account's subject, and not in a person's name."""
     holder = person_of(account)
     return (holder == person) | ((holder != account) & (func.lower(holder) == func.lower(person)))
+
+
+def accounts_of(person: ColumnElement[str]) -> Select[str]:
+    """The keys that they hold and the accounts tied to them, for a search of many rows."""
+    known = union(select(people.c.account), select("key:" + api_keys.c.name)).subquery("known")
+    return select(known.c.account).where(is_held_by(known.c.account, person))
 
 
 _ACCOUNT = bindparam("held", type_=Text)
