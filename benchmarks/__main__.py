@@ -7,7 +7,17 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import feed, files, interfaces, messages, notification, operation, service, tables
+from benchmarks import (
+    feed,
+    files,
+    interfaces,
+    messages,
+    notification,
+    operation,
+    report,
+    service,
+    tables,
+)
 from benchmarks.results import HEADER
 from sepsi.runtime.logs import configure_logs
 
@@ -38,6 +48,7 @@ def main() -> None:
             "labels": lambda: tables.adult_sepsis_events(folder, seed),
             "tables": lambda: tables.commands(folder, seed),
             "pages": lambda: interfaces.pages(seed, stays),
+            "year": lambda: report.measure(folder, seed),
             "triage": lambda: interfaces.triage(folder, seed),
             "commands": lambda: interfaces.commands(folder, seed, options.physionet),
             "requests": lambda: operation.requests(seed),

@@ -3,11 +3,16 @@
 import random
 import uuid
 from collections.abc import Iterator
+from functools import partial
+from itertools import count
 from pathlib import Path
 
+import httpx
+
 from benchmarks.files import sepsi
+from benchmarks.load import waits
 from benchmarks.population import Population
-from benchmarks.results import Row, duration, median_seconds
+from benchmarks.results import Row, by_size, duration, median_seconds
 from benchmarks.service import FULL_WINDOW
 from benchmarks.stage import served, staged
 from sepsi.sources.files import find_files
@@ -16,14 +21,8 @@ from tests.support.processes import run
 from tests.triage.emergencies import visit_table
 
 
-def _rows(what: str, times: dict[int, dict[str, float]]) -> Iterator[Row]:
-    for work in next(iter(times.values())):
-        cells = (f"{duration(each[work])} at {size:,}" for size, each in times.items())
-        yield Row(work, f"{'; '.join(cells)} {what}")
-
-
 def pages(seed: int, stays: int) -> Iterator[Row]:
-    yield from _rows("stays", {size: _pages(seed, size) for size in (100, stays)})
+    yield from by_size("stays", {size: _pages(seed, size) for size in (100, stays)})
 
 
 def _pages(seed: int, stays: int) -> dict[str, float]:
@@ -33,6 +32,10 @@ def _pages(seed: int, stays: int) -> dict[str, float]:
         with connect(stage.address) as db:
             sickest = "SELECT {} FROM stays ORDER BY risk DESC LIMIT 1"
             pk, patient = one(db, sickest.format("pk")), one(db, sickest.format("patient"))
+            ongoing = (
+                "SELECT array_agg(id) FROM alerts WHERE priority = 'high' AND closed_at IS NULL"
+            )
+            high = one(db, ongoing)
         with served(stage) as process:
             api = process.api
             assert api.post("/sign-in", data={"key": process.key}).status_code == 303
@@ -49,10 +52,26 @@ def _pages(seed: int, stays: int) -> dict[str, float]:
                 "`GET /v1/scores`, up to 500": lambda: api.get("/v1/scores"),
                 "`GET /metrics`": lambda: api.get("/metrics"),
             }
-            return {
-                work: median_seconds(lambda send=send: send().raise_for_status(), 9)
-                for work, send in requests.items()
-            }
+            return waits(requests, 9) | _care(api, high)
+
+
+def _care(api: httpx.Client, alerts: list[int]) -> dict[str, float]:
+    """Every `high` alert is acknowledged, and then confirmed, which starts its care bundle."""
+    times = {}
+    for action, work in (("acknowledge", "Acknowledging"), ("confirm", "Confirming")):
+        sent = (api.post(f"/v1/alerts/{id}/{action}") for id in alerts)
+        times |= waits({f"{work} an alert": partial(next, sent)}, len(alerts))
+    bundle = f"/v1/alerts/{alerts[0]}/care-bundle"
+    reasons = ({"reason": f"Reason {number}"} for number in count())
+    requests = {
+        "`GET /v1/care-bundles`, up to 200": lambda: api.get("/v1/care-bundles"),
+        "An alert's care bundle": lambda: api.get(bundle),
+        "Marking one of its items": lambda: api.put(
+            f"{bundle}/antibiotics/not-indicated", json=next(reasons)
+        ),
+        "The board, with those clocks running": lambda: api.get("/"),
+    }
+    return times | waits(requests, 9)
 
 
 def triage(folder: Path, seed: int) -> Iterator[Row]:
@@ -64,7 +83,7 @@ def triage(folder: Path, seed: int) -> Iterator[Row]:
         times[size] = {
             "`sepsi train --recipe triage`": median_seconds(lambda a=arguments: sepsi(*a), 1)
         }
-    yield from _rows("visits", times)
+    yield from by_size("visits", times)
     with (
         staged(Population(1, FULL_WINDOW, seed), score_history=1) as stage,
         served(stage) as process,
@@ -82,7 +101,7 @@ def commands(folder: Path, seed: int, physionet: Path | None) -> Iterator[Row]:
     if physionet:
         (files,) = find_files([physionet]).values()
         random.Random(seed).shuffle(files)
-        yield from _rows(
+        yield from by_size(
             "stays", {len(some): _commands(folder, some) for some in (files[:500], files[:6000])}
         )
 

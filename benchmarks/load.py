@@ -6,6 +6,10 @@ import time
 from collections.abc import Callable
 from urllib.parse import urlsplit
 
+import httpx
+
+from benchmarks.results import median_seconds
+
 _LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
 
 
@@ -39,6 +43,14 @@ def latencies(
 
     asyncio.run(together())
     return found
+
+
+def waits(requests: dict[str, Callable[[], httpx.Response]], repeats: int) -> dict[str, float]:
+    """The median seconds for which one person waits for each."""
+    return {
+        work: median_seconds(lambda send=send: send().raise_for_status(), repeats)
+        for work, send in requests.items()
+    }
 
 
 def after(seconds: float) -> Callable[[], bool]:

@@ -44,7 +44,7 @@ def measure(stays: int = 1000, trials: int = 20) -> Iterator[Row]:
             seconds = _run(store, address, profile, stays, patients)
         work = f"Notification to alert, {stays:,} stays, profile `{profile}`"
         ours = f"median {duration(statistics.median(seconds))}, worst {duration(max(seconds))}"
-        yield Row(work, ours, "2 s", max(seconds) / 2, at_most=1)
+        yield Row(work, ours, "1 s", max(seconds), at_most=1)
 
 
 def _hospital(stays: int) -> ResourceStore:

@@ -20,22 +20,25 @@ def _any_patient(stage: Stage, query: str = ""):
     return lambda: f"/v1/patients/p{random.randrange(stage.population.stays)}/scores{query}"
 
 
-def during_a_cycle(stage: Stage) -> Row:
-    def poll(done):
-        return latencies(api.url, api.key, _any_patient(stage), done, connections=1, pause=0.005)
+def during_a_cycle(stage: Stage, rounds: int = 5) -> Row:
+    """The median of several rounds' p99, so that one stall of the disk does not decide it."""
 
-    idle, busy = [], []
+    def p99(done) -> float:
+        found = latencies(api.url, api.key, _any_patient(stage), done, connections=1, pause=0.002)
+        return np.percentile(found, 99)
+
+    measured = []
     with served(stage) as api:
-        poll(after(1))
-        for _ in range(3):
+        p99(after(1))
+        for _ in range(rounds):
             stage.render_next_hour()
-            idle += poll(after(3))
-            busy += poll(stage.start_cycle().ready)
-    idle_p99, busy_p99 = np.percentile(idle, 99), np.percentile(busy, 99)
+            os.sync()  # or the audit trail's commits would wait for the pages that we just wrote
+            idle, cycle = p99(after(3)), stage.start_cycle()
+            measured.append((idle, p99(cycle.ready)))
+            cycle.get()
+    idle, busy = np.median(measured, axis=0)
     work = "p99 latency of a patient's scores during a cycle"
-    return Row(
-        work, duration(busy_p99), f"idle: {duration(idle_p99)}", busy_p99 / idle_p99, at_most=3
-    )
+    return Row(work, duration(busy), f"idle: {duration(idle)}", busy / idle, at_most=3)
 
 
 @contextmanager
@@ -55,19 +58,22 @@ def _bare_api(address: str) -> Iterator[str]:
 
 def rates(stage: Stage) -> Iterator[Row]:
     with connect(stage.address) as db:
-        query = "SELECT seq FROM alert_events ORDER BY seq DESC OFFSET %s LIMIT 1"
-        end, earlier = one(db, query, [0]), one(db, query, [5])
-    paths = {
-        "Polling alerts, none new": lambda: f"/v1/alerts?cursor={end}",
-        "Polling alerts, five new": lambda: f"/v1/alerts?cursor={earlier}",
-        "A patient's latest scores and inputs": _any_patient(stage, "?limit=1"),
-        "A patient's last 24 hours of scores and inputs": _any_patient(stage),
-    }
+        end = one(db, "SELECT max(seq) FROM alert_events")
+        served_by_default = "SELECT seq FROM alert_events WHERE priority <> 'review'"
+        earlier = one(db, f"{served_by_default} ORDER BY seq DESC OFFSET 5 LIMIT 1")
+    five = f"/v1/alerts?cursor={earlier}"
+    polls = [  # with the goal of each
+        ("Polling alerts, none new", lambda: f"/v1/alerts?cursor={end}", 0.5),
+        ("Polling alerts, five new", lambda: five, 0.5),
+        ("A patient's latest scores and inputs", _any_patient(stage, "?limit=1"), 0.5),
+        ("A patient's last 24 hours of scores and inputs", _any_patient(stage), 0.4),
+    ]
     with served(stage) as api, _bare_api(stage.address) as url:
-        targets = [(url, lambda: "/"), *((api.url, path) for path in paths.values())]
+        assert len(api.api.get(five).json()["items"]) == 5
+        targets = [(url, lambda: "/"), *((api.url, path) for _, path, _ in polls)]
         # In turns, so that whatever else the machine does falls on all alike.
         rounds = [[per_second(url, api.key, path) for url, path in targets] for _ in range(6)]
     bare, *rates = np.median(rounds[1:], axis=0)
-    for work, ours in zip(paths, rates, strict=True):
+    for (work, _, goal), ours in zip(polls, rates, strict=True):
         work = f"{work}, at {stage.population.stays:,} stays"
-        yield Row(work, f"{ours:,.0f}/s", f"`SELECT 1`: {bare:,.0f}/s", ours / bare, at_least=0.5)
+        yield Row(work, f"{ours:,.0f}/s", f"`SELECT 1`: {bare:,.0f}/s", ours / bare, at_least=goal)

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 
@@ -34,6 +34,13 @@ def duration(seconds: float) -> str:
 
 def faster(work: str, ours: float, peer: str, theirs: float, at_least: float | None) -> Row:
     return Row(work, duration(ours), f"{peer}: {duration(theirs)}", theirs / ours, at_least)
+
+
+def by_size(what: str, times: dict[int, dict[str, float]]) -> Iterator[Row]:
+    """A row for each work, with its seconds at each number of `what`."""
+    for work in next(iter(times.values())):
+        cells = (f"{duration(each[work])} at {size:,}" for size, each in times.items())
+        yield Row(work, f"{'; '.join(cells)} {what}")
 
 
 def median_seconds(work: Callable[[], object], repeats: int) -> float:
