@@ -134,7 +134,7 @@ def test_the_tutorial_works_as_written(folder, monkeypatch):
         reader = Reader(addresses, stack)
         browser = stack.enter_context(httpx.Client(follow_redirects=True, trust_env=False))
 
-        link = re.search(r"Ward board +(\S+)", reader.runs("sepsi demo"))[1]
+        link = re.search(r"As a nurse +(\S+)", reader.runs("sepsi demo"))[1]
         assert "Demo 0001" in browser.get(link).text
         reader.presses_ctrl_c()
 

@@ -32,8 +32,8 @@ def _commands(name: str, command: Any) -> Iterator[dict[str, Any]]:
 
 def _spelling(parameter: Any, context: Any) -> str:
     if parameter.param_type_name == "argument":
-        return str(parameter.metavar or parameter.name.upper()).rstrip(".") + "..." * (
-            parameter.nargs < 0
+        return str(parameter.metavar or parameter.name.upper()).rstrip(".") + (
+            "..." if parameter.nargs < 0 else ""
         )
     spelling: str = parameter.get_help_record(context)[0]
     for kind, word in ((r"(int|float)( range)?", "N"), ("path", "PATH"), ("str", "TEXT")):
@@ -63,4 +63,4 @@ def _help(command: str, parameter: Any) -> str:
     if not parameter.help:
         raise ValueError(f"`{command}` needs a help text for {parameter.name}.")
     bounds = f" From {parameter.min} to {parameter.max}." if parameter.max else ""
-    return str(parameter.help) + bounds + " It can be repeated." * parameter.multiple
+    return str(parameter.help) + bounds + (" It can be repeated." if parameter.multiple else "")
