@@ -14,8 +14,11 @@ _RUN = """async levels => {
 }"""
 # Marks each control, and notes it when it has the focus in plain sight and with an outline.
 _WATCH = """() => {
-  const controls = [...document.querySelectorAll("a[href], button, input, select, textarea, summary")]
-    .filter(each => each.checkVisibility());
+  const kinds = "a[href], button, input, select, textarea, summary";
+  // The arrow keys lead from a group's first radio button to the others.
+  const isFirst = each => each === document.querySelector(`[type=radio][name="${each.name}"]`);
+  const controls = [...document.querySelectorAll(kinds)]
+    .filter(each => each.checkVisibility() && (each.type !== "radio" || isFirst(each)));
   window.unreached = new Set(controls);
   addEventListener("keyup", () => {
     const focused = document.activeElement, box = focused.getClientRects()[0];

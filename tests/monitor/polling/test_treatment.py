@@ -1,5 +1,7 @@
 """Orders, cultures and doses from a live server, and the clock that they fill in."""
 
+import re
+
 import pytest
 
 from sepsi.clinical.record.facts import Event, Term
@@ -162,7 +164,7 @@ def test_a_confirmed_patient_stays_on_the_board_when_the_triggers_clear(deploy):
     page = browser.get("/", params={"group": "confirmed"}).text
     assert (service.get(service.path)["state"], bundle(service)["running"]) == ("resolved", True)
     assert "Triggers cleared" in page
-    assert "Antibiotics 10 h 54 min overdue" in page
+    assert re.search("10 h 54 min overdue:</b> [^<]*antibiotics", page)
     assert "Care bundle" in browser.get("/stays/a", follow_redirects=True).text
 
 

@@ -23,7 +23,7 @@ FEED = {
 }
 WITHHELD = {
     "no_vital_signs": "No vital signs",
-    "birth_stay": "Not for a birth stay",
+    "birth_stay": "Not scored in a birth stay",
     "too_little_data": "Too little data",
     "child": "For adults only",
     "adult": "For children only",
@@ -110,7 +110,7 @@ def standing(risk: float, threshold: float | None, usual: float | None) -> str:
 def first_values(reason: str) -> str:
     """An alert's reason has its gravest values first, and a list has room for four."""
     values = re.split(r", (?![^(]*\))", reason[:1].upper() + reason[1:])
-    return ", ".join(values[:4]) + (", …" if len(values) > 4 else "")
+    return ", ".join(values[:4]) + ("…" if len(values) > 4 else "")
 
 
 def name(key: str) -> str:
