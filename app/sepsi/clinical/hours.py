@@ -74,8 +74,10 @@ class Hours:
         patients = run_starts(np.array([stay.patient for stay in stays], object))
         runs = run_starts(np.cumsum(last - first + 1)[patients] // size)
         cuts = np.append(patients[runs], len(stays))
-        order = np.argsort(owner, kind="stable")
-        bounds = np.searchsorted(owner[order], cuts)
+        of_stay = np.append(np.repeat(np.arange(len(runs)), np.diff(cuts)), len(runs))
+        batch = of_stay.astype(np.min_scalar_type(len(runs))).take(owner)  # small, to sort quickly
+        order = np.argsort(batch, kind="stable")
+        bounds = np.searchsorted(batch.take(order), np.arange(len(cuts), dtype=batch.dtype))
         for index in range(len(cuts) - 1):
             some, at = slice(cuts[index], cuts[index + 1]), order[bounds[index] : bounds[index + 1]]
             timeline = Timeline(

@@ -19,6 +19,7 @@ from sepsi.reports.score_table import score_columns
 from sepsi.risk.card import read_folder
 from sepsi.risk.model import Model, shipped_models
 from sepsi.risk.scorer import Scorer
+from sepsi.runtime.memory import rare_garbage_collection
 from sepsi.runtime.parallel import in_parallel
 from sepsi.site import Site
 from sepsi.sources.file_format import Progress
@@ -32,15 +33,16 @@ class Export:
     note: Callable[[str], object]  # hears what could not be used, and the totals
     progress: Progress = iter
 
-    def cohorts(self, in_parts: bool = True) -> Iterator[Cohort]:
+    def cohorts(self, in_parts: bool = True, for_scoring: bool = True) -> Iterator[Cohort]:
         rejected, notes, stays, ageless = Counter[str](), list[str](), 0, 0
-        for cohort in cohorts(self.paths, self.site, self.progress, in_parts):
-            rejected += cohort.rejected
-            notes += cohort.notes
-            stays += len(cohort.stays)
-            ageless += cohort.counts["unknown_age"]
-            if cohort.stays:
-                yield cohort
+        with rare_garbage_collection():
+            for cohort in cohorts(self.paths, self.site, self.progress, in_parts, for_scoring):
+                rejected += cohort.rejected
+                notes += cohort.notes
+                stays += len(cohort.stays)
+                ageless += cohort.counts["unknown_age"]
+                if cohort.stays:
+                    yield cohort
         if rejected:
             reasons = (f"{n:,} {reason.replace('_', ' ')}" for reason, n in rejected.most_common())
             self.note(f"Not used: {', '.join(reasons)}.")
@@ -84,7 +86,7 @@ class Export:
         from sepsi.clinical.infection.definitions import label_cohort  # which scoring need not load
 
         stays, septic, unjudged = 0, 0, Counter[str]()
-        for cohort in self.cohorts():
+        for cohort in self.cohorts(for_scoring=False):
             labels = label_cohort(cohort, self.site, definition, self.site.zone)
             stays += len(labels)
             septic += sum(each.septic is True for each in labels)

@@ -70,10 +70,12 @@ class Batch:
         """The record as it stands once this batch is added to what was known."""
         return updated(known, self.records, self.withdrawn, now)
 
-    def cohort(self, site: Site, now: float | None = None) -> Cohort:
+    def cohort(self, site: Site, now: float | None = None, for_scoring: bool = True) -> Cohort:
         """The stays, if this batch is all that there is to know."""
         now = time() if now is None else now
-        cohort = build_cohort(self.records, self.measurements, self.rejected, site, now)
+        cohort = build_cohort(
+            self.records, self.measurements, self.rejected, site, now, for_scoring
+        )
         return replace(cohort, notes=tuple(self.notes), sources=self.sources)
 
 

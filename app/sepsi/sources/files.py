@@ -135,7 +135,11 @@ def load(paths: Sequence[Path], site: Site, progress: Progress = iter) -> list[C
 
 
 def cohorts(
-    paths: Sequence[Path], site: Site, progress: Progress = iter, in_parts: bool = True
+    paths: Sequence[Path],
+    site: Site,
+    progress: Progress = iter,
+    in_parts: bool = True,
+    for_scoring: bool = True,
 ) -> Iterator[Cohort]:
     """As `load`, with a large history in parts where its format allows. No patient is in two."""
     found = find_files(paths)
@@ -143,7 +147,7 @@ def cohorts(
     for form, files in found.items():
         parts = form.parts if in_parts else None
         for batch in parts(files, site, progress) if parts else [form.read(files, site, progress)]:
-            cohort = batch.cohort(site)
+            cohort = batch.cohort(site, for_scoring=for_scoring)
             yield replace(cohort, rejected=cohort.rejected + rejected, notes=cohort.notes + notes)
             rejected, notes = Counter(), ()
 

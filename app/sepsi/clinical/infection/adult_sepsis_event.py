@@ -8,11 +8,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time, tzinfo
+from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
+from sepsi.clinical.arrays import run_starts
 from sepsi.clinical.infection.antimicrobial_days import WINDOW, Run, courses_of, qualifying_run
 from sepsi.clinical.infection.coded import has_kidney_failure
 from sepsi.clinical.infection.label import NO_MEASUREMENTS, STILL_OPEN, Histories, Label
@@ -37,16 +40,12 @@ class _Calendar:
 
     def __init__(self, zone: tzinfo) -> None:
         self._zone = zone
-        self._days: dict[int, int] = {}
+        self.day_of, self.midnight = cache(self._day_of), cache(self._midnight)
 
-    def day_of(self, moment: int) -> int:
-        moment = min(moment, _LAST)
-        quarter = moment // 900  # every zone's offset is a whole number of quarter hours
-        if quarter not in self._days:
-            self._days[quarter] = datetime.fromtimestamp(moment, self._zone).toordinal()
-        return self._days[quarter]
+    def _day_of(self, moment: int) -> int:
+        return datetime.fromtimestamp(min(moment, _LAST), self._zone).toordinal()
 
-    def midnight(self, day: int) -> int:
+    def _midnight(self, day: int) -> int:
         return int(datetime.combine(date.fromordinal(day), time(), self._zone).timestamp())
 
 
@@ -108,11 +107,12 @@ def _values(histories: Histories, chosen: Iterable[int]) -> dict[int, dict[str, 
     names = {SIGNALS[name].id: name for name in (*_LABS, *VASOPRESSORS, "ventilated")}
     source, owner = histories.measurements, histories.owner
     rows = np.flatnonzero(np.isin(source.signal, list(names)) & np.isin(owner, list(found)))
-    some = source[rows := rows[np.argsort(source.time[rows], kind="stable")]]
+    rows = rows[np.lexsort((source.time[rows], source.signal[rows], owner[rows]))]
+    some, owner = source[rows], owner[rows]
     ends = np.where(some.span == STILL_RUNNING, some.time, some.end)
-    entries = zip(some.time.tolist(), some.value.tolist(), ends.tolist(), strict=True)
-    for at, signal, entry in zip(owner[rows].tolist(), some.signal.tolist(), entries, strict=True):
-        found[at][names[signal]].append(entry)
+    entries = list(zip(some.time.tolist(), some.value.tolist(), ends.tolist(), strict=True))
+    for start, stop in pairwise([*run_starts(owner, some.signal).tolist(), len(rows)]):
+        found[owner.item(start)][names[some.signal.item(start)]] = entries[start:stop]
     return found
 
 
@@ -132,8 +132,9 @@ class _Organs:
             # The baseline is the best of the stay for an infection that came from outside.
             basis = (value for _, value, _ in (values if community else near[name]))
             best[name] = (max if name == "platelets" else min)(basis, default=0)
+        given = filter(self.values.get, VASOPRESSORS)
         times = {
-            "vasopressor": [t for drug in VASOPRESSORS for t in self._starts(drug, start, stop)],
+            "vasopressor": [t for drug in given for t in self._starts(drug, start, stop)],
             "ventilation": list(self._starts("ventilated", start, stop)),
             "creatinine": [
                 t

@@ -1,10 +1,11 @@
 """What a stay's events mean: antimicrobials, cultures, lactate orders, fluids and ventilation."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
+import msgspec
 import numpy as np
 
 from sepsi.clinical.infection.antimicrobials import Product, systemic_antimicrobial
@@ -21,6 +22,7 @@ from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay, assign
 from sepsi.clinical.tables import load_table
 
 _RULES = load_table("sepsi.clinical", "care")
+_first = itemgetter(0)
 OF_DRUGS = ("medication_order", "dose", "infusion", "fluid")
 
 Meaning = Product | Literal["culture", "lactate", "fluid", "ventilation"] | None
@@ -36,8 +38,7 @@ class Antimicrobial(NamedTuple):
     state: Literal["ordered", "given", "not_given"]
 
 
-@dataclass(frozen=True)
-class Care:
+class Care(msgspec.Struct, frozen=True):
     """Each list is in order of time. An empty one does not say that nothing was done."""
 
     antimicrobials: Sequence[Antimicrobial] = ()
@@ -152,8 +153,9 @@ def events_by_stay(stays: Sequence[Stay], events: Iterable[Event]) -> list[list[
     Their references must be resolved (`Directory.resolve_event`).
     """
     dated = [event for event in events if event.time is not None]
-    patient = np.array([key_of(event.patient) for event in dated], np.int64)
-    encounter = np.array([key_of(event.encounter) for event in dated], np.int64)
+    key = cache(key_of)
+    patient = np.array([key(event.patient) for event in dated], np.int64)
+    encounter = np.array([key(event.encounter) for event in dated], np.int64)
     time = np.array([event.time for event in dated], np.int64)
     owner = assign(stays, Measurements.of(patient=patient, encounter=encounter, time=time))
     left = np.flatnonzero(owner < 0)
@@ -197,7 +199,3 @@ def _was_asked_for(event: Event) -> bool:
 
 def _is(yes: str, no: str, rules: dict[str, str], what: Term) -> bool:
     return says(rules[yes], what) and not says(rules[no], what)
-
-
-def _first(entry: tuple[int, *tuple[object, ...]]) -> int:
-    return entry[0]

@@ -54,6 +54,8 @@ def cultures_among(events: Sequence[Event]) -> list[Culture]:
         Culture(time, specimen, True, _overall(found, time in grown))
         for (time, specimen), found in results.items()
     ]
+    if not orders:
+        return sorted(taken)
     # An order stays beside its sample, since it dates the suspicion.
     samples = sorted((each.specimen, each.time) for each in taken)
     ordered = {

@@ -46,6 +46,7 @@ def is_for_elsewhere(term: Term) -> bool:
     )
 
 
+@lru_cache(maxsize=4096)
 def is_another_route(route: Term) -> bool:
     return _says("other", route) and not _says("intravenous", route)
 

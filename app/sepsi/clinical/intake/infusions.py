@@ -1,6 +1,7 @@
 """Administrations of vasoactive drugs to infusion rates."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from sepsi.clinical.intake import drugs, units
@@ -104,16 +105,21 @@ def _rate(drug: Drug, given: Administration, span: int) -> tuple[float, int]:
             (amount.unit, per.unit or per.printed),
             (amount.printed, per.printed or per.unit),
         ):
-            unit, *divisors = re.split(r"[/.()]+", units.normalise(f"{top or ''}/{bottom or ''}"))
-            divisors = [divisor for divisor in divisors if divisor]
-            per_kg = "kg" in divisors
+            unit, per_kg, minutes = _parts_of(f"{top or ''}/{bottom or ''}")
             micrograms = _micrograms(unit, drug.strength)
-            minutes = units.factor("duration", "".join(d for d in divisors if d != "kg"))
             if micrograms and minutes:
                 rate = amount.value * micrograms / minutes / (per.value or 1)
                 if 0 < rate < 1e6:
                     return rate, 0 if per_kg else Flag.PER_PATIENT
     return 0, Flag.UNKNOWN_DOSE
+
+
+@lru_cache(maxsize=4096)
+def _parts_of(rate_unit: str) -> tuple[str, bool, float | None]:
+    """The unit of the amount, whether that is per kilogram, and in how many minutes."""
+    unit, *divisors = re.split(r"[/.()]+", units.normalise(rate_unit))
+    minutes = units.factor("duration", "".join(each for each in divisors if each != "kg"))
+    return unit, "kg" in divisors, minutes
 
 
 def _micrograms(unit: str, strength: tuple[Amount, Amount] | None) -> float | None:

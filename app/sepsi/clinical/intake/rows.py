@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -69,19 +70,19 @@ def read_rows(rows: Rows, codes: Codes, rejected: Counter[str]) -> Measurements:
     places = np.repeat(sizes.cumsum()[of_row] - counts.cumsum(), counts) + np.arange(counts.sum())
     found = np.array([each for values in worded for each in values]).reshape(-1, 3)
     their_reading, their_value, their_flags = found[places].T
-    row = np.append(numbers, np.repeat(others, counts))
-    context = Context(
-        *(each[row] if np.ndim(each) else each for each in vars(rows.context).values())
-    )
+    row = np.append(numbers, np.repeat(others, counts)) if len(others) else slice(None)
+
+    def taken(column: Any) -> Any:
+        return column[row] if np.ndim(column) else column
+
+    context = Context(*map(taken, vars(rows.context).values()))
     flags = np.append(np.zeros(len(numbers), np.uint8), their_flags.astype(np.uint8))
-    stated = replace(
-        Measurements.of(
-            record=rows.record,
-            patient=rows.patient,
-            encounter=rows.encounter,
-            time=rows.time,
-            span=rows.span,
-        )[row],
+    stated = Measurements.of(
+        record=taken(rows.record),
+        patient=rows.patient[row],
+        encounter=rows.encounter[row],
+        time=rows.time[row],
+        span=taken(rows.span),
         value=np.append(rows.value[numbers], their_value),
         flags=flags | np.uint8(Flag.APPROXIMATE_TIME) * context.date_only,
     )

@@ -35,7 +35,7 @@ class _Record(_Part, frozen=True, tag=True):
     id: str
 
 
-class Term(_Part, frozen=True):
+class Term(_Part, frozen=True, cache_hash=True):
     """A thing as its source coded and worded it."""
 
     codes: tuple[tuple[str, str], ...] = ()  # system and code
@@ -43,7 +43,7 @@ class Term(_Part, frozen=True):
 
     @property
     def texts(self) -> tuple[str, ...]:
-        return (*(code for _, code in self.codes), *self.words)
+        return (*[code for _, code in self.codes], *self.words) if self.codes else self.words
 
     @classmethod
     def join(cls, terms: Iterable["Term"]) -> "Term":

@@ -35,9 +35,17 @@ class Cohort:
 
 
 def build_cohort(
-    records: Records, values: Measurements, rejected: Counter[str], site: SiteRules, now: float
+    records: Records,
+    values: Measurements,
+    rejected: Counter[str],
+    site: SiteRules,
+    now: float,
+    for_scoring: bool = True,
 ) -> Cohort:
-    """Every fact and value is part of a stay, or is counted in `rejected`."""
+    """Every fact and value is part of a stay, or is counted in `rejected`.
+
+    Only scoring needs to know when infection was suspected as seen at the time.
+    """
     directory, rejected, ignored = Directory(records), rejected.copy(), site.encounters.ignored
     values = directory.resolve(values)
     if (future := _in_the_future(records, directory, values, now)).any():
@@ -51,7 +59,8 @@ def build_cohort(
     if doubtful:
         dating = Dating(records, directory, values, ignored)
         records.add(dating.dated(contact, now) for contact in doubtful)
-    suspected = suspicion_flags(records.events.values(), directory, CareReader(site))
+    events = records.events.values() if for_scoring else ()
+    suspected = suspicion_flags(events, directory, CareReader(site))
     flagged = replace(records, diagnoses=records.diagnoses | {each.id: each for each in suspected})
     stays = resolve_stays(flagged, directory, site)
     owner = assign(stays, values)

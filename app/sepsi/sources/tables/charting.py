@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -54,10 +55,10 @@ class Charting:
         is_rate &= ~np.isnan(results.value) & ~results.date_only
 
         def rows(chosen: Ints) -> Iterator[tuple[int, Entry, int | None, str, str]]:
-            for at in chosen.tolist():
-                time = None if results.time[at] == NO_TIME else int(results.time[at])
-                patient, contact = owners.names[owners.of_row[at]]
-                yield at, results.entries[results.entry[at]], time, patient, contact
+            columns = chosen, results.entry[chosen], results.time[chosen], owners.of_row[chosen]
+            for at, entry, time, owner in zip(*(each.tolist() for each in columns), strict=True):
+                when = None if time == NO_TIME else time
+                yield at, results.entries[entry], when, *owners.names[owner]
 
         findings = [
             Event(
@@ -76,20 +77,21 @@ class Charting:
                 patient,
                 contact,
                 Drug(drug.signal, None, for_the_veins=True),
-                Administration(time, rate=Amount(results.value[at], entry.unit or drug.unit)),
+                Administration(time, rate=Amount(results.value.item(at), entry.unit or drug.unit)),
             )
             for at, entry, time, patient, contact in rows(np.flatnonzero(is_rate))
             for drug in [drugs[entry.coding]]
         )
-        kept = ~(is_finding | is_rate) if is_finding.any() or is_rate.any() else slice(None)
-        keys = np.array([list(map(key_of, pair)) for pair in owners.names], np.int64).reshape(-1, 2)
+        kept = np.flatnonzero(~others) if (others := is_finding | is_rate).any() else slice(None)
+        keys = np.fromiter(map(key_of, chain.from_iterable(owners.names)), np.int64)
+        of_row = owners.of_row[kept]
         plain = Rows(
             [self._terms.of_result(*entry.coding) for entry in results.entries],
             [entry.unit for entry in results.entries],
             results.value[kept],
             results.time[kept],
-            keys[:, 0][owners.of_row[kept]],
-            keys[:, 1][owners.of_row[kept]],
+            keys[0::2][of_row],
+            keys[1::2][of_row],
             [entry.text for entry in results.entries],
             context=Context(date_only=results.date_only[kept]),
             entry=results.entry[kept],

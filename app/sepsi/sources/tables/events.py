@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, get_args
 
+from msgspec.structs import replace
+
 from sepsi.clinical.intake.codes import Codes
 from sepsi.clinical.intake.events import administration_kind, says_not_given
 from sepsi.clinical.intake.infusions import (
@@ -26,7 +28,8 @@ from sepsi.sources.tables.times import Times
 
 _KINDS = ("medication_order", "dose", "culture", "specimen", "order", "procedure", "finding")
 _STATUSES: tuple[EventStatus, ...] = get_args(EventStatus)
-_worded = lru_cache(10_000)(worded)
+_SHARED = f"kind, status, route, result, unit, rate_unit, rate IS NOT NULL, {CODING}"
+_ORDER = f"1, 2, 3, 4, 5, kind, status, route, result, amount, unit, rate, rate_unit, {CODING}"
 
 
 class EventReader:
@@ -40,7 +43,7 @@ class EventReader:
         if any(kind not in _KINDS for kind, *_ in rows):
             raise InputError(f"An event's kind must be one of {', '.join(_KINDS)}.")
         return [
-            Event("", "", kind, self._what(coding), route=_worded(route))
+            Event("", "", kind, self._what(coding), route=worded(route))
             for kind, route, *coding in rows
             if kind != "dose"
         ]
@@ -49,41 +52,50 @@ class EventReader:
         self, staging: Staging, times: Times, part: int, rejected: Counter[str]
     ) -> tuple[list[Event], Measurements]:
         patients, contacts, starts, ends, stamps, *others = columns_of(
-            staging,
-            "events",
-            "time, end_time, recorded, kind, status, route, result, "
-            f"amount, unit, rate, rate_unit, {CODING}",
+            staging, "events", f"time, end_time, recorded, amount, rate, hash({_SHARED})", _ORDER
         )
+        distinct = f"SELECT hash({_SHARED}), {_SHARED} FROM events GROUP BY ALL"
+        sorts = {key: self._sort(*cells) for key, *cells in staging.rows(distinct)}
         events, rates = [], []
         when = map(times.cells, (starts, ends, stamps))
         for at, row in enumerate(zip(patients, contacts, *when, *others, strict=True)):
-            patient, contact, start, end, recorded, kind, status, route, result = row[:9]
-            amount, unit, rate, rate_unit = row[9:13]
-            what = self._what(row[13:])
-            event = Event(
-                f"event/{part}/{at}",
-                patient,
-                administration_kind(what, rate is not None) if kind == "dose" else kind,
-                what,
-                start,
-                end,
-                contact,
-                recorded,
-                _status(status),
-                _worded(route),
-                amount,
-                unit or "",
-                rate,
-                rate_unit or "",
-                _worded(result),
-            )
+            patient, contact, start, end, recorded, amount, rate, key = row
             if not patient:
                 rejected["no_patient"] += 1
                 continue
+            like, drug, wording = sorts[key]
+            event = replace(
+                like,
+                id=f"event/{part}/{at}",
+                patient=patient,
+                start=start,
+                end=end,
+                encounter=contact,
+                recorded=recorded,
+                amount=amount,
+                rate=rate,
+            )
             events.append(event)
-            if kind == "dose" and (drug := self._drug(what)):
-                rates.append((patient, contact, drug, _administration(event, status)))
+            if drug:
+                rates.append((patient, contact, drug, _administration(event, wording)))
         return events, infusion_rates(rates, rejected)
+
+    def _sort(self, *cells: Any) -> tuple[Event, Drug | None, str | None]:
+        """What events with the same `_SHARED` cells have in common, and their status as worded."""
+        kind, status, route, result, unit, rate_unit, runs, *coding = cells
+        what = self._what(coding)
+        like = Event(
+            "",
+            "",
+            administration_kind(what, runs) if kind == "dose" else kind,
+            what,
+            status=_status(status),
+            route=worded(route),
+            unit=unit or "",
+            rate_unit=rate_unit or "",
+            result=worded(result),
+        )
+        return like, self._drug(what) if kind == "dose" else None, status
 
     def _what(self, coding: Any) -> Term:
         return self._terms.of(*(cell or "" for cell in coding))
@@ -118,7 +130,7 @@ def _administration(event: Event, wording: str | None) -> Administration:
         over_a_period=event.end is not None,
         status=event.status if event.happened else "withdrawn",
         route=event.route,
-        method=_worded(wording),
+        method=worded(wording),
         dose=Amount(event.amount, event.unit),
         rate=Amount(event.rate, event.rate_unit),
     )

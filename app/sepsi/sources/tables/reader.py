@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from sepsi.clinical.infection.care import CareReader, Sources
 from sepsi.clinical.intake.codes import Codes
 from sepsi.clinical.intake.events import Topics
 from sepsi.clinical.intake.results import NO_TIME
 from sepsi.clinical.intake.zones import refuse_mixed_times
+from sepsi.clinical.key_set import positions_in
 from sepsi.clinical.record.facts import Records
 from sepsi.clinical.record.measurements import Measurements
 from sepsi.errors import InputError
@@ -84,9 +83,8 @@ class TableReader:
         self, staging: Staging, times: Times, part: int, results: Results
     ) -> tuple[Records, Measurements, Counter[str]]:
         records, rejected, times.unreadable = Records(), Counter[str](), 0
-        ids = staging.rows(f"SELECT * EXCLUDE part FROM ids WHERE part = {part} ORDER BY key")
-        keys = np.array([row[0] for row in ids], np.uint64)
-        owners = Owners([row[1:] for row in ids], np.searchsorted(keys, results.key))
+        keys, *names, _ = staging.columns(f"FROM ids WHERE part = {part} ORDER BY key")
+        owners = Owners(list(zip(*names, strict=True)), positions_in(keys, results.key))
         self._tally(results, owners)
         events, rates = self._events.read(staging, times, part, rejected)
         findings, values = self.charting.read(results, owners, part, rejected)

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, Literal, get_args
 
 from sepsi.clinical.record.facts import Contact, Diagnosis, Move, Person, Setting
@@ -16,24 +17,23 @@ _SEXES: dict[str, Literal["female", "male"]] = {
     **dict.fromkeys(("f", "female", "w", "woman"), "female"),
     **dict.fromkeys(("m", "male", "man"), "male"),
 }
+_SETTINGS = get_args(Setting)
 _NOT_CODE = re.compile(r"[^A-Z0-9]")
 # A date that a database keeps as a midnight is no time of day in want of a zone.
 _BIRTH = r"regexp_replace(birth_date, '[ T]0?0:00(:00(\.0+)?)?$', '')"
 _CODE_LISTS = {"ICD10": "codes", "CIM10": "codes", "ICD9": "icd9", "SNOMED": "snomed"}
 
 
-def columns_of(staging: Staging, table: str, names: str) -> list[Sequence[Any]]:
+def columns_of(staging: Staging, table: str, names: str, order: str = "ALL") -> list[list[Any]]:
     """The patient, the encounter and the named columns, in an order that the files do not sway."""
-    rows = staging.rows(
-        f"SELECT patient, encounter, {names} FROM {table} JOIN ids USING (key) ORDER BY ALL"
-    )
-    return list(zip(*rows, strict=True)) or [()] * (len(staging.sql.description))
+    query = f"SELECT patient, encounter, {names} FROM {table} JOIN ids USING (key) ORDER BY {order}"
+    return [column.tolist() for column in staging.columns(query)]
 
 
 def people(staging: Staging, times: Times) -> Iterator[Person]:
     """Of several statements about one patient, the first that says anything counts."""
     patients, _, births, sexes, deaths = columns_of(staging, "people", f"{_BIRTH}, sex, death")
-    known: dict[str, dict[str, Any]] = defaultdict(dict)
+    known: dict[str, Person] = {}
     for patient, birth, sex, earliest, latest in zip(
         patients,
         times.cells(births, end_of_day=False),
@@ -42,10 +42,13 @@ def people(staging: Staging, times: Times) -> Iterator[Person]:
         times.cells(deaths),
         strict=True,
     ):
-        death = None if earliest is None else (earliest, latest)
-        stated = {"birth": birth, "sex": _SEXES.get(folded(sex or "")), "death": death}
-        known[patient] = {k: v for k, v in stated.items() if v is not None} | known[patient]
-    return (Person(name, **fields) for name, fields in known.items() if name)
+        death = None if earliest is None or latest is None else (earliest, latest)
+        sex = _SEXES.get(folded(sex)) if sex else None
+        if first := known.get(patient):
+            birth = birth if first.birth is None else first.birth
+            sex, death = first.sex or sex, first.death or death
+        known[patient] = Person(patient, birth, sex, death=death)
+    return (person for name, person in known.items() if name)
 
 
 def contacts(staging: Staging, times: Times, rejected: Counter[str]) -> Iterator[Contact]:
@@ -60,7 +63,7 @@ def contacts(staging: Staging, times: Times, rejected: Counter[str]) -> Iterator
         if not name:
             rejected["malformed_resource"] += 1
             continue
-        kind = "".join(worded(kind).words).upper() or "IMP"
+        kind, standard = _classes(kind)
         yield Contact(
             name,
             patient,
@@ -72,9 +75,15 @@ def contacts(staging: Staging, times: Times, rejected: Counter[str]) -> Iterator
             moves=tuple(sorted(moves.pop(name, ()), key=lambda move: move.start or 0)),
             origin=worded(origin).words,
             disposition=worded(disposition).words,
-            standard=standard_class(kind, "", kind, ()),
+            standard=standard,
         )
     rejected["move_without_encounter"] += sum(map(len, moves.values()))
+
+
+@lru_cache(1000)
+def _classes(text: str | None) -> tuple[str, str]:
+    kind = "".join(worded(text).words).upper() or "IMP"
+    return kind, standard_class(kind, "", kind, ())
 
 
 def _moves(staging: Staging, times: Times) -> dict[str, list[Move]]:
@@ -82,7 +91,7 @@ def _moves(staging: Staging, times: Times) -> dict[str, list[Move]]:
     moves = defaultdict(list)
     bounds = times.cells(starts, end_of_day=False), times.cells(ends)
     for name, start, end, ward, setting in zip(names, *bounds, *place, strict=True):
-        known: Setting = setting if setting in get_args(Setting) else "unknown"
+        known: Setting = setting if setting in _SETTINGS else "unknown"
         moves[name].append(Move(start, end, "".join(worded(ward).words), setting=known))
     return moves
 
@@ -91,8 +100,11 @@ def diagnoses(staging: Staging, times: Times, part: int) -> Iterator[Diagnosis]:
     patients, names, when, systems, codes = columns_of(staging, "diagnoses", "time, system, code")
     rows = zip(patients, names, times.cells(when), systems, codes, strict=True)
     for at, (patient, name, time, system, code) in enumerate(rows):
-        system, code = (_NOT_CODE.sub("", (text or "").upper()) for text in (system, code))
-        coded: dict[str, Any] = {
-            field: (code,) for prefix, field in _CODE_LISTS.items() if system.startswith(prefix)
-        }
+        coded = _coded(system, code)
         yield Diagnosis(f"diagnosis/{part}/{at}", patient, encounter=name, recorded=time, **coded)
+
+
+@lru_cache(50_000)
+def _coded(*cells: str | None) -> dict[str, Any]:
+    system, code = (_NOT_CODE.sub("", (text or "").upper()) for text in cells)
+    return {field: (code,) for prefix, field in _CODE_LISTS.items() if system.startswith(prefix)}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sepsi.clinical.arrays import Bools, Floats, Ints
+from sepsi.clinical.key_set import positions_in
 from sepsi.errors import InputError
 from sepsi.sources.tables.delimited import (
     BLANK,
@@ -61,7 +62,7 @@ def mark_of(staging: Staging) -> str:
 def read_results(staging: Staging, times: Times, mark: str) -> Results:
     plain = "NOT contains(value, '_')" + (" AND NOT contains(value, '.')" if mark == "," else "")
     staging.sql.execute(
-        f"""CREATE OR REPLACE TABLE cut AS SELECT key, {CODING}, unit,
+        f"""CREATE OR REPLACE VIEW cut AS SELECT key, {CODING}, unit,
             CASE WHEN {plain} THEN try_cast(value AS DOUBLE) END AS number,
             CASE WHEN number IS NULL THEN coalesce(value, text) END AS words,
             number IS NULL AND value IS NOT NULL AS is_value,
@@ -70,13 +71,10 @@ def read_results(staging: Staging, times: Times, mark: str) -> Results:
     )
     groups = {"entry": f"{CODING}, unit, words, is_value", "day": "day", "clock": "clock"}
     hashes = ", ".join(f"hash({columns}) AS {name}" for name, columns in groups.items())
-    found = staging.sql.execute(
-        f"SELECT key, coalesce(number, 'nan') AS number, {hashes} FROM cut"
-    ).fetchnumpy()
+    key, value, *found = staging.columns(f"SELECT key, coalesce(number, 'nan'), {hashes} FROM cut")
     (kinds, entry), (days, day), (clocks, clock) = (
-        _distinct(staging, columns, np.asarray(found[name])) for name, columns in groups.items()
+        _distinct(staging, columns, found.pop(0)) for columns in groups.values()
     )
-    staging.sql.execute("DROP TABLE cut")
     entries, numbers = [], np.full(len(kinds), np.nan)
     for at, (*coding, unit, text, is_value) in enumerate(kinds):
         if is_value and (amount := number(text, mark)) is not None:
@@ -85,13 +83,12 @@ def read_results(staging: Staging, times: Times, mark: str) -> Results:
         elif folded(text) in BLANK and folded(text) != _AN_ANSWER:
             text = ""
         entries.append(Entry(tuple(coding), "" if folded(unit) in BLANK else unit, text))
-    value = np.asarray(found["number"])
     return Results(
         entries,
         entry,
         np.where(np.isnan(value), numbers[entry], value),
         *times.columns([each for (each,) in days], day, [each for (each,) in clocks], clock),
-        np.asarray(found["key"]),
+        key,
     )
 
 
@@ -106,4 +103,4 @@ def _distinct(staging: Staging, columns: str, hashes: Ints) -> tuple[list[Sequen
         f"SELECT hash({columns}), * FROM (SELECT DISTINCT {columns} FROM cut) ORDER BY 1"
     )
     known = np.array([row[0] for row in rows], np.uint64)
-    return [[_tidy(cell) for cell in row[1:]] for row in rows], np.searchsorted(known, hashes)
+    return [[_tidy(cell) for cell in row[1:]] for row in rows], positions_in(known, hashes)

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import duckdb
+import numpy as np
+from numpy.typing import NDArray
 
 from sepsi.errors import InputError
 from sepsi.sources.batch import listed
@@ -87,6 +89,10 @@ class Staging:
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         return self.sql.execute(query).fetchall()
+
+    def columns(self, query: str) -> list[NDArray[Any]]:
+        """A column that has a NULL is a masked array."""
+        return list(map(np.asanyarray, self.sql.sql(query).fetchnumpy().values()))
 
     def _of_plain(self, path: Path) -> list[_Statement]:
         known = (*PLAIN_COLUMNS, "patient", *_OF_PEOPLE)

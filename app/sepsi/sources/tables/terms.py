@@ -12,6 +12,7 @@ CODING = "system, code, standard, name"
 _LONGEST = 200
 
 
+@lru_cache(10_000)
 def worded(text: str | None) -> Term:
     return Term(words=("".join(filter(str.isprintable, text[:_LONGEST])),) if text else ())
 

@@ -80,17 +80,15 @@ class Times:
         return np.where(known, stated - offset, NO_TIME), date_only & known
 
     def cells(self, texts: Sequence[str | None], end_of_day: bool = True) -> list[int | None]:
-        distinct = {text: at for at, text in enumerate(dict.fromkeys(texts))}
+        distinct = dict.fromkeys(texts)
         cut = [_cut(text or "") for text in distinct]
         each = np.arange(len(cut))
         time, date_only = self.columns([d for d, _ in cut], each, [c for _, c in cut], each)
-        found = [
-            None if seconds == NO_TIME else seconds
-            for seconds in (time - (not end_of_day) * date_only * (DAY - 1)).tolist()
-        ]
-        unread = {t for t, at in distinct.items() if found[at] is None and not _is_blank(t)}
+        seconds = (time - (not end_of_day) * date_only * (DAY - 1)).tolist()
+        found = {t: None if s == NO_TIME else s for t, s in zip(distinct, seconds, strict=True)}
+        unread = {text for text, known in found.items() if known is None and not _is_blank(text)}
         self.unreadable += sum(text in unread for text in texts) if unread else 0
-        return [found[distinct[text]] for text in texts]
+        return list(map(found.__getitem__, texts))
 
     def _shifts_of(self, day: int) -> tuple[int, int]:
         return self._shift(day * DAY), self._shift((day + 1) * DAY)
