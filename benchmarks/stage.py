@@ -14,6 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Thread
 from urllib.parse import parse_qs, urlsplit
+from uuid import uuid4
 
 from benchmarks.population import NOW, Population, page, pages
 from sepsi.clinical.record.facts import Place
@@ -105,7 +106,7 @@ def staged(population: Population, score_history: int) -> Iterator[Stage]:
 @contextmanager
 def served(stage: Stage):
     with connect(stage.address) as db:
-        key = create_key(db, "benchmark", "clinician")
+        key = create_key(db, f"benchmark {uuid4().hex[:8]}", "clinician")
     clock = Clock(NOW + stage.hour * HOUR, speed=0)
     with serving("--no-pull", key=key, database_url=stage.address, clock=clock) as process:
         process.key = key
