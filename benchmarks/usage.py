@@ -4,10 +4,12 @@ Run as a script, it starts the command and reports on it. A child's peak memory 
 parent's, so the parent must be this small.
 """
 
+import compileall
 import resource
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,8 +34,15 @@ def usage_of(*command: object) -> Usage:
     return Usage(*map(float, figures.split()), output)
 
 
+@cache
+def _compile_sepsi() -> None:
+    """As installing it does, and has done for the peers."""
+    compileall.compile_dir(Path(__file__).parents[1] / "app", quiet=1)
+
+
 def sepsi_usage(*arguments: object, repeats: int = 3) -> Usage:
     """Of the run whose time is the median."""
+    _compile_sepsi()
     runs = (usage_of(sys.executable, "-m", "sepsi", *arguments) for _ in range(repeats))
     return sorted(runs)[repeats // 2]
 

@@ -19,7 +19,7 @@ from sepsi.sources.hl7v2.reader import Reading
 from sepsi.sources.hl7v2.results import Meanings
 
 # Files that were joined may lack a line end between them, so a header counts wherever it stands.
-_HEADER = re.compile(rb"MSH(?=([^\w\s])[^\w\s]{4,5}\1)|(?<![^\r\n\x0b])MSH(?=[^\w\s]{3})")
+_HEADER = re.compile(rb"MSH(?=([^\w\s])[^\w\s]{4,5}\1|(?<![^\r\n\x0b]MSH)[^\w\s]{3})")
 _TRAILER = re.compile(rb"\x1c|\x1a|\x0b|\xef\xbb\xbf|[\r\n](?:BTS|FTS|BHS|FHS)(?!\w)")
 
 

@@ -128,11 +128,16 @@ def header_of(data: bytes) -> Segment:
     """MSH, byte for byte as Latin-1. It is all that can be read before the character set."""
     if not (found := _HEADER.match(data)):
         raise MessageError("It does not begin with an MSH segment and its delimiters.", "100")
-    line, field, others = (found[group].decode("latin-1") for group in range(3))
+    line, encoding = found[0].decode("latin-1"), _encoding(found[1] + found[2])
+    return Segment(["MSH", encoding.field, *line.split(encoding.field)[1:]], encoding)
+
+
+@lru_cache(maxsize=100)
+def _encoding(delimiters: bytes) -> Encoding:
+    field, *others = delimiters.decode("latin-1")
     if len(set(others)) < len(others):
         raise MessageError("MSH-2 names one delimiter twice.", "102")
-    encoding = Encoding(field, *others.ljust(4, "\0")[:4])
-    return Segment(["MSH", field, *line.split(field)[1:]], encoding)
+    return Encoding(field, *"".join(others).ljust(4, "\0")[:4])
 
 
 class Message:
@@ -162,7 +167,10 @@ class Message:
         self.trigger = header.text(9, 2).upper() or self.event.code(1)
 
     def first(self, name: str) -> Segment:
-        return next((each for each in self.segments if each.name == name), ABSENT)
+        for each in self.segments:
+            if each.name == name:
+                return each
+        return ABSENT
 
     @property
     def digest(self) -> bytes:

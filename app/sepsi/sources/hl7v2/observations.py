@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import msgspec
+
 from sepsi.clinical.intake.origins import origins_of
 from sepsi.clinical.intake.results import NO_TIME
 from sepsi.clinical.record.facts import Term
@@ -19,7 +21,7 @@ _CODED = ("CE", "CWE", "CNE", "CF")
 _NOT_TEXT = ("ED", "RP", "NA", "MA")  # documents and waveforms
 
 
-class Observation(NamedTuple):
+class Observation(msgspec.Struct, frozen=True, gc=False):
     code: Term
     sub_id: str
     status: str

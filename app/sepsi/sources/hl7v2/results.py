@@ -2,11 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import chain
+from operator import attrgetter
 
+import msgspec
 import numpy as np
 
+from sepsi.clinical.arrays import Ints
 from sepsi.clinical.intake.codes import Codes
 from sepsi.clinical.intake.events import Topics
 from sepsi.clinical.intake.results import NO_TIME, Context, Outcomes, Readings
@@ -43,8 +46,7 @@ class Meanings:
         return self.codes.match(code) or next(filter(None, bare), None)
 
 
-@dataclass(slots=True)
-class Result:
+class Result(msgspec.Struct, gc=False):
     id: str
     patient: str
     encounter: str
@@ -75,7 +77,8 @@ class Results:
         self.rejected.clear()
 
     def add(self, report: Report, patient: str, encounter: str) -> None:
-        survivor, seen = self._survivor(patient), Counter[str]()
+        survivor = self._survivor(patient)
+        seen: dict[str, int] = {}
         if report.cancelled and report.order:
             self._cancel(report, self._by_order[survivor, report.order][-_MOST_COMPARED:])
         observations = report.observations
@@ -84,8 +87,8 @@ class Results:
             observations = [taken, *observations]
         for sent in observations:
             name = f"{patient}/{report.order}/{_code_of(sent.code)}/{sent.sub_id}/{sent.time}"
-            seen[name] += 1
-            name += f"/{seen[name]}"
+            seen[name] = count = seen.get(name, 0) + 1
+            name += f"/{count}"
             if sent.status in WITHOUT_VALUE and not (sent.status == "U" and sent.value):
                 self.rejected["no_value"] += 1
             else:
@@ -177,12 +180,12 @@ class Results:
         plain: dict[Label, int] = {}
         values: list[tuple[int, int, float, int]] = []
         for at, result in enumerate(results):
-            code, _, _, value, unit, *_ = result.sent
+            code, value, unit = result.sent.code, result.sent.value, result.sent.unit
             label = code, *unit
             if isinstance(value, str) and NUMBER.fullmatch(value):
-                if label not in plain:
-                    plain[label] = number(label, codes.reading(meaning_of(code), *unit))
-                values.append((at, plain[label], float(value), 0))
+                if not (own := plain.get(label)):
+                    own = plain[label] = number(label, codes.reading(meaning_of(code), *unit))
+                values.append((at, own, float(value), 0))
                 continue
             meaning, texts = meaning_of(code), (value,) if isinstance(value, str) else value.texts
             if any(texts):
@@ -192,25 +195,32 @@ class Results:
                 found = from_nothing(meaning, codes)
             values += ((at, number(label, reading), *rest) for reading, *rest in found)  # type: ignore[misc]
 
-        row, reading, stated, flags = np.array(values).reshape(-1, 4).T
+        row, reading, stated, flags = (
+            np.fromiter(chain.from_iterable(values), float).reshape(-1, 4).T
+        )
         row = row.astype(np.intp)
         record = keys_of([each.id for each in results])
         patient = keys_of([each.patient for each in results])
-        state = np.array([each.state for each in results], np.int64)
-        time, date_only, approximate, origins = (
-            np.array([each.sent[5:] for each in results], np.int64).reshape(-1, 4)[row].T
-        )
+
+        def column(name: str) -> Ints:
+            return np.fromiter(map(attrgetter(name), results), np.int64, len(results))
+
+        state, date_only = column("state"), column("sent.date_only")[row].astype(bool)
         measurements = Measurements.of(
             record=record[row],
             patient=patient[row],
-            encounter=np.array([key_of(each.encounter) for each in results], np.int64)[row],
-            time=time,
-            span=np.array([each.report.span for each in results], np.int64)[row],
-            flags=flags.astype(np.int64) | approximate * Flag.APPROXIMATE_TIME,
+            encounter=np.fromiter(
+                map(cache(key_of), [each.encounter for each in results]), np.int64
+            )[row],
+            time=column("sent.time")[row],
+            span=column("report.span")[row],
+            flags=flags.astype(np.int64) | column("sent.approximate")[row] * Flag.APPROXIMATE_TIME,
             value=stated,
         )
         context = Context(
-            withdrawn=state[row] == WITHDRAWN, date_only=date_only.astype(bool), origins=origins
+            withdrawn=state[row] == WITHDRAWN,
+            date_only=date_only,
+            origins=column("sent.origins")[row],
         )
         taken, outcomes = self.readings.check(
             measurements, reading.astype(np.intp), context, rejected
@@ -219,4 +229,4 @@ class Results:
 
 
 def _code_of(code: Term) -> str:
-    return next(iter(code.texts), "")
+    return code.codes[0][1] if code.codes else next(iter(code.words), "")
