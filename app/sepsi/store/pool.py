@@ -37,6 +37,7 @@ class Pool:
         )
 
     async def open(self) -> None:
+        self._event_loop = asyncio.get_running_loop()
         self._threads.open()
         await self._loop.open()
 
@@ -50,7 +51,7 @@ class Pool:
         try:
             yield connection
         except Unreachable as error:
-            _renewal(self._threads, error)()
+            self._renew(error)
             raise
         finally:
             self._threads.putconn(connection)
@@ -62,7 +63,7 @@ class Pool:
             cursor = await connection.execute(query.sql, parameters, binary=True)
             return await cursor.fetchall()
         except Unreachable as error:
-            await _renewal(self._loop, error)()
+            await asyncio.to_thread(self._renew, error)
             raise
         finally:
             await self._loop.putconn(connection)
@@ -76,10 +77,18 @@ class Pool:
 
         return await asyncio.to_thread(run)
 
+    def _renew(self, error: Exception) -> None:
+        """Sessions may stay read-only when new ones are not; after a restart, idle ones are dead.
 
-def _renewal(pool: Any, error: Exception) -> Any:
-    """Sessions may stay read-only when new ones are not; after a restart, idle ones are dead."""
-    return pool.drain if isinstance(error, Unwritable) else pool.check
+        Both pools are renewed, so that only the request that found the fault fails.
+        """
+        if isinstance(error, Unwritable):
+            self._threads.drain()
+            renewal = self._loop.drain()
+        else:
+            self._threads.check()
+            renewal = self._loop.check()
+        asyncio.run_coroutine_threadsafe(renewal, self._event_loop)
 
 
 def _configure(connection: Connection) -> None:

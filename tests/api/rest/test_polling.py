@@ -76,3 +76,13 @@ def test_an_hour_reads_the_same_in_a_long_page_and_alone(ward):
     assert [each["inputs"]["heart_rate"]["age_hours"] for each in hours[:3]] == [0.5, 118.5, 117.5]
     for hour in hours[0], hours[1], hours[-1]:
         assert ward.get("/v1/patients/p-a/scores", until=hour["time"], limit=1)["items"] == [hour]
+
+
+@pytest.mark.parametrize("paths", [("/v1/scores", "/v1/alerts"), ("/v1/alerts", "/v1/scores")])
+def test_after_the_database_drops_its_sessions_only_one_request_fails(ward, paths):
+    together(ward.api, [(path, {}) for path in paths] * 6)
+    ward.db.execute(
+        "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+        "WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    )
+    assert [ward.api.get(path).status_code for path in paths * 2] == [503, 200, 200, 200]

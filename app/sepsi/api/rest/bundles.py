@@ -1,7 +1,8 @@
 """Scores for a Bundle that the caller sends. Nothing is stored."""
 
+from collections.abc import Iterator
 from math import isnan
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
@@ -19,7 +20,7 @@ from sepsi.api.service import Service
 from sepsi.clinical.hours import LONGEST_STAY, Hours
 from sepsi.clinical.record.measurements import HOUR
 from sepsi.errors import InputError, TooLargeError
-from sepsi.risk.scored_hours import ScoredHours
+from sepsi.risk.scored_hours import ScoredHours, inputs_of
 from sepsi.risk.scorer import Scorer
 from sepsi.sources.fhir.reading.reader import Reader
 from sepsi.views import documented
@@ -145,17 +146,21 @@ def _score(
     ]
     last_rows = {}
     columns = (hours.stay.tolist(), hours.hours_in_stay.tolist())
-    for scored, stay, number in zip(ScoredHours.of(decided.scores), *columns, strict=True):
+    table = ScoredHours.of(decided.scores)
+    each_hours_inputs: Iterator[Any] = inputs_of(table)
+    for scored, stay, number in zip(table, *columns, strict=True):
         row, risk = scored.row, float(decided.risk[scored.row])
         stays[stay]["hours"].append(
             {
-                **scored.view(scored.hour - number, inputs),
+                **scored.view(scored.hour - number),
                 "risk": None if isnan(risk) else risk,
                 "alert": decided.priority[row],
                 "triggers": decided.triggers[row].split(),
                 "page": bool(decided.page[row]),
             }
         )
+        if inputs:
+            stays[stay]["hours"][-1]["inputs"] = next(each_hours_inputs)
         last_rows[stay] = row
     if explained:
         views: dict[int, HourScores] = {
