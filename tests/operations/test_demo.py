@@ -46,6 +46,7 @@ def running_in(scratch):
 def assert_ends_cleanly(demo, scratch):
     assert demo.wait(60) == 0, demo.output
     assert "Traceback" not in demo.output
+    assert "database_unreachable" not in demo.output
     assert not list(scratch.glob("sepsi*"))
     wait_until(lambda: not running_in(scratch), 10, lambda: running_in(scratch))
 

@@ -97,7 +97,8 @@ def serve(settings: Settings, address: str, listener: socket.socket, monitor: bo
             children.enter_context(port)
             children.enter_context(_supervised("feed", partial(_feed_main, name, port)))
         if settings.workers == 1:
-            _Server(config).run([listener])
+            with _until_exit:  # or the watchdog would report an embedded PostgreSQL's own stop
+                _Server(config).run([listener])
         else:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
             workers = Multiprocess(config, sockets=[listener])  # sets its own handlers
