@@ -175,7 +175,8 @@ class Container:
 
     def _spawn(self, command, init, **streams):
         user, group = self.user.split(":")
-        sandbox = ["bwrap", "--die-with-parent", "--unshare-pid", *["--as-pid-1"] * (not init)]
+        sandbox = ["bwrap", "--die-with-parent", "--unshare-ipc", "--unshare-pid"]
+        sandbox += [] if init else ["--as-pid-1"]
         sandbox += [*self._mounts, "--remount-ro", "/", "--chdir", self._directory, "--clearenv"]
         sandbox += [word for pair in self.environment.items() for word in ("--setenv", *pair)]
         sandbox += ["/usr/bin/setpriv", f"--reuid={user}", f"--regid={group}", "--clear-groups"]
