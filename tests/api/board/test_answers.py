@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from sepsi.store.access.keys import create_key
+from tests.support.accessibility import out_of_reach, violations
 from tests.support.identity import MockProvider
 from tests.support.outdated import go_into_shock, with_high_alert
 from tests.support.visitors import end_sessions, enter_key, signed_in, submit
@@ -72,9 +73,9 @@ def test_an_outdated_mark_shows_the_colleagues(page, ward):
 
 
 def test_a_reason_survives_signing_in_again_and_only_its_author_sees_it(page, ward):
-    field = type_reason(page, "dismiss")
+    type_reason(page, "dismiss")
     end_sessions(ward)
-    field.press("Enter")
+    page.clock.fast_forward(10_000)  # the page's own refresh finds out
     expect(page.get_by_text("Your form is not saved yet")).to_be_visible()
     sign_in = page.url
 
@@ -89,6 +90,16 @@ def test_a_reason_survives_signing_in_again_and_only_its_author_sees_it(page, wa
     send_again(page, "Dismiss")
     assert ward.get(ward.path)["answer"]["reason"] == REASON
     assert [each["name"] for each in page.context.cookies()] == ["sepsi"]
+
+
+def test_the_page_that_asks_again_meets_wcag(page, ward):
+    field = type_reason(page, "dismiss")
+    go_into_shock(ward)
+    with page.expect_navigation():
+        field.press("Enter")
+
+    expect(page.locator("#changes")).to_be_visible()
+    assert out_of_reach(page) + violations(page) == []
 
 
 def test_the_longest_reason_survives_a_hospital_sign_in_in_another_tab(page, deploy):

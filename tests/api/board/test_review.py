@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from playwright.sync_api import expect
 
 from sepsi.store.access.keys import create_key
+from tests.support.accessibility import violations
 from tests.support.deployment import HOUR, START
 from tests.support.reviews import send_to_review, septic_stay
 from tests.support.visitors import end_sessions, enter_key
@@ -52,6 +53,12 @@ def test_a_reviewer_sees_what_sepsis_3_asks_for_and_every_value(page, deploy):
     ]
     expect(page.locator("#values-heart_rate li")).to_have_count(302)
     assert not re.search("risk|alert|shock|threshold", page.inner_text("main").lower())
+
+    page.locator("#values-platelets summary").click()
+    for width, scheme in ((320, "dark"), (1920, "light")):
+        page.set_viewport_size({"width": width, "height": 900})
+        page.emulate_media(color_scheme=scheme)
+        assert violations(page) == []
 
 
 def test_a_label_outlasts_a_contradiction_an_ended_sign_in_and_a_double_click(page, deploy):
