@@ -39,7 +39,7 @@ _RESUMES_WITHIN = HOUR  # so that undoing a dismissal does not set the clock bac
 _CHARTED_WITHIN = 6 * HOUR  # of the clock's end
 _GIVEN_UP_AFTER = 4 * DAY
 _LOOK_BACK = 12 * HOUR
-_ALERTS_AT_A_TIME = 100
+_ALERTS_AT_A_TIME = 500
 
 
 @dataclass

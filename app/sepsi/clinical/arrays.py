@@ -1,6 +1,7 @@
 """Array types and the few array idioms that the vectorised code shares."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +9,17 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
+
+
+def integers(numbers: Iterable[int]) -> Ints:
+    return np.fromiter(numbers, np.int64)
+
+
+def selection(rows: Ints | Bools | slice) -> Ints | slice:
+    """For indexing several columns, each of which would search a mask anew."""
+    if isinstance(rows, np.ndarray) and rows.dtype == bool:
+        return slice(None) if rows.all() else np.flatnonzero(rows)
+    return cast("Ints | slice", rows)
 
 
 def run_starts(*columns: NDArray[Any]) -> Ints:
@@ -30,8 +42,7 @@ def look_up(table: dict[int, int], keys: Ints, default: Ints | int) -> Ints:
     """`table.get(key, default)` for every key."""
     if not table:
         return np.broadcast_to(default, len(keys)).copy()
-    known = np.fromiter(table, np.int64, len(table))
+    known = integers(table)
     order = np.argsort(known)
     at = order[np.minimum(np.searchsorted(known[order], keys), len(known) - 1)]
-    values = np.fromiter(table.values(), np.int64, len(table))
-    return np.where(known[at] == keys, values[at], default)
+    return np.where(known[at] == keys, integers(table.values())[at], default)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sepsi.clinical.arrays import Bools, Floats, Ints, run_starts
+from sepsi.clinical.arrays import Bools, Floats, Ints, run_starts, selection
 from sepsi.clinical.record.measurements import DECIMALS, HOUR, Flag, hour_of
 from sepsi.clinical.signals import Signal
 from sepsi.clinical.stays.stay import TIME_BITS
@@ -26,8 +26,7 @@ class Samples:
         return len(self.time)
 
     def __getitem__(self, rows: Ints | Bools | slice) -> "Samples":
-        if isinstance(rows, np.ndarray) and rows.dtype == bool:
-            rows = slice(None) if rows.all() else np.flatnonzero(rows)  # once, not for each column
+        rows = selection(rows)
         return Samples(*(column[rows] for column in self._columns()))
 
     def __add__(self, other: "Samples") -> "Samples":

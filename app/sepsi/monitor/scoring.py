@@ -21,7 +21,7 @@ from sepsi.monitor.record.roster import Roster
 from sepsi.monitor.windows import Plan, Windows, in_batches, plan_for
 from sepsi.risk.scored_hours import Legend, ScoredHours
 from sepsi.risk.scorer import Scorer, Scores
-from sepsi.runtime.parallel import THREADS, started
+from sepsi.runtime.parallel import beside
 from sepsi.store.alerting.alerts import alert_sample, lock_feed, trigger_sample
 from sepsi.store.alerting.bundles import start_clocks
 from sepsi.store.database import Connection, Unreachable
@@ -75,9 +75,7 @@ class Scoring:
             )
             and (plan := plan_for(monitored, self.now, self.legend_key))
         ]
-        # Other threads compute while this one, which needs a core too, reads and writes.
-        loaded = map(self._load, in_batches(plans))
-        for windows, scored in started(self._score, loaded, max(THREADS - 1, 1)):
+        for windows, scored in beside(self._score, map(self._load, in_batches(plans))):
             self._finish(windows.plans, scored.result)
 
     def alert_samples(self) -> Iterator[Sample]:
@@ -132,7 +130,7 @@ class Scoring:
             if each.window_day not in (None, plan.window_day)
         }
         with db.transaction():
-            save_scores(db, self.legend_key, stays.tolist(), scored.table)
+            save_scores(db, self.legend_key, stays, scored.table)
             if rolled:
                 day = np.array([each.window_day or 0 for each in progress])
                 save_carried(db, rolled, day, *scores.hours.timeline.carried(day * 24))

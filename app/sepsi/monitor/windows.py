@@ -17,7 +17,7 @@ from sepsi.store.record.measurements import load_windows
 from sepsi.store.record.roster import MonitoredStay
 
 _SPARE_HOURS = 4  # results this late never need more than the window
-_ROWS_PER_BATCH = 50_000
+_ROWS_PER_BATCH = 100_000  # of the timeline, where an hour that is scored counts twice
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +61,7 @@ def in_batches(plans: Sequence[Plan]) -> Iterator[list[Plan]]:
     batch, rows = [], 0
     for plan in plans:
         batch.append(plan)
-        rows += plan.last_hour - plan.timeline_from + 1
+        rows += 2 * (plan.last_hour + 1) - plan.timeline_from - plan.score_from
         if rows >= _ROWS_PER_BATCH:
             yield batch
             batch, rows = [], 0

@@ -39,6 +39,13 @@ def started(
         wait([future for _, future in under_way if not future.cancel()])
 
 
+def beside(
+    work: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[tuple[Item, Future[Result]]]:
+    """As `started`, leaving a core to this thread, which reads and writes meanwhile."""
+    return started(work, items, max(THREADS - 1, 1))
+
+
 def _pool(threads: int) -> ThreadPoolExecutor:
     """Kept, since the allocator holds on to each thread's memory, and a new one takes more."""
     pools: dict[int, ThreadPoolExecutor] = vars(_of_this_thread).setdefault("pools", {})

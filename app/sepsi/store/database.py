@@ -5,6 +5,7 @@ import re
 from contextlib import ExitStack
 from typing import Any
 
+import numpy as np
 import psycopg
 from psycopg import errors
 from psycopg.conninfo import make_conninfo
@@ -13,6 +14,7 @@ from sepsi.clinical.record.measurements import key_of
 from sepsi.errors import ConfigurationError, DatabaseError
 from sepsi.runtime.bundled import bundled
 from sepsi.settings import Settings
+from sepsi.store.integer_arrays import IntegerArrayDumper
 from sepsi.store.postgres.embedded import embedded_database
 
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -31,6 +33,7 @@ SESSION = (
     "SET jit = off; SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; "
     "SET tcp_keepalives_count = 3"
 )
+psycopg.adapters.register_dumper(np.ndarray, IntegerArrayDumper)
 _until_exit = ExitStack()
 atexit.register(_until_exit.close)
 

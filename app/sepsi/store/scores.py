@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -27,6 +28,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import insert
 
 from sepsi.alerts.priority import HIGH, REVIEW
+from sepsi.clinical.arrays import Ints
 from sepsi.clinical.record.measurements import key_of
 from sepsi.clinical.status import STATUSES
 from sepsi.risk.scored_hours import Legend, ScoredHour, ScoredHours
@@ -94,17 +96,22 @@ def save_legend(connection: Connection, scorer: Scorer, policy_version: str) -> 
     return key
 
 
-_SAVE_SCORES = Upsert(scores, "stay", "hour", "layout", "data", "format", "child", "status", "risk")
+_SAVE_SCORES = Upsert(scores)
 
 
-def save_scores(
-    connection: Connection, legend: int, stays: Sequence[int], scored: ScoredHours
-) -> None:
+def save_scores(connection: Connection, legend: int, stays: Ints, scored: ScoredHours) -> None:
     """`stays` has the `pk` of each hour's stay."""
-    count, statuses = len(scored), [STATUSES[each] for each in scored.status.tolist()]
-    packed = ([legend] * count, pack(scored), [FORMAT] * count)
-    plain = (scored.child.tolist(), statuses, scored.risks)
-    _SAVE_SCORES.run(connection, zip(stays, scored.hour.tolist(), *packed, *plain, strict=True))
+    _SAVE_SCORES.query.run(
+        connection,
+        stay=stays,
+        hour=scored.hour,
+        layout=np.full(len(scored), legend),
+        data=pack(scored),
+        format=np.full(len(scored), FORMAT),
+        child=scored.child.tolist(),
+        status=[STATUSES[each] for each in scored.status.tolist()],
+        risk=scored.risks,
+    )
 
 
 def _progress_query() -> Query:

@@ -14,8 +14,9 @@ from sepsi.store.record.measurements import (
     insert_measurements,
     load_measurements,
     load_windows,
+    revise,
     save_carried,
-    update_measurements,
+    save_revision,
 )
 
 PULSE, DRUG = SIGNALS["heart_rate"].id, SIGNALS["norepinephrine"].id
@@ -73,7 +74,7 @@ def test_an_update_rewrites_only_the_rows_that_it_touches(db):
     version = "SELECT xmin::text FROM measurements WHERE source = 'a' AND day = 1"
     before = db.execute(version).fetchall()
     loaded, kept = load_measurements(db, "a", {7: ALL_TIME}), np.array([True, False, True])
-    update_measurements(db, "a", loaded, kept, pulses(4, 3), pulses(3, 2, 4, 3))
+    save_revision(db, "a", revise(loaded, kept, pulses(4, 3), pulses(3, 2, 4, 3)))
     assert load_measurements(db, "a", {7: ALL_TIME}).value.tolist() == [1, 3, 3, 4]
     assert load_measurements(db, "b", {7: ALL_TIME}).value.tolist() == [1, 2, 3]
     assert db.execute(version).fetchall() == before

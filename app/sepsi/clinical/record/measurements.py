@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from sepsi.clinical.arrays import Bools, Floats, Ints
+from sepsi.clinical.arrays import Bools, Floats, Ints, selection
 from sepsi.clinical.signals import INFUSIONS, SIGNALS
 
 HOUR = 3600
@@ -106,4 +106,5 @@ class Measurements:
         return len(self.time)
 
     def __getitem__(self, rows: Ints | Bools | slice) -> "Measurements":
+        rows = selection(rows)
         return Measurements(*(column[rows] for column in self.columns()))

@@ -17,11 +17,11 @@ from sepsi.monitor.record.events import store_events, suspicion_changes
 from sepsi.monitor.record.merge import Change, Merge
 from sepsi.monitor.record.roster import Roster
 from sepsi.monitor.record.unused import unused_of_batch, unused_of_stored
-from sepsi.runtime.parallel import batches
+from sepsi.runtime.parallel import batches, beside
 from sepsi.site import Site
 from sepsi.sources.batch import Batch
 from sepsi.store.database import Connection
-from sepsi.store.record.measurements import load_measurements
+from sepsi.store.record.measurements import load_measurements, load_packed, save_revision
 from sepsi.store.record.result_ids import Ids, load_ids, save_ids
 from sepsi.store.record.roster import save_touches
 
@@ -83,9 +83,14 @@ class Ingest:
             since = {key: min(since.get(key, earliest), earliest) for key in names}
         arrived = Ids(batch.result_ids)
         reread = set(map(key_of, batch.complete_since))
-        for some in map(dict, batches(since.items(), _PATIENTS_PER_MERGE)):
-            with self.connection.transaction():
-                change = merge.apply(self.connection, self.roster.source, some)
+        db, source = self.connection, self.roster.source
+        parts = map(dict, batches(since.items(), _PATIENTS_PER_MERGE))
+        loaded = ((some, load_packed(db, source, some)) for some in parts)
+        for (some, _), compared in beside(lambda part: merge.compare(part[0], part[1]()), loaded):
+            change = compared.result()
+            with db.transaction():
+                if change.revision:
+                    save_revision(db, source, change.revision)
                 self._mark(change, names)
                 if self.reread_window:
                     self._keep_ids(change, arrived, reread & some.keys(), names)

@@ -1,19 +1,18 @@
 """Merges new measurements into the stored ones, and says what really changed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sepsi.clinical.arrays import Ints, look_up
+from sepsi.clinical.arrays import Ints, integers, look_up
 from sepsi.clinical.hours import LOOK_BACK
 from sepsi.clinical.key_set import KeySet
 from sepsi.clinical.record.directory import Directory
 from sepsi.clinical.record.measurements import HOUR, Flag, Measurements, key_of, keys_of
 from sepsi.clinical.signals import SIGNALS
 from sepsi.sources.batch import MAYBE_SEEN, REVISED, Batch
-from sepsi.store.database import Connection
-from sepsi.store.record.measurements import ALL_TIME, load_measurements, update_measurements
+from sepsi.store.record.measurements import ALL_TIME, Revision, revise
 
 _NEVER = 2**62
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -25,6 +24,7 @@ class Change:
     removed: Measurements
     listed: Measurements  # all that arrived, changed or not
     unlisted: Measurements  # stored values that the source did not list, which proves nothing
+    revision: Revision | None  # what is to be written, if anything
 
 
 class Merge:
@@ -56,10 +56,9 @@ class Merge:
             first[index[key]] = min(first[index[key]], since)
         return {key: at for key, at in zip(patients, first.tolist(), strict=False) if at != _NEVER}
 
-    def apply(self, connection: Connection, source: str, since: Mapping[int, int]) -> Change:
-        """Apply it to the patients in `since`, from `times_to_load`. It can be repeated."""
-        stored = load_measurements(connection, source, since)
-        incoming = self._incoming[KeySet(np.array(list(since))).holds(self._incoming.patient)]
+    def compare(self, patients: Iterable[int], stored: Measurements) -> Change:
+        """With what is stored of some patients, loaded as `times_to_load` says."""
+        incoming = self._incoming[KeySet(integers(patients)).holds(self._incoming.patient)]
         replaced = self._records.holds(stored.record)
         if self._unsure is not None:
             spared = np.isin(stored.record, self._unsure)
@@ -76,9 +75,9 @@ class Merge:
         old_prints, new_prints = _fingerprints(old), _fingerprints(incoming)
         added = incoming[~KeySet(old_prints).holds(new_prints)]
         removed = old[~KeySet(new_prints).holds(old_prints)]
-        if len(touched := Measurements.join([added, removed])):
-            update_measurements(connection, source, stored, ~replaced, incoming, touched)
-        return Change(added, removed, incoming, stored[unlisted])
+        touched = Measurements.join([added, removed])
+        revision = revise(stored, ~replaced, incoming, touched) if len(touched) else None
+        return Change(added, removed, incoming, stored[unlisted], revision)
 
 
 def _fingerprints(measurements: Measurements) -> Ints:

@@ -21,6 +21,7 @@ from sqlalchemy import (
     union_all,
     update,
 )
+from sqlalchemy.dialects import postgresql
 
 from sepsi.alerts.bundle.clock import GRACE, RUNS_FOR, Bundle, Clock, Item, ItemName
 from sepsi.alerts.priority import HIGH, Severity
@@ -257,10 +258,11 @@ _TO_READ = Query(
         | ((_item.name == "antibiotics") & (_item.state == "overdue") & _grace_is_over),
     )
 )
+# One look-up for each: an overlap with hundreds of names is planned as a scan of every stay.
+_named = unnest("named", name=Text)
+_of_named = stays.c.patients.contains(postgresql.array([_named.c.name]))
 _BODIES = Query(
-    select(stays.c.body)
-    .where(_of_source, stays.c.patients.overlap(array("patients", Text)))
-    .where(stays.c.state != "cancelled")
+    select(stays.c.body).where(_of_source, _of_named, stays.c.state != "cancelled").distinct()
 )
 
 
@@ -270,7 +272,7 @@ def alert_facts(connection: Connection, ids: Sequence[int]) -> list[AlertFacts]:
 
 
 def stays_of(connection: Connection, source: str, patients: Iterable[str]) -> list[Stay]:
-    bodies = _BODIES.column(connection, source=source, patients=list(patients))
+    bodies = _BODIES.column(connection, source=source, name=list(patients))
     return [msgspec.json.decode(body, type=Stay) for body in bodies]
 
 

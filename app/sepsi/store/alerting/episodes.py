@@ -7,6 +7,7 @@ import msgspec
 from sqlalchemy import BigInteger, ColumnElement, Integer, bindparam, insert, null, select, update
 
 from sepsi.alerts.priority import INFO, Priority, SeverityLabel
+from sepsi.clinical.arrays import integers
 from sepsi.store.alerting.alerts import catch_up
 from sepsi.store.database import Connection
 from sepsi.store.query import Query, by_column, unnest
@@ -146,13 +147,13 @@ _UPDATES = {kind: _update(kind._fields) for kind in (Extension, Course, Worsenin
 
 def score_alerts(connection: Connection, since: dict[int, int]) -> list[ScoreAlert]:
     """Each stay's open alerts, and its resolved ones that held since the given hour."""
-    rows = _SCORE_ALERTS.rows(connection, stay=list(since), since=list(since.values()))
+    rows = _SCORE_ALERTS.rows(connection, stay=integers(since), since=integers(since.values()))
     return list(map(ScoreAlert._make, rows))
 
 
 def patient_alerts(connection: Connection, since: dict[int, int]) -> list[PatientAlert]:
     """Chosen like `score_alerts`."""
-    rows = _PATIENT_ALERTS.rows(connection, stay=list(since), since=list(since.values()))
+    rows = _PATIENT_ALERTS.rows(connection, stay=integers(since), since=integers(since.values()))
     return list(map(PatientAlert._make, rows))
 
 

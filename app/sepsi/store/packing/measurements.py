@@ -30,7 +30,9 @@ def pack(measurements: Measurements, day: Ints, starts: Ints) -> list[bytes]:
     """A value for each run of measurements that begins at one of the `starts`."""
     packed = np.empty(len(measurements), _MEASUREMENT)
     for name in _MEASUREMENT.names or ():
-        packed[name] = getattr(measurements, name) - (day * DAY if name == "end" else 0)
+        packed[name] = (
+            measurements.end - day * DAY if name == "end" else getattr(measurements, name)
+        )
     return split(packed, starts)
 
 
@@ -38,11 +40,10 @@ def pack_records(records: Ints, starts: Ints) -> list[bytes]:
     return split(records.astype(_RECORD), starts)
 
 
-def unpack(keys: Sequence[Sequence[int]], values: Sequence[bytes]) -> Measurements:
-    """`keys` are each value's patient, day and encounter."""
+def unpack(patient: Ints, day: Ints, encounter: Ints, values: Sequence[bytes]) -> Measurements:
+    """The keys are those of each packed value."""
     packed = np.frombuffer(b"".join(values), _MEASUREMENT)
     counts = np.fromiter(map(len, values), np.intp, len(values)) // _MEASUREMENT.itemsize
-    patient, day, encounter = np.array(keys, np.int64).reshape(-1, 3).T
     ended = Measurements.of(
         patient=np.repeat(patient, counts),
         encounter=np.repeat(encounter, counts),

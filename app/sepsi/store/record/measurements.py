@@ -8,12 +8,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sqlalchemy import BigInteger, Column, Integer, any_, bindparam, delete, select, true, tuple_
 
-from sepsi.clinical.arrays import Bools, Ints, run_starts
+from sepsi.clinical.arrays import Bools, Ints, integers, run_starts
 from sepsi.clinical.key_set import KeySet
 from sepsi.clinical.record.measurements import DAY, Measurements
 from sepsi.clinical.stays.stay import TIME_BITS
@@ -82,9 +82,16 @@ def load_measurements(
     connection: Connection, source: str, since: Mapping[int, int]
 ) -> Measurements:
     """The measurements of patients, by their keys, each from a time of its own or a bit before."""
+    return load_packed(connection, source, since)()
+
+
+def load_packed(
+    connection: Connection, source: str, since: Mapping[int, int]
+) -> Callable[[], Measurements]:
+    """What is returned needs no connection, so another thread can do the unpacking."""
     rows = _day_rows(_DAYS_WITH_RECORDS, connection, source, since)
     require_readable(row[4] for row in rows)
-    return replace(_unpacked(rows), record=unpack_records([row[6] for row in rows]))
+    return lambda: replace(_unpacked(rows), record=unpack_records([row[6] for row in rows]))
 
 
 def load_windows(
@@ -93,16 +100,15 @@ def load_windows(
     since: Mapping[int, int],
     carried: Sequence[tuple[int, int, int]],
 ) -> Callable[[], Measurements]:
-    """As `load_measurements`, without record keys, and with what some stays' windows carry.
+    """As `load_packed`, without record keys, and with what some stays' windows carry.
 
     `carried` gives each such stay's `pk`, and the keys of its patient and of its Encounter.
-    What is returned needs no connection, so another thread can do the unpacking.
     """
     position = {patient: at for at, patient in enumerate(since, 1)}
     keys = {pk: (patient, encounter) for pk, patient, encounter in carried}
     rows = [
         (position[keys[pk][0]], keys[pk][0], day, keys[pk][1], *packed)
-        for pk, day, *packed in _CARRIED.rows(connection, stays=list(keys))
+        for pk, day, *packed in _CARRIED.rows(connection, stays=integers(keys))
     ]
     # In order of patient and time, which spares the timeline its sorting.
     rows = sorted(rows + _day_rows(_DAYS, connection, source, since), key=itemgetter(0))
@@ -110,14 +116,16 @@ def load_windows(
     return partial(_unpacked, rows)
 
 
-def update_measurements(
-    connection: Connection,
-    source: str,
-    loaded: Measurements,
-    kept: Bools,
-    incoming: Measurements,
-    touched: Measurements,
-) -> None:
+class Revision(NamedTuple):
+    """The stored rows that are to go, and the packed rows that take their place."""
+
+    old: dict[str, Ints]  # their keys, by column
+    new: _Rows
+
+
+def revise(
+    loaded: Measurements, kept: Bools, incoming: Measurements, touched: Measurements
+) -> Revision:
     """Replace what `load_measurements` gave with its `kept` part and the `incoming`.
 
     `touched` are all that this adds, removes or alters. Only the rows they lie in are written.
@@ -128,19 +136,24 @@ def update_measurements(
     dirty, old = KeySet(keys), touched[runs[firsts]]
     staying = loaded[kept & dirty.holds(_row_keys(loaded))]
     content = Measurements.join([staying, incoming[dirty.holds(_row_keys(incoming))]])
-    with connection.transaction():  # for rows this long, faster than an upsert
-        _DELETE_DAYS.run(
-            connection,
-            source=source,
-            patient=old.patient.tolist(),
-            day=day_of(old.end).tolist(),
-            encounter=old.encounter.tolist(),
-        )
-        insert_measurements(connection, source, content)
+    return Revision(
+        {"patient": old.patient, "day": day_of(old.end), "encounter": old.encounter},
+        _packed(content),
+    )
+
+
+def save_revision(connection: Connection, source: str, revision: Revision) -> None:
+    """Within a transaction. For rows this long, deleting and copying is faster than an upsert."""
+    _DELETE_DAYS.run(connection, source=source, **revision.old)
+    _copy(connection, source, revision.new)
 
 
 def insert_measurements(connection: Connection, source: str, content: Measurements) -> None:
     """None of the rows in which they lie may exist yet."""
+    _copy(connection, source, _packed(content))
+
+
+def _packed(content: Measurements) -> _Rows:
     day, row = day_of(content.end), _row_keys(content)
     # By row, then time, in one key. Stored values come sorted, which a stable sort exploits.
     runs = run_starts(row)
@@ -149,7 +162,11 @@ def insert_measurements(connection: Connection, source: str, content: Measuremen
     content, day, row = content[order], day[order], row[order]
     starts = run_starts(row)
     keys = (column[starts].tolist() for column in (content.patient, day, content.encounter))
-    rows = zip(*keys, pack(content, day, starts), pack_records(content.record, starts), strict=True)
+    values = pack(content, day, starts), pack_records(content.record, starts)
+    return list(zip(*keys, *values, strict=True))
+
+
+def _copy(connection: Connection, source: str, rows: _Rows) -> None:
     with connection.cursor() as cursor, cursor.copy(_COPY_DAYS) as copy:
         copy.set_types(list(_COPIED.values()))
         for each in rows:
@@ -176,9 +193,10 @@ def _row_keys(measurements: Measurements) -> Ints:
 
 
 def _unpacked(rows: _Rows) -> Measurements:
-    return unpack([row[1:4] for row in rows], [row[5] for row in rows])
+    patient, day, encounter = (integers(map(itemgetter(at), rows)) for at in (1, 2, 3))
+    return unpack(patient, day, encounter, [row[5] for row in rows])
 
 
 def _day_rows(query: Query, connection: Connection, source: str, since: Mapping[int, int]) -> _Rows:
-    first_days = list(map(day_of, since.values()))
-    return query.rows(connection, source=source, patient=list(since), day=first_days)
+    first_days = day_of(integers(since.values()))
+    return query.rows(connection, source=source, patient=integers(since), day=first_days)

@@ -20,6 +20,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql
 
+from sepsi.clinical.arrays import integers
 from sepsi.clinical.record.facts import Place, Record
 from sepsi.clinical.stays.stay import Stay
 from sepsi.store.database import Connection, storable
@@ -170,7 +171,7 @@ _MARK_FAILED = Query(update(stays).where(stays.c.pk == bindparam("stay")).values
 def save_touches(connection: Connection, monitored_stays: Sequence[MonitoredStay]) -> None:
     _TOUCH.run(
         connection,
-        pk=[each.pk for each in monitored_stays],
+        pk=integers(each.pk for each in monitored_stays),
         hour=[each.rescore_from for each in monitored_stays],
         corrected=[each.corrected for each in monitored_stays],
     )
@@ -180,7 +181,7 @@ def mark_synced(
     connection: Connection, monitored_stays: Sequence[MonitoredStay], hour: int, now: float
 ) -> None:
     """These stays' data are complete up to now."""
-    keys = [monitored.pk for monitored in monitored_stays]
+    keys = integers(monitored.pk for monitored in monitored_stays)
     _MARK_SYNCED.run(connection, stays=keys, hour=hour, now=int(now))
 
 
