@@ -3,27 +3,19 @@
 It works from what is stored, so any process may run it at any time.
 """
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-import msgspec
-import numpy as np
-
-from sepsi.alerts.bundle.chart import Chart, Charts, Known
+from sepsi.alerts.bundle.chart import Chart, Known
 from sepsi.alerts.bundle.clock import GRACE, RUNS_FOR, Clock, Ending, Item, ItemName
 from sepsi.alerts.bundle.guidelines import GUIDELINES, guideline_for
 from sepsi.alerts.bundle.items import fill_in
+from sepsi.alerts.bundle_charts import ChartReader, KeptCharts
 from sepsi.alerts.policy import Policy
 from sepsi.alerts.workflow import checked_reason
-from sepsi.clinical.hours import Hours
-from sepsi.clinical.infection.care import CareReader, events_by_stay
-from sepsi.clinical.record.measurements import DAY, HOUR, hour_of, key_of
-from sepsi.clinical.scores import RULES
-from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay, assign
-from sepsi.clinical.timeline import Timeline
+from sepsi.clinical.record.measurements import DAY, HOUR
+from sepsi.clinical.stays.stay import Stay
 from sepsi.errors import ConflictError, InputError, NotFoundError, OutdatedError
-from sepsi.risk.scorer import Scorer
 from sepsi.runtime.clock import to_iso
 from sepsi.runtime.parallel import batches
 from sepsi.site import Site
@@ -31,15 +23,12 @@ from sepsi.store.access import audit
 from sepsi.store.alerting import alerts, bundles
 from sepsi.store.alerting.bundles import AlertFacts, Mark, Tracked
 from sepsi.store.database import Connection
-from sepsi.store.record.events import load_events
-from sepsi.store.record.measurements import load_measurements
 from sepsi.store.record.sources import load_sources
 
 _RESUMES_WITHIN = HOUR  # so that undoing a dismissal does not set the clock back
 _CHARTED_WITHIN = 6 * HOUR  # of the clock's end
 _GIVEN_UP_AFTER = 4 * DAY
-_LOOK_BACK = 12 * HOUR
-_ALERTS_AT_A_TIME = 500
+_ALERTS_AT_A_TIME = 250
 
 
 @dataclass
@@ -48,19 +37,25 @@ class Tracker:
     policy: Policy
 
     def __post_init__(self) -> None:
-        # No model is needed, so the site's thresholds for models are left out.
-        of_rules = {name: at for name, at in self.site.thresholds.items() if name in RULES}
-        self._scorer = Scorer((), msgspec.structs.replace(self.site, thresholds=of_rules))
-        self._care = CareReader(self.site)
+        self._reader = ChartReader(self.site, self.policy)
 
     def update(
-        self, connection: Connection, ids: Sequence[int], now: int, read: Collection[str] = ()
+        self,
+        connection: Connection,
+        ids: Sequence[int],
+        now: int,
+        read: Collection[str] = (),
+        kept: KeptCharts | None = None,
     ) -> None:
-        """For alerts of one source. The patients in `read` have been read up to `now`."""
+        """For alerts of one source. The patients in `read` have been read up to `now`.
+
+        Whoever passes `kept` removes from it each patient whose record changes.
+        """
         for some in batches(ids, _ALERTS_AT_A_TIME):
             with connection.transaction():
                 alerts.lock_feed(connection)
-                self._update(connection, bundles.alert_facts(connection, some), now, read)
+                found = bundles.alert_facts(connection, some)
+                self._update(connection, found, now, read, {} if kept is None else kept)
 
     def mark(
         self,
@@ -99,10 +94,15 @@ class Tracker:
             audit.record(
                 connection, actor, action, [(facts.source, patient)], f"alert {alert} {item}"
             )
-            self._update(connection, [facts], now, ())
+            self._update(connection, [facts], now, (), {})
 
     def _update(
-        self, connection: Connection, found: list[AlertFacts], now: int, read: Collection[str]
+        self,
+        connection: Connection,
+        found: list[AlertFacts],
+        now: int,
+        read: Collection[str],
+        kept: KeptCharts,
     ) -> None:
         if not found:
             return
@@ -113,9 +113,11 @@ class Tracker:
         state = load_sources(connection)[source].treatment
         known = Known(*(name in state.known for name in Known._fields))
         own = [by_id.get(facts[each.alert].encounter) for each in clocks]
-        charts = self._charts(connection, source, stays, own, clocks, known, now)
+        pairs = list(zip(own, clocks, strict=True))
+        charts = self._reader.charts(connection, source, stays, pairs, known, now, kept)
         changed, late = [], []
-        for each, stay, chart in zip(clocks, own, charts, strict=True):
+        for stay, each in pairs:
+            chart = charts[stay.id] if stay else None
             alert = facts[each.alert]
             if all(name in read for name in alert.patients):
                 each = each._replace(read_at=now)
@@ -127,6 +129,8 @@ class Tracker:
             finished = (each.read_at or 0) > start + RUNS_FOR + _CHARTED_WITHIN
             changed.append((each, finished or now > start + _GIVEN_UP_AFTER))
         bundles.save_bundles(connection, changed)
+        stored = {each.id: each.bundle.items for each in clocks}
+        bundles.save_items(connection, [t for t, _ in changed if t.bundle.items != stored[t.id]])
         if late:
             bundles.mark_escalated(connection, [each.alert for each in late])
             alerts.announce(connection, list(map(_escalation, late)), now)
@@ -152,46 +156,6 @@ class Tracker:
             and tracked.bundle.clock.runs(now)
             and not (alert.silent or self.site.alerts.is_silent(alert.ward))
         )
-
-    def _charts(
-        self,
-        connection: Connection,
-        source: str,
-        stays: list[Stay],
-        own: list[Stay | None],
-        clocks: list[Tracked],
-        known: Known,
-        now: int,
-    ) -> list[Chart | None]:
-        """None for a clock whose stay has been cancelled."""
-        starts: defaultdict[str, list[int]] = defaultdict(list)
-        since: dict[int, int] = {}
-        for each, stay in zip(clocks, own, strict=True):
-            if stay:
-                starts[stay.id].append(start := each.bundle.clock.start)
-                # The whole stay is read once, for the weight.
-                earliest = start - DAY if each.bundle.items else stay.start
-                for key in map(key_of, stay.patients):
-                    since[key] = min(since.get(key, now), earliest - BEFORE_ADMISSION)
-        if not starts:
-            return [None] * len(clocks)
-        stays = sorted(stays, key=lambda stay: stay.id not in starts)
-        wanted, values = stays[: len(starts)], load_measurements(connection, source, since)
-        owner = assign(stays, values)
-        owner[owner >= len(wanted)] = -1
-        last = np.array([min(max(starts[s.id]) + RUNS_FOR, s.end or now, now) for s in wanted])
-        first = np.array([max(min(starts[s.id]) - _LOOK_BACK, s.start) for s in wanted])
-        first, last = hour_of(np.minimum(first, last)), hour_of(last)
-        hours = Hours.since(Timeline(wanted, values, owner, first, last), first)
-        signs = self.policy.assess(self._scorer.score(hours)).signs
-        assert signs  # a policy's assessment has them
-        charts, index = (
-            Charts(signs(), self._care, known),
-            {stay.id: at for at, stay in enumerate(wanted)},
-        )
-        names = {name for stay in wanted for name in stay.patients}
-        events = events_by_stay(stays, load_events(connection, source, names))
-        return [charts.of(at := index[s.id], events[at]) if s else None for s in own]
 
 
 def _clocks(

@@ -25,8 +25,9 @@ from sepsi.monitor.polling.server_identity import check_address, check_patients
 from sepsi.monitor.polling.site_change import adopt_site
 from sepsi.monitor.polling.skipping import CompleteFeed, lately_read_since_discharge
 from sepsi.monitor.polling.treatment import Treatment
+from sepsi.monitor.record.held_roster import HeldRoster
 from sepsi.monitor.record.ingest import Ingest
-from sepsi.monitor.record.roster import AFTER_DISCHARGE, Roster
+from sepsi.monitor.record.roster import Roster
 from sepsi.monitor.scoring import Scoring
 from sepsi.runtime.memory import rare_garbage_collection
 from sepsi.settings import Settings
@@ -72,7 +73,10 @@ class Cycle:
         self._counts: defaultdict[Sample, float] = defaultdict(float)
         self._configured = {name, *configured_sources(settings)}
         feed = configured_feeds(settings).get(name)
-        self._receiver = feed and Receiver(name, feed, self._site, registry, settings.clock)
+        self._held = HeldRoster(name)
+        self._receiver = feed and Receiver(
+            name, feed, self._site, registry, settings.clock, self._held
+        )
         spares_server = feed and feed.complete and source.pulls_by_patient
         self._complete_feed = CompleteFeed() if spares_server else None
 
@@ -85,25 +89,36 @@ class Cycle:
             started, self._report = time.perf_counter(), Report()
             now = int(self.settings.clock.now())
             self._state = self._load_state(connection)
-            try:
-                if self._receiver and self._receiver.run(connection):
-                    now, self._state = int(self.settings.clock.now()), self._load_state(connection)
-                self._pull_and_score(connection, now, full)
-            except Unreachable:
-                raise
-            except SepsiError as error:
-                self._report.problem = str(error)
-            except Exception as error:
-                log.exception("cycle_crashed", source=self.name)
-                self._report.problem = f"Internal error ({type(error).__name__}); see the log."
-            self._report.seconds = round(time.perf_counter() - started, 3)
-            self._finish(connection, now, full)
+            with self._held.in_use(connection):
+                try:
+                    if self._receiver and self._receiver.run(connection):
+                        now = int(self.settings.clock.now())
+                        self._state = self._load_state(connection)
+                    self._pull_and_score(connection, now, full)
+                except Unreachable:
+                    raise
+                except Exception as error:
+                    self._held.drop()
+                    self._report.problem = self._problem(error)
+                self._report.seconds = round(time.perf_counter() - started, 3)
+                self._finish(connection, now)
+            if full:
+                with connection.transaction():
+                    purge_expired(connection, self.name, self._configured, self.settings, now)
+            write = log.info if self._report.outcome == "ok" else log.error
+            write("cycle", source=self.name, **vars(self._report))
             return self._report
+
+    def _problem(self, error: Exception) -> str:
+        if isinstance(error, SepsiError):
+            return str(error)
+        log.exception("cycle_crashed", source=self.name)
+        return f"Internal error ({type(error).__name__}); see the log."
 
     def receive(self, connection: Connection) -> None:
         """Apply what the source's feed has sent, if it has one."""
         if self._receiver and self._receiver.is_due(connection):
-            with sources.only_cycle(connection, self.name):
+            with sources.only_cycle(connection, self.name), self._held.in_use(connection):
                 self._receiver.run(connection)
 
     def _receive_meanwhile(self, scoring: Scoring) -> None:
@@ -118,10 +133,10 @@ class Cycle:
         It says nothing of the others, so it leaves the source's health as it is. A `routine`
         pull, which nobody asked for, leaves out those whom a complete feed follows.
         """
-        with sources.only_cycle(connection, self.name):
+        with sources.only_cycle(connection, self.name), self._held.in_use(connection):
             self._report, now = Report(), int(self.settings.clock.now())
             state = self._load_state(connection)
-            roster = Roster.load(connection, self.name, now - AFTER_DISCHARGE, state.listed_at)
+            roster = self._held.current(connection, state, now)
             if routine:
                 patients = patients - self._followed_by_feed(connection, roster, state, now)
             stays = [each.stay for name in patients for each in roster.by_patient.get(name, ())]
@@ -164,9 +179,9 @@ class Cycle:
 
     def _pull_and_score(self, connection: Connection, now: int, full: bool) -> None:
         source, report, state = self.name, self._report, self._state
-        # After an outage, the stays that ended during it are still caught up on.
-        closed_since = min(now, state.listed_at or now) - AFTER_DISCHARGE
-        roster = Roster.load(connection, source, closed_since, state.listed_at)
+        if full:  # whatever has gone wrong in memory lasts no longer than this
+            self._held.drop()
+        roster = self._held.current(connection, state, now)
         if self._receiver and full:
             self._receiver.mark_needed(connection, roster, now)
         elif not self._receiver and state.quiet_at:
@@ -241,7 +256,8 @@ class Cycle:
         sources.save_source(db, state)
         try:
             tracked = alerts_to_track(db, self.name, treatment.only)
-            Tracker(self._site, scoring.policy).update(db, tracked, scoring.now, pull.complete)
+            tracker = Tracker(self._site, scoring.policy)
+            tracker.update(db, tracked, scoring.now, pull.complete, scoring.roster.charts)
         except Unreachable:
             raise
         except Exception:
@@ -272,7 +288,7 @@ class Cycle:
             skippable=(unmoved | self._discharged(roster, now)) - due,
         )
 
-    def _finish(self, connection: Connection, now: int, full: bool) -> None:
+    def _finish(self, connection: Connection, now: int) -> None:
         report, settings, state = self._report, self.settings, self._state
         self._count("sepsi_cycles_total", 1, outcome=report.outcome)
         name, labels = "sepsi_cycle_duration_seconds", (("source", self.name),)
@@ -284,11 +300,6 @@ class Cycle:
             problem=report.problem,
         )
         self._save(connection, state)
-        if full:
-            with connection.transaction():
-                purge_expired(connection, self.name, self._configured, settings, now)
-        write = log.info if report.outcome == "ok" else log.error
-        write("cycle", source=self.name, **vars(report))
 
     def _save(self, connection: Connection, state: SourceState) -> None:
         self._count_requests()

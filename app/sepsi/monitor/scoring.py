@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from itertools import product
 
 import numpy as np
@@ -55,7 +55,7 @@ class Scoring:
 
     def __post_init__(self) -> None:
         self._lead = Legend.of(self.scorer.definitions.values()).leads.get("adults")
-        self.policy = Policy(self.scorer.site)
+        self.policy = _policy_of(self.scorer)
         self.legend_key = save_legend(self.connection, self.scorer, self.policy.version)
         # An alert's grounds can be judged again only by the triggers and model that gave them.
         leads = [each for each in self.scorer.definitions.values() if each.leads]
@@ -65,6 +65,7 @@ class Scoring:
 
     def run(self, synced: set[str]) -> None:
         """A stay whose pull failed gets no new hours: carried values would pass for fresh ones."""
+        present = hour_of(self.now)
         plans = [
             plan
             for monitored in self.roster.live
@@ -73,7 +74,7 @@ class Scoring:
                 monitored.stay.patient in synced
                 or (monitored.rescore_from and monitored.scored_hour)
             )
-            and (plan := plan_for(monitored, self.now, self.legend_key))
+            and (plan := plan_for(monitored, present, self.legend_key))
         ]
         for windows, scored in beside(self._score, map(self._load, in_batches(plans))):
             self._finish(windows.plans, scored.result)
@@ -152,7 +153,7 @@ class Scoring:
         for monitored, each in zip(monitored_stays, progress, strict=True):
             monitored.state, monitored.scored_hour = each.state, each.scored_hour
             monitored.window_day, monitored.layout = each.window_day, self.legend_key
-            monitored.rescore_from, monitored.corrected = None, False
+            monitored.rescore_from, monitored.corrected, monitored.failed = None, False, False
         if waiting := [monitored_stays[index] for index in scored.waiting]:
             for monitored in waiting:
                 monitored.touch(hour_of(self.now))
@@ -184,6 +185,11 @@ class Scoring:
                 strict=True,
             )
         ]
+
+
+@lru_cache(maxsize=1)
+def _policy_of(scorer: Scorer) -> Policy:
+    return Policy(scorer.site)
 
 
 def _infected_now(assessment: Assessment) -> Ints:

@@ -38,19 +38,18 @@ class Plan:
         return day if day * 24 >= max(self.first_hour, self.timeline_from - 1) else None
 
 
-def plan_for(monitored: MonitoredStay, now: int, layout: int) -> Plan | None:
-    """None when nothing is due."""
-    stay, present = monitored.stay, hour_of(now)
+def plan_for(monitored: MonitoredStay, present: int, layout: int) -> Plan | None:
+    """None when nothing is due by the `present` hour."""
+    stay = monitored.stay
     last = present if stay.end is None else min(hour_of(stay.end), present)
-    first = max(hour_of(stay.start), last - LONGEST_STAY + 1)
     due = [] if monitored.rescore_from is None else [monitored.rescore_from]
     if monitored.scored_hour is None:
-        due.append(first)
+        due.append(hour_of(stay.start))
     elif monitored.scored_hour < last and (monitored.state != "dormant" or due):
         due.append(monitored.scored_hour + 1)
     elif monitored.layout != layout and monitored.state == "active":
         due.append(last)  # a model or a threshold has changed
-    if not due or first > last:
+    if not due or (first := max(hour_of(stay.start), last - LONGEST_STAY + 1)) > last:
         return None
     since, day = min(*due, last), monitored.window_day
     usable = day is not None and first <= day * 24 < since - LOOK_BACK

@@ -1,7 +1,7 @@
 """Joins what a feed pushes to what is pulled from a server about the same patients."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
@@ -16,9 +16,14 @@ def is_pushed(name: str) -> bool:
     return name.startswith(PUSHED)
 
 
+def pushed_among(names: Collection[str]) -> set[str]:
+    # Mostly there is none among thousands, which one search shows.
+    return set(filter(is_pushed, names)) if PUSHED in "".join(names) else set()
+
+
 def pulled_part(records: Records) -> Records:
     """What the server may be asked about."""
-    if not any(map(is_pushed, records.people)):
+    if not pushed_among(records.people):
         return records
     pulled = Records()
     pulled.add(
@@ -34,7 +39,7 @@ def link(records: Records) -> list[Person | Contact]:
 
     Changes the records in place, and returns those that changed.
     """
-    if not any(map(is_pushed, records.people)):
+    if not pushed_among(records.people):
         return []
     records.add(people := list(_people(records)))
     records.add(contacts := list(_contacts(records)))

@@ -40,3 +40,13 @@ def of_patients(records: Records, directory: Directory, patients: set[str]) -> R
         },
         records.places,
     )
+
+
+def without(records: Records, some: Records) -> Records:
+    """Less the people, contacts and diagnoses among `some`."""
+    return Records(
+        {name: each for name, each in records.people.items() if name not in some.people},
+        {name: each for name, each in records.contacts.items() if name not in some.contacts},
+        {name: each for name, each in records.diagnoses.items() if name not in some.diagnoses},
+        records.places,
+    )

@@ -8,13 +8,13 @@ import structlog
 
 from sepsi.alerts.bundle_tracking import Tracker
 from sepsi.clinical.record.links import is_pushed
-from sepsi.clinical.record.measurements import hour_of
 from sepsi.errors import MessageError
 from sepsi.monitor.counters import count_work
 from sepsi.monitor.feed.inbox import message_sample
 from sepsi.monitor.model_registry import ModelRegistry
+from sepsi.monitor.record.held_roster import HeldRoster
 from sepsi.monitor.record.ingest import Ingest
-from sepsi.monitor.record.roster import AFTER_DISCHARGE, Roster
+from sepsi.monitor.record.roster import Roster
 from sepsi.monitor.scoring import Scoring
 from sepsi.runtime.clock import Clock
 from sepsi.runtime.parallel import batches
@@ -27,7 +27,7 @@ from sepsi.store.database import Connection, Unreachable
 from sepsi.store.metrics import Sample
 from sepsi.store.record import messages, sources
 from sepsi.store.record.messages import Pending
-from sepsi.store.record.roster import Cursor, mark_synced, save_cursors
+from sepsi.store.record.roster import Cursor, save_cursors
 from sepsi.store.record.sources import SourceState
 
 log = structlog.get_logger(__name__)
@@ -54,10 +54,16 @@ class Receiver:
     """Every step can be repeated, and a message stays pending until it has been applied."""
 
     def __init__(
-        self, name: str, feed: Feed, site: Site, registry: ModelRegistry, clock: Clock
+        self,
+        name: str,
+        feed: Feed,
+        site: Site,
+        registry: ModelRegistry,
+        clock: Clock,
+        rosters: HeldRoster,
     ) -> None:
         self._name, self._feed, self._site = name, feed, site
-        self._registry, self._clock = registry, clock
+        self._registry, self._clock, self._rosters = registry, clock, rosters
         self._held: _Held | None = None
 
     def is_due(self, connection: Connection) -> bool:
@@ -65,7 +71,7 @@ class Receiver:
         return waiting or self._held is None or self._held.version != version
 
     def run(self, connection: Connection, roster: Roster | None = None) -> bool:
-        """With the cycle's lock held. A cycle that is under way passes its own `roster`.
+        """With the held roster in use. A cycle that is under way passes its own `roster`.
 
         Returns whether there was anything to do.
         """
@@ -75,14 +81,13 @@ class Receiver:
         now = int(self._clock.now())
         state = sources.load_sources(connection).get(self._name, SourceState(self._name))
         held, self._held = self._held, None  # after a failure, it may be ahead of the database
+        is_own, roster = roster is None, roster or self._rosters.current(connection, state, now)
         if is_new := not (
             held
-            and (held.roster is roster if roster else held.version == version)
-            and held.scoring.connection is connection
+            and held.roster is roster
+            and (held.version == version or not is_own)
             and held.scoring.scorer is self._registry.scorer(connection)
         ):
-            closed_since = min(now, state.listed_at or now) - AFTER_DISCHARGE
-            roster = roster or Roster.load(connection, self._name, closed_since, state.listed_at)
             held = self._hold(connection, roster, now)
         assert held
         work = _Work(held, Ingest(connection, held.roster, self._site, now), self._feed)
@@ -125,7 +130,7 @@ class Receiver:
             active_stays=sum(each.state == "active" for each in roster.stays),
         )
         with connection.transaction():
-            mark_synced(connection, stays, hour_of(ingest.now), ingest.now)
+            roster.mark_synced(connection, stays, ingest.now)
             sources.save_source(connection, state)
             sources.set_quiet_at(connection, self._name, state.quiet_at)
             metrics.add_to_counters(connection, counts)
@@ -133,7 +138,7 @@ class Receiver:
             tracked = alerts_to_track(connection, self._name, names)
             try:
                 read = set(_own(names, self._feed))
-                work.held.tracker.update(connection, tracked, ingest.now, read)
+                work.held.tracker.update(connection, tracked, ingest.now, read, roster.charts)
             except Unreachable:
                 raise
             except Exception:  # the cycle tries again, and reports it

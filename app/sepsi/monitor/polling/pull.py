@@ -3,13 +3,14 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import filterfalse
 
 import numpy as np
 
 from sepsi.clinical.hours import LONGEST_STAY
 from sepsi.clinical.key_set import KeySet
-from sepsi.clinical.record.links import is_pushed, pulled_part
-from sepsi.clinical.record.measurements import DAY, HOUR, hour_of, key_of
+from sepsi.clinical.record.links import is_pushed, pulled_part, pushed_among
+from sepsi.clinical.record.measurements import DAY, HOUR, key_of
 from sepsi.clinical.stays.stay import BEFORE_ADMISSION
 from sepsi.monitor.polling.alert_results import results_under_alerts
 from sepsi.monitor.record.ingest import Ingest
@@ -38,38 +39,35 @@ class Pull:
         self._db, self._roster = self.ingest.connection, self.ingest.roster
         self._now = self.ingest.now
 
-    def changes(self, patients: Iterable[str]) -> None:
+    def changes(self, patients: Collection[str]) -> None:
         """What is new for the patients we know, then the whole stay of those we do not."""
         cursors, stays = self._roster.cursors, self._roster.by_patient
-        pushed = set(filter(is_pushed, patients := list(patients)))  # the server knows none of them
+        pushed = pushed_among(patients)  # the server knows none of them
         oldest = self._now - LONGEST_STAY * HOUR
-        needed = {
-            name: max(min(each.stay.start for each in stays[name]), oldest) - BEFORE_ADMISSION
-            for name in patients
-            if name not in pushed
-        }
-        new = {
-            name: since
-            for name, since in needed.items()
-            if name not in cursors or cursors[name].pulled_from > since
-        }
+        new: dict[str, int] = {}
+        known: dict[str, int] = {}
+        for name in filterfalse(pushed.__contains__, patients):
+            since = max(min([each.stay.start for each in stays[name]]), oldest) - BEFORE_ADMISSION
+            if (cursor := cursors.get(name)) is None or cursor.pulled_from > since:
+                new[name] = since
+            elif name not in self.by_feed:
+                known[name] = cursor.pulled_at
 
-        def advance(name: str) -> None:
-            cursors[name].pulled_at = self.session.now
+        def advance(names: set[str]) -> None:
+            stored.advance_cursors(self._db, self._roster.source, names, now := self.session.now)
+            for name in names:
+                cursors[name].pulled_at = now
 
-        def begin(name: str) -> None:
-            # Spread the re-reads over their interval, so that no one cycle bears them all.
-            due = self._now + self.reread_every * (1 + key_of(name) % 1000) / 1000
-            cursors[name] = Cursor(name, new[name], self.session.now, int(due))
+        def begin(names: set[str]) -> None:
+            for name in names:
+                # Spread the re-reads over their interval, so that no one cycle bears them all.
+                due = self._now + self.reread_every * (1 + key_of(name) % 1000) / 1000
+                cursors[name] = Cursor(name, new[name], self.session.now, int(due))
+            self._save_cursors(names)
 
         current = pushed | (self.by_feed - new.keys())
         self.synced |= current
         self.complete |= current
-        known = {
-            name: cursors[name].pulled_at
-            for name in needed
-            if name not in new and name not in current
-        }
         self.new.update(new)
         self.session.changes(known, partial(self._apply, advance))
         self.session.history(new, pulled_part(self._roster.records), partial(self._apply, begin))
@@ -90,9 +88,11 @@ class Pull:
             if name in self._roster.by_patient and name in cursors and not is_pushed(name)
         }
 
-        def put_off(name: str) -> None:
-            cursors[name].reread_at = int(self._now + self.reread_every)
-            self.read_again.add(name)
+        def put_off(names: set[str]) -> None:
+            for name in names:
+                cursors[name].reread_at = int(self._now + self.reread_every)
+            self.read_again |= names
+            self._save_cursors(names)
 
         self.session.history(
             since, pulled_part(self._roster.records), partial(self._apply, put_off)
@@ -117,10 +117,7 @@ class Pull:
         problems = len(self.session.problems)
         self._verify(unlisted)
         if len(self.session.problems) > problems:
-            again = [self._roster.cursors[name] for name in unlisted]
-            for cursor in again:
-                cursor.reread_at = self._now
-            stored.save_cursors(self._db, self._roster.source, again)
+            self._reread_next(unlisted.keys())
 
     def _verify(self, ids: Mapping[str, Collection[str]]) -> None:
         if ids:
@@ -130,21 +127,26 @@ class Pull:
     def mark_synced(self) -> list[MonitoredStay]:
         """Once they are scored, note which stays' data are complete up to now, and return them."""
         synced = [each for each in self._roster.live if each.stay.patient in self.synced]
-        stored.mark_synced(self._db, synced, hour_of(self._now), self._now)
+        self._roster.mark_synced(self._db, synced, self._now)
         return synced
 
-    def _apply(self, move_cursor: Callable[[str], None], pulled: Pulled) -> None:
+    def _apply(self, move_cursors: Callable[[set[str]], None], pulled: Pulled) -> None:
         """A cursor moves only after the values are stored, so a crash between loses nothing."""
         self.ingest.apply(pulled.batch, pulled.patients)
         self.on_events(pulled.batch)
         self.synced |= pulled.synced
         self.complete |= pulled.complete
-        cursors = self._roster.cursors
-        for name in pulled.complete:
-            move_cursor(name)
-            if name in self.unfinished:
-                cursors[name].reread_at = self._now
-        stored.save_cursors(
-            self._db, self._roster.source, map(cursors.__getitem__, pulled.complete)
-        )
+        if pulled.complete:
+            with self._db.transaction():
+                move_cursors(pulled.complete)
+                self._reread_next(pulled.complete & self.unfinished)
         self.meanwhile()
+
+    def _reread_next(self, names: Collection[str]) -> None:
+        for name in names:
+            self._roster.cursors[name].reread_at = self._now
+        self._save_cursors(names)
+
+    def _save_cursors(self, names: Iterable[str]) -> None:
+        cursors = map(self._roster.cursors.__getitem__, names)
+        stored.save_cursors(self._db, self._roster.source, cursors)

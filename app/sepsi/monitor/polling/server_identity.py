@@ -1,6 +1,6 @@
 """Refuses a server other than the one whose patients are stored under a source's name."""
 
-from itertools import filterfalse
+from itertools import filterfalse, islice
 
 from sepsi.clinical.record.facts import Person
 from sepsi.clinical.record.links import is_pushed
@@ -31,8 +31,9 @@ def check_patients(connection: Connection, roster: Roster, session: Session, add
     server = load_server(connection, source)
     first = server.address is None
     # Only those read to the end, of whom there are none just after a confirmed move.
-    names = [n for n in roster.cursors if "|" not in n and n in people and people[n] != Person(n)]
-    names = sorted(filterfalse(is_pushed, names), key=key_of)[: _FIRST_SAMPLE if first else _SAMPLE]
+    read = (name for name in sorted(roster.cursors, key=key_of) if "|" not in name)
+    usable = (n for n in filterfalse(is_pushed, read) if n in people and people[n] != Person(n))
+    names = list(islice(usable, _FIRST_SAMPLE if first else _SAMPLE))
     problems = len(session.problems)
     found = session.people(names) if names else {}
     answered = [name for name in names if name in found]

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field
 from itertools import filterfalse
 
-from sepsi.clinical.record.links import is_pushed
+from sepsi.clinical.record.links import is_pushed, pushed_among
 from sepsi.clinical.record.measurements import DAY
 from sepsi.monitor.polling.pull import Pull
 from sepsi.runtime.clock import Clock
@@ -50,7 +50,7 @@ class Treatment:
         state.known = session.readable_care(state.read_to.keys() - state.unread)
         if len(self._ingest.roster.by_patient) >= _TELLING_CENSUS:
             state.known &= state.seen
-        if pushed := list(filter(is_pushed, self._ingest.roster.by_patient)):
+        if pushed := list(pushed_among(self._ingest.roster.by_patient)):
             state.known |= self._shown_for(pushed, _SHOWN_BY.keys() - state.known)
 
     def verify(self) -> None:
@@ -68,13 +68,10 @@ class Treatment:
 
     def _query(self, before_alerts: bool) -> TreatmentQuery:
         pull, roster, state = self.pull, self._ingest.roster, self.state
-        since = {
-            name: each.pulled_from
-            for name, each in roster.cursors.items()
-            if name in roster.by_patient and not is_pushed(name)
-        }
-        for name in since.keys() - pull.new:
-            since[name] = max(since[name], self._ingest.now - _READ_AGAIN_FOR)
+        cursors, oldest = roster.cursors, self._ingest.now - _READ_AGAIN_FOR
+        pulled = (cursors.keys() & roster.by_patient.keys()) - pushed_among(cursors)
+        since = {name: max(cursors[name].pulled_from, oldest) for name in pulled}
+        since |= {name: cursors[name].pulled_from for name in pulled & pull.new}
         watched = watched_patients(self._ingest.connection, roster.source) & since.keys()
         watched -= pull.by_feed
         return TreatmentQuery(

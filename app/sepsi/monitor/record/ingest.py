@@ -59,7 +59,7 @@ class Ingest:
                 self._store_events(batch)
         self.listed.append(batch.versions.record)
         unused = unused_of_batch(batch, roster, self.site)
-        names = {key_of(name): name for name in patients if name in roster.by_patient}
+        names = {key: name for name in patients if (key := roster.keys.get(name))}
         added = self._merge(batch, names, since) if names else 0
         unused["already_read"] = len(batch.measurements) - unused["not_monitored"] - added
         self.rejected += unused
@@ -71,7 +71,7 @@ class Ingest:
     def _store_events(self, batch: Batch) -> None:
         db, roster = self.connection, self.roster
         changed = store_events(db, roster, batch.records.events.values(), batch.deleted)
-        roster.outdate_labels(db, {each.patient for each in changed})
+        roster.note_change(db, {each.patient for each in changed})
         if flags := suspicion_changes(db, roster, self._care, changed):
             roster.update(db, flags, self.site, self.now)
 
@@ -117,7 +117,7 @@ class Ingest:
         times = change.added.time
         self.newest_data = int(times.max(initial=self.newest_data, where=times <= self.now + HOUR))
         changed = Measurements.join([change.added, change.removed])
-        patients = (names[key] for key in np.unique(changed.patient).tolist())
+        patients = [names[key] for key in np.unique(changed.patient).tolist()]
         by_patient = self.roster.by_patient
         stays = list({each.pk: each for name in patients for each in by_patient[name]}.values())
         owner = assign([each.stay for each in stays], changed)
@@ -132,7 +132,7 @@ class Ingest:
         for index in touched:
             stays[index].touch(int(first[index]), index in corrected)
         save_touches(self.connection, [stays[index] for index in touched])
-        self.roster.outdate_labels(self.connection, {stays[at].stay.patient for at in touched})
+        self.roster.note_change(self.connection, patients)
 
     def _unweighed(self, added: Measurements, stays: list[Stay]) -> int:
         values = added[per_kilogram(added) & (added.time <= self.now + CLOCK_DRIFT)]

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from sepsi.alerts.bundle_charts import KeptCharts
 from sepsi.clinical.record.directory import Directory
 from sepsi.clinical.record.facts import Contact, Diagnosis, Person, Record, Records
 from sepsi.clinical.record.links import link
-from sepsi.clinical.record.measurements import DAY, HOUR, hour_of
-from sepsi.clinical.record.subsets import of_patients, patients_concerned
+from sepsi.clinical.record.measurements import DAY, HOUR, hour_of, key_of
+from sepsi.clinical.record.subsets import of_patients, patients_concerned, without
 from sepsi.clinical.stays.building import resolve_stays, shapes_stays
 from sepsi.clinical.stays.changes import first_change, first_hour_of, whole_change
 from sepsi.clinical.stays.families import CONTINUED_WITHIN, may_go_on
@@ -55,7 +56,35 @@ class Roster:
 
     def __post_init__(self) -> None:
         self.directory = Directory(self.records)
+        self.keys: dict[str, int] = {}  # of the names in `by_patient`
+        self.charts: KeptCharts = {}
+        self._rebuilt: set[str] = set()  # patients, of whom more is in memory than was stored
+        self._synced: list[tuple[int, list[MonitoredStay]]] = []  # with the hour
         self._index()
+
+    def resume(self, connection: Connection, listed_at: int | None) -> None:
+        """Before another pull: makes it what `load` would give, if nobody else has written."""
+        self.listed_at = listed_at
+        for hour, stays in self._synced:
+            for monitored in stays:
+                monitored.synced_hour = hour
+        self._synced = []
+        if not (names := self._rebuilt):
+            return
+        self._rebuilt = set()
+        watched = names & {name for each in self.stays for name in each.stay.patients}
+        self.records = without(self.records, of_patients(self.records, self.directory, names))
+        self.records.add(roster.records_of(connection, self.source, watched))
+        self.directory = Directory(self.records)
+        for name in names:
+            self.cursors.pop(name, None)
+        self.cursors |= roster.cursors_of(connection, self.source, watched)
+
+    def mark_synced(self, connection: Connection, stays: list[MonitoredStay], now: int) -> None:
+        """Their data are complete up to now. A pull under way still goes by the time before."""
+        hour = hour_of(now)
+        roster.mark_synced(connection, stays, hour, now)
+        self._synced.append((hour, [each for each in stays if not each.failed]))
 
     def _index(self) -> None:
         self.live = [each for each in self.stays if each.state != "cancelled"]
@@ -63,6 +92,8 @@ class Roster:
         for monitored in self.live:
             for name in monitored.stay.patients:
                 self.by_patient.setdefault(name, []).append(monitored)
+        self.keys = {name: self.keys.get(name) or key_of(name) for name in self.by_patient}
+        self._waiting = [each.stay for each in self.live if each.stay.held_until]
 
     def forget_cursors(self, connection: Connection, patients: set[str]) -> None:
         """Makes the next pull read these patients from the start."""
@@ -70,13 +101,16 @@ class Roster:
         for name in patients:
             self.cursors.pop(name, None)
 
-    def outdate_labels(self, connection: Connection, patients: Iterable[str]) -> None:
-        own = (each for name in patients for each in self.by_patient.get(name, ()))
+    def note_change(self, connection: Connection, patients: Iterable[str]) -> None:
+        """Outdates what was worked out from these patients' records, other than scores."""
+        own = [each for name in patients for each in self.by_patient.get(name, ())]
         outdate_labels(connection, [each.pk for each in own if each.state == "discharged"])
+        for monitored in own:
+            self.charts.pop(monitored.stay.patient, None)
 
     def is_due(self, now: float) -> bool:
         """Whether a stay changes although none of its facts has."""
-        return any((each.stay.held_until or now + 1) <= now for each in self.live)
+        return any((stay.held_until or 0) <= now for stay in self._waiting)
 
     def update(self, connection: Connection, batch: Batch, site: Site, now: int) -> None:
         """Adopt and store a batch's facts. Only the patients whom it changes are built again."""
@@ -88,10 +122,10 @@ class Roster:
         named.add([*batch.records.all(), *batch.withdrawn, *linked])
         for name in self._as_they_were(before, batch, now):
             del named.contacts[name]
-        if not (named.all() or any(each.stay.held_until for each in self.live)):
+        if not (named.all() or self._waiting):
             return
         concerned = patients_concerned(named, (before, earlier), (self.records, self.directory))
-        concerned.update(each.stay.patient for each in self.live if each.stay.held_until)
+        concerned.update(stay.patient for stay in self._waiting)
         records = of_patients(self.records, self.directory, concerned)
         built = resolve_stays(records, self.directory, site)
         names = {stay.id for stay in built}
@@ -102,6 +136,8 @@ class Roster:
             or not concerned.isdisjoint((each.stay.patient, *each.stay.merged_patients))
         }
         unchanged = {name: replace(monitored) for name, monitored in by_id.items()}
+        self._rebuilt.update(concerned, *(s.patients for s in built))
+        self._rebuilt.update(*(each.stay.patients for each in by_id.values()))
         strangers: set[str] = set()
         stays = {
             stay.id: self._held(connection, stay, by_id, now)
@@ -158,7 +194,7 @@ class Roster:
             stored = of_patients(before, earlier, concerned & tracked.keys())
             self._store_records(connection, stored, records, site)
             hand_over_alerts(connection, vanished, self.live, now)
-            self.outdate_labels(connection, concerned)
+            self.note_change(connection, concerned)
             # An Encounter that was moved or unmerged may have been a patient's only one.
             if left := tracked.keys() - siblings.keys():
                 retention.forget_patients(connection, self.source, left)

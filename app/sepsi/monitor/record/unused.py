@@ -4,8 +4,9 @@ from collections import Counter
 
 import numpy as np
 
-from sepsi.clinical.arrays import Ints
-from sepsi.clinical.record.measurements import Measurements, keys_of
+from sepsi.clinical.arrays import Ints, integers
+from sepsi.clinical.key_set import KeySet
+from sepsi.clinical.record.measurements import Measurements
 from sepsi.clinical.stays.dating import CLOCK_DRIFT
 from sepsi.clinical.stays.unused import unused_facts
 from sepsi.monitor.record.roster import Roster
@@ -24,7 +25,7 @@ def unused_of_batch(batch: Batch, roster: Roster, site: Site) -> Counter[str]:
         )
     if len(batch.measurements):
         patients = roster.directory.resolve(batch.measurements).patient
-        ours = np.isin(patients, keys_of(list(roster.by_patient)))
+        ours = KeySet(integers(roster.keys.values())).holds(patients)
         unused["not_monitored"] = len(ours) - int(np.count_nonzero(ours))
     return +unused
 

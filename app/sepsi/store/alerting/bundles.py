@@ -190,10 +190,11 @@ def save_bundles(connection: Connection, changed: Sequence[tuple[Tracked, bool]]
         for each, finished in changed
     ]
     _SAVE.run(connection, **by_column(_new.c.keys(), rows))
-    _SAVE_ITEMS.run(
-        connection,
-        ((t.id, at, *item) for t, _ in changed for at, item in enumerate(t.bundle.items)),
-    )
+
+
+def save_items(connection: Connection, changed: Sequence[Tracked]) -> None:
+    rows = ((t.id, at, *item) for t in changed for at, item in enumerate(t.bundle.items))
+    _SAVE_ITEMS.run(connection, rows)
 
 
 def save_mark(connection: Connection, bundle: int, item: ItemName, mark: Mark | None) -> None:

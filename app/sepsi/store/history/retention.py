@@ -36,7 +36,12 @@ from sepsi.store.query import Query, array, unnest
 from sepsi.store.record.measurements import day_of
 from sepsi.store.record.messages import purge_messages
 from sepsi.store.record.roster import forget_cursors
-from sepsi.store.record.sources import change_census, load_sources, try_to_exclude_cycles
+from sepsi.store.record.sources import (
+    change_census,
+    change_version,
+    load_sources,
+    try_to_exclude_cycles,
+)
 from sepsi.store.tables import archived_stays, audit, events, measurements, patients, records, stays
 
 _STAYS_AT_A_TIME = 5000
@@ -133,6 +138,7 @@ def purge_stays(connection: Connection, source: str, cutoffs: Cutoffs) -> int:
     rows = _PAST_RETENTION.rows(connection, source=source, before=before, hour=before // HOUR)
     if not rows:
         return 0
+    change_version(connection, source)
     closed_at = {pk: time for pk, _, _, time in rows}
     archive.archive(connection, [pk for pk, at in closed_at.items() if at >= cutoffs.history])
     archive.forget(connection, [pk for pk, at in closed_at.items() if at < cutoffs.history])

@@ -16,7 +16,6 @@ from sqlalchemy import (
     delete,
     exists,
     func,
-    literal_column,
     select,
     update,
 )
@@ -25,7 +24,8 @@ from sqlalchemy.dialects.postgresql import ARRAY, insert
 from sepsi.clinical.record.measurements import DAY
 from sepsi.store.database import Connection
 from sepsi.store.query import Query, array, by_column, unnest
-from sepsi.store.tables import messages, pending_messages, sources
+from sepsi.store.record.sources import VERSION
+from sepsi.store.tables import messages, pending_messages
 
 _MOST_IN_THREADS = 5000  # some senders give all their messages one order number
 _SOURCE, _NOW = bindparam("source", type_=Text), bindparam("now", type_=BigInteger)
@@ -89,8 +89,7 @@ _PENDING = Query(
     .where(messages.c.id == any_(func.array(_NEXT.scalar_subquery())))
     .order_by(messages.c.id)
 )
-_version = select(cast(literal_column("xmin"), Text)).where(sources.c.name == _SOURCE)
-_NEWS = Query(select(exists().where(_WAITING), _version.scalar_subquery()))
+_NEWS = Query(select(exists().where(_WAITING), VERSION.scalar_subquery()))
 _DONE = Query(delete(pending_messages).where(_WAITING, pending_messages.c.id == any_(_IDS)))
 _DESCRIBES = Query(update(messages).where(messages.c.id == any_(_IDS)).values(describes=True))
 _REFUSE = Query(
@@ -106,7 +105,7 @@ class Pending(NamedTuple):
 
 
 def news(connection: Connection, source: str) -> tuple[bool, str | None]:
-    """Whether messages wait, and a mark that changes whenever the source's state is saved."""
+    """Whether messages wait, and the source's `version`."""
     waiting, version = _NEWS.rows(connection, source=source)[0]
     return waiting, version
 

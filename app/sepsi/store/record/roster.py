@@ -59,6 +59,7 @@ class MonitoredStay(msgspec.Struct, gc=False):
     rescore_from: int | None = None  # the earliest hour whose data changed since it was scored
     corrected: bool = False
     window_day: int | None = None  # measurements before this day are summed up in `windows`
+    failed: bool = False  # its last scoring did
 
     def touch(self, hour: int, corrected: bool = False) -> None:
         self.rescore_from = hour if self.rescore_from is None else min(hour, self.rescore_from)
@@ -187,14 +188,15 @@ def mark_synced(
 
 def mark_failed(connection: Connection, monitored: MonitoredStay) -> None:
     _MARK_FAILED.run(connection, stay=monitored.pk)
+    monitored.failed = True
 
 
+_NAMES = array("ids", Text)
+_records = select(records.c.body).where(records.c.source == _SOURCE)
 _LOAD_RECORDS = Query(
-    select(records.c.body).where(
-        records.c.source == _SOURCE,
-        records.c.patient.in_(union(_WATCHED_PATIENTS, select(literal("")))),
-    )
+    _records.where(records.c.patient.in_(union(_WATCHED_PATIENTS, select(literal("")))))
 )
+_RECORDS_OF = Query(_records.where(records.c.patient == any_(_NAMES)))
 _SAVE_RECORDS = Upsert(records)
 _gone = unnest("gone", kind=Text, id=Text)
 _DELETE_RECORDS = Query(
@@ -206,6 +208,12 @@ _DELETE_RECORDS = Query(
 
 def load_records(connection: Connection, source: str, closed_since: float) -> list[Record]:
     bodies = _LOAD_RECORDS.column(connection, source=source, closed_since=int(closed_since))
+    return list(map(_decode_record, bodies))
+
+
+def records_of(connection: Connection, source: str, names: Iterable[str]) -> list[Record]:
+    """As `load_records`, for some patients. Both bring the records that are nobody's."""
+    bodies = _RECORDS_OF.column(connection, source=source, ids=["", *names])
     return list(map(_decode_record, bodies))
 
 
@@ -223,20 +231,29 @@ def delete_records(connection: Connection, source: str, gone: Sequence[Record]) 
     _DELETE_RECORDS.run(connection, source=source, kind=kinds, id=ids)
 
 
-_LOAD_CURSORS = Query(
-    select(*patients.c["id", "pulled_from", "pulled_at", "reread_at"]).where(
-        patients.c.source == _SOURCE, patients.c.id.in_(_WATCHED_PATIENTS)
-    )
+_cursors = select(*patients.c["id", *Cursor.__struct_fields__[1:]]).where(
+    patients.c.source == _SOURCE
 )
+_OF_NAMED = (patients.c.source == _SOURCE, patients.c.id == any_(_NAMES))
+_LOAD_CURSORS = Query(_cursors.where(patients.c.id.in_(_WATCHED_PATIENTS)))
+_CURSORS_OF = Query(_cursors.where(patients.c.id == any_(_NAMES)))
 _SAVE_CURSORS = Upsert(patients)
-_FORGET_CURSORS = Query(
-    delete(patients).where(patients.c.source == _SOURCE, patients.c.id == any_(array("ids", Text)))
-)
+_ADVANCE_CURSORS = Query(update(patients).where(*_OF_NAMED).values(pulled_at=bindparam("at")))
+_FORGET_CURSORS = Query(delete(patients).where(*_OF_NAMED))
 
 
 def load_cursors(connection: Connection, source: str, closed_since: float) -> dict[str, Cursor]:
     rows = _LOAD_CURSORS.rows(connection, source=source, closed_since=int(closed_since))
     return {row[0]: Cursor(*row) for row in rows}
+
+
+def cursors_of(connection: Connection, source: str, names: Iterable[str]) -> dict[str, Cursor]:
+    rows = _CURSORS_OF.rows(connection, source=source, ids=list(names))
+    return {row[0]: Cursor(*row) for row in rows}
+
+
+def advance_cursors(connection: Connection, source: str, names: Iterable[str], at: int) -> None:
+    _ADVANCE_CURSORS.run(connection, source=source, ids=list(names), at=at)
 
 
 def save_cursors(connection: Connection, source: str, cursors: Iterable[Cursor]) -> None:

@@ -5,7 +5,19 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import BigInteger, Text, any_, bindparam, delete, func, select, true, update
+from sqlalchemy import (
+    BigInteger,
+    Text,
+    any_,
+    bindparam,
+    cast,
+    delete,
+    func,
+    literal_column,
+    select,
+    true,
+    update,
+)
 from sqlalchemy.dialects.postgresql import insert
 
 from sepsi.store.database import Connection, lock_key
@@ -65,6 +77,23 @@ def save_source(connection: Connection, state: SourceState) -> None:
 
 def set_quiet_at(connection: Connection, source: str, at: int | None) -> None:
     _SET_QUIET.run(connection, source=source, at=at)
+
+
+_NAMED = sources.c.name == bindparam("source", type_=Text)
+VERSION = select(cast(literal_column("xmin"), Text)).where(_NAMED)
+_VERSION = Query(VERSION)
+_CHANGE_VERSION = Query(update(sources).where(_NAMED).values(outcome=sources.c.outcome))
+
+
+def version(connection: Connection, source: str) -> str | None:
+    """A mark that changes whenever the source's state is saved."""
+    found: str | None = _VERSION.value(connection, source=source)
+    return found
+
+
+def change_version(connection: Connection, source: str) -> None:
+    """Tells whoever holds the source's roster in memory to load it again."""
+    _CHANGE_VERSION.run(connection, source=source)
 
 
 _KEY = bindparam("key", type_=BigInteger)
