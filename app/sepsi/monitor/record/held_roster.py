@@ -9,6 +9,8 @@ from sepsi.store.database import Connection
 from sepsi.store.record import sources
 from sepsi.store.record.sources import SourceState
 
+_KEPT_FOR = 2 * HOUR  # a cycle's roster reaches back to the listing before it
+
 
 class HeldRoster:
     def __init__(self, source: str) -> None:
@@ -30,10 +32,10 @@ class HeldRoster:
         self._roster = None
 
     def current(self, connection: Connection, state: SourceState, now: int) -> Roster:
-        """As it is stored, except that a discharged stay may be on it for up to an hour more."""
+        """As it is stored, except that a discharged stay may be on it a little longer."""
         # After an outage, the stays that ended during it are still caught up on.
         closed_since = min(now, state.listed_at or now) - AFTER_DISCHARGE
-        if self._roster and 0 <= closed_since - self._roster.closed_since <= HOUR:
+        if self._roster and 0 <= closed_since - self._roster.closed_since <= _KEPT_FOR:
             self._roster.resume(connection, state.listed_at)
             return self._roster
         self.drop()
