@@ -1,9 +1,10 @@
 """Applies a Batch to the stored record, and marks the hours that have to be scored again."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,10 +23,26 @@ from sepsi.site import Site
 from sepsi.sources.batch import Batch
 from sepsi.store.database import Connection
 from sepsi.store.record.measurements import load_measurements, load_packed, save_revision
-from sepsi.store.record.result_ids import Ids, load_ids, save_ids
-from sepsi.store.record.roster import save_touches
+from sepsi.store.record.result_ids import IdRow, Ids, load_ids, save_ids
+from sepsi.store.record.roster import MonitoredStay, save_touches
 
 _PATIENTS_PER_MERGE = 1000
+
+
+class _Stored(NamedTuple):
+    """Of some patients, by their keys. Comparing a batch with it needs no database."""
+
+    patients: list[int]
+    values: Callable[[], Measurements]
+    ids: Ids | None  # if any of them is being read again
+
+
+class _Merged(NamedTuple):
+    change: Change
+    patients: list[str]  # whose values it changes
+    stays: list[MonitoredStay]  # theirs
+    owner: Ints  # among those, of the values that were added and then of those removed
+    ids: list[IdRow]
 
 
 @dataclass
@@ -77,60 +94,64 @@ class Ingest:
 
     def _merge(self, batch: Batch, names: dict[int, str], earliest: int | None) -> int:
         """Returns how many values are new."""
+        db, source = self.connection, self.roster.source
         merge, added = Merge(batch, self.roster.directory), 0
         since = merge.times_to_load(list(names), self.now)
         if earliest is not None and (len(batch.versions.record) or batch.deleted):
             since = {key: min(since.get(key, earliest), earliest) for key in names}
-        arrived = Ids(batch.result_ids)
-        reread = set(map(key_of, batch.complete_since))
-        db, source = self.connection, self.roster.source
-        parts = map(dict, batches(since.items(), _PATIENTS_PER_MERGE))
-        loaded = ((some, load_packed(db, source, some)) for some in parts)
-        for (some, _), compared in beside(lambda part: merge.compare(part[0], part[1]()), loaded):
-            change = compared.result()
+        arrived = cache(partial(Ids, batch.result_ids))
+        reread = set(map(key_of, batch.complete_since)) if self.reread_window else set()
+
+        def load(some: list[int]) -> _Stored:
+            values = load_packed(db, source, {key: since[key] for key in some})
+            again = reread.intersection(some)
+            return _Stored(some, values, load_ids(db, source, again) if again else None)
+
+        def compare(stored: _Stored) -> _Merged:
+            change = merge.compare(stored.patients, stored.values())
+            changed = Measurements.join([change.added, change.removed])
+            patients = [names[key] for key in np.unique(changed.patient).tolist()]
+            own = {each.pk: each for name in patients for each in self.roster.by_patient[name]}
+            owner = assign([each.stay for each in own.values()], changed)
+            ids = self._ids_to_keep(change, arrived(), stored.ids) if self.reread_window else []
+            return _Merged(change, patients, list(own.values()), owner, ids)
+
+        for stored, future in beside(compare, map(load, batches(since, _PATIENTS_PER_MERGE))):
+            change = (merged := future.result()).change
             with db.transaction():
                 if change.revision:
                     save_revision(db, source, change.revision)
-                self._mark(change, names)
-                if self.reread_window:
-                    self._keep_ids(change, arrived, reread & some.keys(), names)
+                save_ids(db, source, merged.ids)
+                self._mark(merged)
+            self.corrected.update(names[key] for key in np.unique(change.removed.patient).tolist())
+            for key, ids in stored.ids.by_patient(change.unlisted).items() if stored.ids else ():
+                self.unlisted.setdefault(names[key], set()).update(ids)
             added += len(change.added)
         return added
 
-    def _keep_ids(
-        self, change: Change, arrived: Ids, reread: set[int], names: dict[int, str]
-    ) -> None:
+    def _ids_to_keep(self, change: Change, arrived: Ids, known: Ids | None) -> list[IdRow]:
         """Measurements hold only a key, and asking the source about one takes its id."""
-        db, source, fresh = self.connection, self.roster.source, change.added
-        if reread:  # which also learns the ids of values that were stored without
-            known = load_ids(db, source, reread)
-            fresh = change.listed[~known.holds(change.listed.record)]
+        fresh = change.added
+        if known:  # a re-read also learns the ids of values that were stored without
             # A result may have been moved between two of them.
-            fresh = Measurements.join([fresh, change.added])
-            for patient, ids in known.by_patient(change.unlisted).items():
-                self.unlisted.setdefault(names[patient], set()).update(ids)
-        save_ids(db, source, arrived, fresh[fresh.end >= self.now - self.reread_window])
+            fresh = Measurements.join([change.listed[~known.holds(change.listed.record)], fresh])
+        return arrived.rows(fresh[fresh.end >= self.now - self.reread_window])
 
-    def _mark(self, change: Change, names: dict[int, str]) -> None:
+    def _mark(self, merged: _Merged) -> None:
         """In the transaction that changed the values, so that no change goes unscored."""
-        self.corrected.update(names[key] for key in np.unique(change.removed.patient).tolist())
+        change, patients, stays, owner, _ = merged
         times = change.added.time
         self.newest_data = int(times.max(initial=self.newest_data, where=times <= self.now + HOUR))
-        changed = Measurements.join([change.added, change.removed])
-        patients = [names[key] for key in np.unique(changed.patient).tolist()]
-        by_patient = self.roster.by_patient
-        stays = list({each.pk: each for name in patients for each in by_patient[name]}.values())
-        owner = assign([each.stay for each in stays], changed)
         waiting = unused_of_stored(change.added, owner[: len(change.added)], self.now)
         waiting["no_weight"] = self._unweighed(change.added, [each.stay for each in stays])
         self.taken += len(change.added) - waiting.total()
         self.rejected += waiting
         first = np.full(len(stays) + 1, np.iinfo(np.int64).max)
-        np.minimum.at(first, owner, hour_of(changed.time))
+        np.minimum.at(first, owner, hour_of(np.append(times, change.removed.time)))
         corrected = set(owner[len(change.added) :].tolist())
         touched = np.unique(owner[owner >= 0]).tolist()
-        for index in touched:
-            stays[index].touch(int(first[index]), index in corrected)
+        for index, hour in zip(touched, first[touched].tolist(), strict=True):
+            stays[index].touch(hour, index in corrected)
         save_touches(self.connection, [stays[index] for index in touched])
         self.roster.note_change(self.connection, patients)
 

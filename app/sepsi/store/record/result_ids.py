@@ -26,6 +26,8 @@ _LOAD = Query(
 _EXPIRE = Query(delete(result_ids).where(_OF_SOURCE, result_ids.c.until < bindparam("before")))
 _COPY = f"COPY {result_ids.name} (source, patient, until, ids) FROM STDIN (FORMAT BINARY)"
 
+IdRow = tuple[int, int, bytes]  # a patient's key, the latest clinical time, and the ids
+
 
 class Ids:
     """Ids that can be looked up by their keys."""
@@ -51,18 +53,22 @@ class Ids:
         spans = zip(patients[order][starts].tolist(), starts, [*starts[1:], len(ids)], strict=False)
         return {patient: ids[start:end] for patient, start, end in spans}
 
+    def rows(self, values: Measurements) -> list[IdRow]:
+        """What `save_ids` takes, for these values."""
+        patients, owner = np.unique(values.patient, return_inverse=True)
+        ends = np.zeros(len(patients), np.int64)
+        np.maximum.at(ends, owner, values.end)
+        until = dict(zip(patients.tolist(), ends.tolist(), strict=True))
+        return [(key, until[key], _encode(own)) for key, own in self.by_patient(values).items()]
 
-def save_ids(connection: Connection, source: str, ids: Ids, values: Measurements) -> None:
-    if not (rows := ids.by_patient(values)):
+
+def save_ids(connection: Connection, source: str, rows: list[IdRow]) -> None:
+    if not rows:
         return
-    patients, owner = np.unique(values.patient, return_inverse=True)
-    ends = np.zeros(len(patients), np.int64)
-    np.maximum.at(ends, owner, values.end)
-    until = dict(zip(patients.tolist(), ends.tolist(), strict=True))
     with connection.cursor() as cursor, cursor.copy(_COPY) as copy:
         copy.set_types(["text", "int8", "int8", "bytea"])
-        for patient, own in rows.items():
-            copy.write_row((source, patient, until[patient], _encode(own)))
+        for each in rows:
+            copy.write_row((source, *each))
 
 
 def load_ids(connection: Connection, source: str, patients: Iterable[int]) -> Ids:
