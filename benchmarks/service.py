@@ -9,6 +9,7 @@ from benchmarks.peers import peer_seconds
 from benchmarks.population import Population
 from benchmarks.results import Row, duration, faster, median_seconds
 from benchmarks.stage import Stage, served, staged
+from sepsi.store.database import connect, one
 
 FULL_WINDOW = 120  # hours
 
@@ -18,15 +19,25 @@ def _cycles(stage: Stage, count: int) -> tuple[float, int, list[Path]]:
     times = []
     for _ in range(count):
         pages = stage.render_next_hour()
+        stage.rest()
         report, memory = stage.start_cycle().get()
         assert report.values_taken == 11 * stage.population.stays, report
         times.append(report.seconds)
     return statistics.median(times), memory, pages
 
 
+def _care(stage: Stage) -> str:
+    """What the cycles have had to follow, beside the scores."""
+    with connect(stage.address) as db:
+        alerts = one(db, "SELECT count(*) FROM alerts WHERE closed_at IS NULL")
+        bundles = one(db, "SELECT count(*) FROM bundles WHERE stopped_at IS NULL")
+    assert alerts and bundles, "The hospital is too small for anyone to be septic."
+    return f"{alerts:,} open alerts, {bundles:,} running bundles"
+
+
 def _pull_of_changes(stage: Stage, cycle_seconds: float) -> Row:
     changed, times = max(stage.population.stays // 100, 1), []
-    for _ in range(3):
+    for _ in range(5):
         stage.render_changes(changed)
         report, _ = stage.start_cycle(full=False).get()
         assert report.values_taken == 11 * changed, report
@@ -39,10 +50,9 @@ def _pull_of_changes(stage: Stage, cycle_seconds: float) -> Row:
 def scale(seed: int, stays: int, larger: bool = True) -> Iterator[Row]:
     with staged(Population(stays, FULL_WINDOW, seed), score_history=24) as stage:
         seconds, memory, pages = _cycles(stage, 3)
-        work = (
-            f"A cycle: {stays:,} stays, {10 * stays:,} new Observations ({memory / 2**20:.0f} MB)"
-        )
-        yield faster(work, seconds, "fhir.resources", peer_seconds("validate", *pages), 4)
+        work = f"A cycle: {stays:,} stays, {10 * stays:,} new Observations, {_care(stage)}"
+        work += f" ({memory / 2**20:.0f} MB)"
+        yield faster(work, seconds, "fhir.resources", peer_seconds("validate", *pages), 5)
         yield _pull_of_changes(stage, seconds)
         yield polling.during_a_cycle(stage)
         if not larger:
@@ -56,7 +66,7 @@ def scale(seed: int, stays: int, larger: bool = True) -> Iterator[Row]:
                 duration(longer),
                 f"a tenth: {duration(seconds)}",
                 longer / seconds,
-                at_most=12,
+                at_most=11,
             )
             yield Row(
                 "Its peak memory", f"{memory / 2**20:.0f} MB", "2 GB", memory / 2e9, at_most=1

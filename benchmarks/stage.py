@@ -32,7 +32,7 @@ from sepsi.site import Site
 from sepsi.sources.fhir.reading.reader import Reader
 from sepsi.sources.source import configured_sources
 from sepsi.store.access.keys import create_key
-from sepsi.store.database import connect, migrate
+from sepsi.store.database import Connection, connect, migrate
 from sepsi.store.postgres.embedded import embedded_database
 from sepsi.store.record.measurements import insert_measurements
 from sepsi.store.record.roster import Cursor, save_cursors
@@ -68,6 +68,12 @@ class Stage:
         (self.folder / "now").write_text(str(self.now))
         some = replace(self.population, stays=stays, seed=self.population.seed + self.minutes)
         _write(self.folder, "Observation", some.observations(self.hour, f"-{self.minutes}"))
+
+    def rest(self) -> None:
+        """What PostgreSQL and the system do in the hour between cycles, whatever their size."""
+        with connect(self.address) as db:
+            _tidy(db)
+        os.sync()
 
     def start_cycle(self, full: bool = True):
         """Its `get()` gives the report, and the process's peak memory in bytes."""
@@ -148,8 +154,12 @@ def _fill(address: str, population: Population, score_history: int) -> None:
                FROM generate_series(%s::int, 1, -1) AS back, scores ORDER BY 2, 1""",
             [score_history - 1],
         )
-        db.execute("VACUUM ANALYZE")
-        db.execute("CHECKPOINT")
+        _tidy(db)
+
+
+def _tidy(db: Connection) -> None:
+    db.execute("VACUUM ANALYZE")
+    db.execute("CHECKPOINT")
 
 
 _kept: dict[str, object] = {}
