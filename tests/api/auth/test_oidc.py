@@ -128,7 +128,7 @@ def test_a_sign_in_begun_on_one_replica_ends_on_another(start, provider, method)
     arrival = client.get(start(first.address).url + back)
 
     assert arrival.headers["location"] == "/?ward=A&group=ranked"
-    assert "<bdi>nurse</bdi>, clinician" in client.get("/").text
+    assert "<bdi>nurse</bdi> <span>clinician" in client.get("/").text
     assert client.get(back).status_code == 401
     assert status(client, provider.token()) == 401
 
