@@ -106,10 +106,10 @@ class _Listing:
             began[contact.patient] = min(
                 began.get(contact.patient, self.query.closed_since), contact.start or 0
             )
-        listed = {read[name].patient for name in named["Encounter"] - strangers} | named["Patient"]
+        on_list = {read[name].patient for name in named["Encounter"] - strangers} | named["Patient"]
         present = {each.patient for each in read.values() if each.state == "open"}
         arrived = {each.patient for each in self._seen.contacts.values()}
-        skipped = self.query.skippable - (listed ^ present) - arrived
+        skipped = self.query.skippable - (on_list ^ present) - arrived
         patients = (named["Patient"] | began.keys() | arrived) - skipped
 
         def recent(chunk: list[str]) -> Parameters:
