@@ -1,27 +1,31 @@
 """What was known in the hour that raised an alert."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 import structlog
 
+from sepsi.clinical.hours import Hours
 from sepsi.risk.explanations import explain
 from sepsi.risk.scored_hours import ScoredHours, inputs_of
-from sepsi.risk.scorer import Scorer, Scores
+from sepsi.risk.scorer import Scorer
 from sepsi.views.alerts import Evidence
 
 log = structlog.get_logger(__name__)
 
 
+EvidenceFor = Callable[[Sequence[tuple[str, int]]], list[Evidence]]
+
+
 def evidence_for(
-    scorer: Scorer, scores: Scores, wanted: Sequence[tuple[str, int]]
+    scorer: Scorer, scored: Hours, table: ScoredHours, wanted: Sequence[tuple[str, int]]
 ) -> list[Evidence]:
-    """For each pair of a score's name and a row."""
+    """For each pair of a score's name and a row of the hours that were scored."""
     if not wanted:
         return []
-    hours = ScoredHours.of(scores, [row for _, row in wanted])
+    hours = table[[row for _, row in wanted]]
     try:
-        contributors = explain(scorer, scores.hours, wanted)
+        contributors = explain(scorer, scored, wanted)
     except Exception:  # an alert without its contributors is still an alert
         log.exception("alert_not_explained")
         contributors = [[] for _ in wanted]

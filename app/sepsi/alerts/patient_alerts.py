@@ -10,6 +10,7 @@ import numpy as np
 
 from sepsi.alerts.assessment import Assessment
 from sepsi.alerts.episodes import QUIET_HOURS, Episode, Track, follow, has_grounds
+from sepsi.alerts.evidence import EvidenceFor
 from sepsi.alerts.priority import REVIEW, Severity
 from sepsi.alerts.raising import Rise, raise_alerts
 from sepsi.clinical.arrays import Ints
@@ -30,6 +31,7 @@ def update_patient_alerts(
     scorer: Scorer,
     scores: Scores,
     assessment: Assessment,
+    evidence_for: EvidenceFor,
     policy: str,
     monitored_stays: Sequence[MonitoredStay],
     now: int,
@@ -48,7 +50,7 @@ def update_patient_alerts(
         if monitored.pk in stored or index in triggered:
             update.follow(index, monitored, stored[monitored.pk])
     update_alerts(connection, update.courses)
-    rises = raise_alerts(connection, scorer, scores, assessment, update.rises, now)
+    rises = raise_alerts(connection, scorer, scores, assessment, evidence_for, update.rises, now)
     alerts.announce(connection, update.events + rises, now)
     return sum(event.change == "raised" for event in rises)
 

@@ -8,7 +8,7 @@ import structlog
 
 from sepsi.alerts.assessment import Assessment, Finding
 from sepsi.alerts.episodes import Episode
-from sepsi.alerts.evidence import evidence_for
+from sepsi.alerts.evidence import EvidenceFor
 from sepsi.alerts.priority import HIGH, INFO, REVIEW
 from sepsi.risk.scorer import Scorer, Scores
 from sepsi.store.alerting.alerts import Event
@@ -41,6 +41,7 @@ def raise_alerts(
     scorer: Scorer,
     scores: Scores,
     assessment: Assessment,
+    evidence_for: EvidenceFor,
     rises: Sequence[Rise],
     now: int,
 ) -> list[Event]:
@@ -51,9 +52,7 @@ def raise_alerts(
     leads = [scorer.lead_for(bool(scores.hours.child[rise.row])) for rise in rises]
     wanted = [(lead, rise.row) for lead, rise in zip(leads, rises, strict=True)]
     new, renewed, worsened, events = [], {}, [], []
-    for rise, lead, evidence in zip(
-        rises, leads, evidence_for(scorer, scores, wanted), strict=True
-    ):
+    for rise, lead, evidence in zip(rises, leads, evidence_for(wanted), strict=True):
         alert = _described(
             rise, int(scores.hours.hour[rise.row]), lead, evidence, scorer, assessment
         )

@@ -8,8 +8,8 @@ import numpy as np
 
 from sepsi.alerts.crossings import Change, Crossing, Track, follow
 from sepsi.alerts.episodes import QUIET_HOURS
-from sepsi.alerts.evidence import evidence_for
-from sepsi.risk.scorer import Definition, Scorer, Scores
+from sepsi.alerts.evidence import EvidenceFor
+from sepsi.risk.scorer import Definition, Scores
 from sepsi.store.alerting import alerts
 from sepsi.store.alerting.episodes import (
     Extension,
@@ -33,8 +33,8 @@ _STATE_AFTER: dict[Change, AlertState | None] = {
 
 def update_score_alerts(
     connection: Connection,
-    scorer: Scorer,
     scores: Scores,
+    evidence_for: EvidenceFor,
     monitored_stays: Sequence[MonitoredStay],
     ended: Sequence[str | None],
     now: int,
@@ -92,7 +92,7 @@ def update_score_alerts(
         for crossing, change, definition, index in changes
         if change == "raised"
     ]
-    evidence = evidence_for(scorer, scores, [(each.name, row) for _, each, _, row in raised])
+    evidence = evidence_for([(each.name, row) for _, each, _, row in raised])
     new = [
         NewAlert(
             stay=monitored_stays[index].pk,

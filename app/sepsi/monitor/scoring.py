@@ -9,6 +9,7 @@ import numpy as np
 import structlog
 
 from sepsi.alerts.assessment import Assessment
+from sepsi.alerts.evidence import evidence_for
 from sepsi.alerts.patient_alerts import update_patient_alerts
 from sepsi.alerts.policy import Policy
 from sepsi.alerts.priority import HIGH, INFO, REVIEW
@@ -130,6 +131,7 @@ class Scoring:
             for index, (plan, each) in enumerate(zip(plans, progress, strict=True))
             if each.window_day not in (None, plan.window_day)
         }
+        evidence = partial(evidence_for, self.scorer, scores.hours, scored.table)
         with db.transaction():
             save_scores(db, self.legend_key, stays, scored.table)
             if rolled:
@@ -142,12 +144,13 @@ class Scoring:
                 self.scorer,
                 scores,
                 scored.assessment,
+                evidence,
                 self._in_force,
                 monitored_stays,
                 self.now,
             )
             start_clocks(db, stays[_infected_now(scored.assessment)].tolist(), self.now)
-            raised += update_score_alerts(db, self.scorer, scores, monitored_stays, ended, self.now)
+            raised += update_score_alerts(db, scores, evidence, monitored_stays, ended, self.now)
         self.alerts_raised += raised
         self.hours_scored += len(scored.table)
         for monitored, each in zip(monitored_stays, progress, strict=True):

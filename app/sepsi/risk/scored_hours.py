@@ -1,7 +1,7 @@
 """Scored hours as plain numbers that need no timeline. Fresh and stored hours are both of these."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple, cast
@@ -95,9 +95,7 @@ class ScoredHours:
     suspected_infection: Bools
 
     @classmethod
-    def of(cls, scores: Scores, rows: Iterable[int] | None = None) -> "ScoredHours":
-        """All the hours, or the given rows in the given order."""
-        at = slice(None) if rows is None else np.fromiter(rows, np.intp)
+    def of(cls, scores: Scores) -> "ScoredHours":
         hours, nothing = scores.hours, np.full(len(scores.hours), np.nan)
         numbers = []
         for result in scores.results.values():
@@ -112,16 +110,20 @@ class ScoredHours:
         flags = [hours.flags(name) | scores.unusual.get(name, 0) * UNUSUAL for name in INPUTS]
         return cls(
             Legend.of(result.definition for result in scores.results.values()),
-            hours.hour[at],
-            np.ascontiguousarray(np.array(numbers, np.float32).T[at]),
-            np.array(flags).astype(np.uint8).T[at],
-            scores.status[at],
-            hours.child[at],
-            hours.flag("suspected_infection")[at],
+            hours.hour,
+            np.ascontiguousarray(np.array(numbers, np.float32).T),
+            np.array(flags).astype(np.uint8).T,
+            scores.status,
+            hours.child,
+            hours.flag("suspected_infection"),
         )
 
     def __len__(self) -> int:
         return len(self.hour)
+
+    def __getitem__(self, rows: list[int]) -> "ScoredHours":
+        columns = (getattr(self, each.name)[rows] for each in fields(self)[1:])
+        return ScoredHours(self.legend, *columns)
 
     def __iter__(self) -> Iterator["ScoredHour"]:
         columns = (self.hour.tolist(), self.status.tolist(), self.child.tolist())
