@@ -20,7 +20,6 @@ from sepsi.clinical.record.measurements import (
 )
 from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.stays.flags import FLAGS
-from sepsi.clinical.stays.periods import period_at
 from sepsi.clinical.stays.stay import TIME_BITS, YEAR, Stay, assign
 from sepsi.clinical.timeline import Series, Timeline
 from sepsi.clinical.window import Window
@@ -134,29 +133,14 @@ class Hours:
         return self.setting_at(self.stay, self.hour * HOUR)
 
     def setting_at(self, stay: Ints, time: Ints) -> NDArray[np.str_]:
-        moves = [(at, move) for at, stay in enumerate(self.timeline.stays) for move in stay.moves]
-        names = ["ward" if move.setting == "unknown" else move.setting for _, move in moves]
-        held = self._period([(at, move.start or 0, move.end) for at, move in moves], stay, time)
-        return np.array([*names, "ward"])[held]
+        periods = self.timeline.periods
+        return periods.settings[periods.of_moves.at(stay, time)]
 
     def flag(self, name: str) -> Bools:
         """Whether a flag of data/flags.toml holds as the hour ends."""
         if name not in FLAGS:
             raise KeyError(name)
-        periods = [
-            (at, each.start, each.end and each.end - 1)
-            for at, stay in enumerate(self.timeline.stays)
-            for each in stay.flags
-            if each.name == name
-        ]
-        return self._period(periods, self.stay, self.hour * HOUR) >= 0
-
-    def _period(self, periods: list[tuple[int, int, int | None]], stay: Ints, time: Ints) -> Ints:
-        """A stay's last hour is judged at the discharge."""
-        if not periods:
-            return np.full(len(stay), -1)
-        ends = np.array([each.end for each in self.timeline.stays], np.float64)
-        return period_at(periods, stay, np.fmin(time, ends[stay]).astype(np.int64))
+        return self.timeline.periods.of_flag(name).at(self.stay, self.hour * HOUR) >= 0
 
     # The signals
 

@@ -17,6 +17,7 @@ from sepsi.clinical.infusions import hourly_doses, is_stop, running
 from sepsi.clinical.record.measurements import DECIMALS, HOUR, Flag, Measurements, hour_of, key_of
 from sepsi.clinical.samples import Samples
 from sepsi.clinical.signals import SIGNALS
+from sepsi.clinical.stays.periods import StayPeriods
 from sepsi.clinical.stays.stay import Stay
 
 _NEVER = np.iinfo(np.int64).min  # the last time usable for what belongs to no stay
@@ -55,11 +56,15 @@ class Timeline:
         self.earlier_row: Ints = np.cumsum(sizes) - sizes
         self._row_of_hour_zero = self.earlier_row + 1 - first_hour
         self._size = int(sizes.sum())
-        self._measurements, self._owner = measurements, owner
+        self.periods = StayPeriods(stays)
         usable = measurements.time <= np.append(last_hour * HOUR, _NEVER).take(owner)
         signal = measurements.signal * usable
-        self._by_signal = np.argsort(signal, kind="stable")
-        self._bounds = np.append(0, np.cumsum(np.bincount(signal, minlength=256)))
+        self._bounds = np.cumsum(np.bincount(signal, minlength=256))
+        order = np.argsort(signal, kind="stable")[self._bounds[0] :]
+        self._bounds -= self._bounds[0]
+        # A column at a time, which then stays in the cache for all signals.
+        columns = (getattr(measurements, name) for name in ("time", "value", "flags", "span"))
+        self._by_signal = Samples(*(column.take(order) for column in (owner, *columns)))
         self._samples: dict[str, Samples] = {}
         self._series: dict[str, Series] = {}
 
@@ -128,18 +133,12 @@ class Timeline:
 
     def _entries(self, name: str) -> Samples:
         signal = SIGNALS[name]
-        at = self._by_signal[self._bounds[signal.id] : self._bounds[signal.id + 1]]
-        return self._take(at).ordered(signal) if len(at) else self._no_samples
-
-    def _take(self, at: Ints) -> Samples:
-        source = self._measurements
-        return Samples(
-            self._owner[at], source.time[at], source.value[at], source.flags[at], source.span[at]
-        )
+        first, after = self._bounds[signal.id - 1 : signal.id + 1].tolist()
+        return self._by_signal[first:after].ordered(signal) if after > first else self._no_samples
 
     @cached_property
     def _no_samples(self) -> Samples:
-        return self._take(self._by_signal[:0])
+        return self._by_signal[:0]
 
     def _stops(self, name: str) -> Series:
         entries = self._entries(name)

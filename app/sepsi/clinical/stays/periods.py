@@ -1,22 +1,71 @@
 """Which of a stay's moves or flags held at given times."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sepsi.clinical.arrays import Ints
-from sepsi.clinical.stays.stay import TIME_BITS
+from sepsi.clinical.record.facts import Move
+from sepsi.clinical.stays.stay import TIME_BITS, Stay
 
 _OPEN = 2 ** (TIME_BITS - 2)
 
 
-def period_at(periods: Sequence[tuple[int, int, int | None]], stay: Ints, time: Ints) -> Ints:
-    """For each stay and time, the index of the period that covers it, or -1.
+class Periods:
+    """Each is a stay's index, a start and an inclusive end. They are in order, and disjoint."""
 
-    A period is a stay's index, a start and an inclusive end. They are in order and do not overlap.
-    """
-    rows = [(owner, start, _OPEN if end is None else end) for owner, start, end in periods]
-    owner, start, end = np.array([*rows, (-1, 0, 0)], np.int64).T
-    begun = (owner[:-1] << TIME_BITS) + start[:-1]
-    at = np.searchsorted(begun, (stay.astype(np.int64) << TIME_BITS) + time, side="right") - 1
-    return np.where((owner[at] == stay) & (time <= end[at]), at, -1)
+    def __init__(
+        self, periods: Sequence[tuple[int, int, int | None]], stays: Sequence[Stay]
+    ) -> None:
+        rows = [(owner, start, _OPEN if end is None else end) for owner, start, end in periods]
+        self._owner, start, self._end = np.array([*rows, (-1, 0, 0)], np.int64).T
+        self._begun = (self._owner[:-1] << TIME_BITS) + start[:-1]
+        self._discharge = np.array([stay.end for stay in stays if rows], np.float64)
+
+    def at(self, stay: Ints, time: Ints) -> Ints:
+        """For each stay and time, the index of the period that covers it, or -1.
+
+        A stay's last hour is judged at the discharge.
+        """
+        if not len(self._begun):
+            return np.full(len(stay), -1)
+        time = np.fmin(time, self._discharge[stay]).astype(np.int64)
+        position = (stay.astype(np.int64) << TIME_BITS) + time
+        at = np.searchsorted(self._begun, position, side="right") - 1
+        return np.where((self._owner[at] == stay) & (time <= self._end[at]), at, -1)
+
+
+class StayPeriods:
+    """Those of a batch of stays, gathered once however often they are asked for."""
+
+    def __init__(self, stays: Sequence[Stay]) -> None:
+        self._stays = stays
+        self._flags: dict[str, Periods] = {}
+
+    @cached_property
+    def moves(self) -> list[tuple[int, Move]]:
+        """Each with its stay's index."""
+        return [(at, move) for at, stay in enumerate(self._stays) for move in stay.moves]
+
+    @cached_property
+    def of_moves(self) -> Periods:
+        return Periods([(at, move.start or 0, move.end) for at, move in self.moves], self._stays)
+
+    @cached_property
+    def settings(self) -> NDArray[np.str_]:
+        """Of each move, and lastly of none. An unknown one counts as a ward."""
+        names = ("ward" if move.setting == "unknown" else move.setting for _, move in self.moves)
+        return np.array([*names, "ward"])
+
+    def of_flag(self, name: str) -> Periods:
+        if name not in self._flags:
+            periods = [
+                (at, each.start, each.end and each.end - 1)
+                for at, stay in enumerate(self._stays)
+                for each in stay.flags
+                if each.name == name
+            ]
+            self._flags[name] = Periods(periods, self._stays)
+        return self._flags[name]

@@ -29,6 +29,8 @@ def updated(known: Records, new: Records, withdrawn: Iterable[Record], now: int)
 
 def _dated(contact: Contact, before: Contact | None, now: int) -> Contact:
     """A missing start or end is put at about when it was noticed, and then stays put."""
+    if contact == before and contact.state == "open" and contact.start is not None:
+        return before  # as nearly all are, in every census
     if contact.start is None and (before or contact.state == "open"):
         start = before and before.start
         contact = replace(contact, start=start or now - LOOK_BACK * HOUR)

@@ -20,7 +20,6 @@ from sepsi.alerts.replay import Replay, replay
 from sepsi.clinical.arrays import Ints
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.record.measurements import HOUR, hour_of, key_of
-from sepsi.clinical.stays.periods import period_at
 from sepsi.reports.programme.what_ifs import WhatIf, WhatIfs
 from sepsi.reports.workload import monitored
 from sepsi.store.history.paged_alerts import PagedAlert
@@ -142,8 +141,6 @@ def wards_of(hours: Hours) -> tuple[Ints, list[list[str]]]:
     """Each row's ward as the hour ends, as an index into its stay's list of them."""
     stays = hours.timeline.stays
     wards = [list(dict.fromkeys(["", *(move.ward for move in stay.moves)])) for stay in stays]
-    moves = [(at, move) for at, stay in enumerate(stays) for move in stay.moves]
-    ends = np.array([stay.end for stay in stays], np.float64)[hours.stay]
-    time = np.fmin(hours.hour * HOUR, ends).astype(np.int64)
-    held = period_at([(at, move.start or 0, move.end) for at, move in moves], hours.stay, time)
+    moves = hours.timeline.periods.moves
+    held = hours.timeline.periods.of_moves.at(hours.stay, hours.hour * HOUR)
     return np.array([*(wards[at].index(move.ward) for at, move in moves), 0])[held], wards

@@ -15,10 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepsi.risk.scored_hours import Legend, ScoredHours
+from sepsi.runtime.parallel import batches
 from sepsi.store.packing import require_known, split
 
 FORMAT = 2
 
+_ROWS_AT_A_TIME = 1000  # since reading one takes several times its size
 _WORD = np.dtype("<u2")
 Words = NDArray[np.uint16]  # a row for each hour
 
@@ -40,12 +42,16 @@ def unpack(
     legend: Legend, hours: Sequence[int], formats: Sequence[int], rows: Sequence[bytes]
 ) -> ScoredHours:
     require_known("scores", formats, _READERS)
-    words = np.empty((len(rows), len(_blank(legend))), _WORD)
+    numbers = np.empty((len(rows), legend.width), np.float32)
+    small = np.empty((len(rows), len(legend.inputs) + 2), np.uint8)
     for format in set(formats):
-        at = [index for index, each in enumerate(formats) if each == format]
-        words[at] = _READERS[format](legend, [rows[index] for index in at])
-    numbers = words[:, : 2 * legend.width].view("<f4").astype(np.float32)
-    small = words[:, 2 * legend.width :].astype(np.uint8)
+        of_format = (index for index, each in enumerate(formats) if each == format)
+        for at in batches(of_format, _ROWS_AT_A_TIME):
+            words = _READERS[format](legend, [rows[index] for index in at])
+            numbers[at], small[at] = (
+                words[:, : 2 * legend.width].view("<f4"),
+                words[:, 2 * legend.width :],
+            )
     patient = (small[:, -1] & bit != 0 for bit in (1, 2))
     return ScoredHours(
         legend, np.array(hours, np.int64), numbers, small[:, :-2], small[:, -2], *patient
