@@ -67,7 +67,7 @@ def output(*columns):
 )
 def test_every_kind_of_file_gives_the_same_table(score, files):
     status, said = score(files | {"site.toml": SITE}, "in", "--site", "site.toml", "--inputs")
-    assert (status, said) == (0, "Scored 3 hours of 1 stays from 5 values.\n")
+    assert (status, said) == (0, "Scored 3 hours of 1 stay from 5 values.\n")
     assert output("encounter", "hour", "time", "status", "qsofa", "sirs", "mews", "mean_bp") == [
         ("e", "0", "2024-03-01T00:00:00Z", "withheld", "", "", "", ""),
         ("e", "1", "2024-03-01T01:00:00Z", "limited", "0", "2", "4", ""),
@@ -112,7 +112,7 @@ def test_it_says_what_it_did_not_use(score):
     assert score({"a.ndjson": LINES + late + b'\n{"resourceType": "Obs'}, "a.ndjson") == (
         0,
         "Not used: 1 malformed resource, 1 unmapped code, 1 no stay.\n"
-        "Scored 3 hours of 1 stays from 4 values.\n",
+        "Scored 3 hours of 1 stay from 4 values.\n",
     )
 
 

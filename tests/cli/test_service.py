@@ -77,7 +77,7 @@ def test_a_cycle_exits_with_0_only_when_complete(command, server, new_database):
     assert (code, "not authenticated" in output) == (1, True)
 
     code, output = command("cycle", fhir_token="s3cret", **settings)
-    assert (code, "1 active stays, 1 new values" in output) == (0, True)
+    assert (code, "1 active stay, 1 new value," in output) == (0, True)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import re
 
 from sepsi.alerts.policy.table import Table
 from sepsi.clinical.signals import SIGNALS
+from sepsi.runtime.words import counted
 from tools.reference.wording import listed
 
 _TERMS = {
@@ -31,7 +32,7 @@ _LONGEST_LINE = 70  # letters; anything longer becomes a list
 def age_in_words(years: float) -> str:
     for count, unit in ((years, "year"), (years * 12, "month")):
         if count == int(count):
-            return f"{count:g} {unit}{'s' * (count != 1)}"
+            return counted(count, unit, "g")
     return f"{years * 365.25:.0f} days"
 
 

@@ -11,6 +11,7 @@ from sepsi.check.treatment import offered_treatment
 from sepsi.clinical.record.directory import Directory
 from sepsi.errors import FhirError, InputError
 from sepsi.runtime.clock import Clock
+from sepsi.runtime.words import counted
 from sepsi.sources.fhir.pull.fetcher import Fetcher
 from sepsi.sources.fhir.pull.members import members
 from sepsi.sources.fhir.pull.searches import Parameters
@@ -60,7 +61,8 @@ class ServerCheck:
         yield Finding("ok", "authentication", f"Admitted with {method}.")
         # Spread over the list, whose start may be one ward or the oldest stays.
         sample = self._chosen or listed[:: max(len(listed) // self._size, 1)][: self._size]
-        yield Finding("ok", "census", f"{len(listed):,} patients read; {len(sample):,} sampled.")
+        read = counted(len(listed), "patient")
+        yield Finding("ok", "census", f"{read} read; {len(sample):,} sampled.")
         gone = self._fetcher.by_id(self._survey, "Patient", sample)
         ids = map(Directory(self._survey.records).patient, sample)  # some are known by identifier
         sample = [name for name in ids if name not in gone and "|" not in name]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from sepsi.check.summary import Summary
 from sepsi.check.text import plain, quoted
 from sepsi.clinical.site_rules import LocalCode
+from sepsi.runtime.words import counted
 from sepsi.site import Site
 
 _HEADING = """\
@@ -44,11 +45,11 @@ def _settings(summaries: Sequence[Summary], site: Site) -> Iterator[str]:
     if wards := sum((each.unplaced_wards for each in summaries), Counter[str]()):
         yield '\n[wards]\n## Each is "ward", "emergency" or "intensive_care" (also theatre).'
         for name, count in wards.most_common():
-            yield f'# {quoted(name)} = "ward"  # {count:,} stays'
+            yield f'# {quoted(name)} = "ward"  # {counted(count, "stay")}'
     if unknown := sum((each.unknown_units for each in summaries), Counter[tuple[str, str]]()):
         yield "\n[units]\n## Replace FACTOR by the factor to the signal's own unit."
         for (signal, spelling), count in unknown.most_common():
-            yield f"## {signal}.{quoted(spelling)} = FACTOR  # {count:,} values"
+            yield f"## {signal}.{quoted(spelling)} = FACTOR  # {counted(count, 'value')}"
 
 
 def _codes(summaries: Sequence[Summary]) -> Iterator[str]:
@@ -56,7 +57,7 @@ def _codes(summaries: Sequence[Summary]) -> Iterator[str]:
     for summary in summaries:
         for (system, code), seen in summary.unmapped:
             if found := summary.suggestions.get((system, code)):
-                why = f"{plain(seen.display)}: {seen.count:,} values, {found.fit:.0%} fit"
+                why = f"{plain(seen.display)}: {counted(seen.count, 'value')}, {found.fit:.0%} fit"
                 line = f"# {quoted(code)} = {_entry(found.entry)}  # {why}"
                 lines[system][code] = found.entry.signal, line
     for system, codes in sorted(lines.items()):

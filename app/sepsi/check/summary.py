@@ -15,6 +15,7 @@ from sepsi.clinical.intake.zones import SET_THE_ZONE
 from sepsi.clinical.record.measurements import DAY
 from sepsi.clinical.signals import SIGNALS, VITAL_SIGNS
 from sepsi.clinical.stays.stay import assign
+from sepsi.runtime.words import counted
 
 _LOW_COVERAGE = 0.5
 
@@ -66,8 +67,8 @@ class Summary:
             yield Finding(
                 "warning",
                 "units",
-                f"{self.unknown_units.total():,} values have an unknown unit. Give its factor "
-                "under [units] in the site file.",
+                f"The unit of {counted(self.unknown_units.total(), 'value')} is unknown. Give its "
+                "factor under [units] in the site file.",
             )
         if self.lacks_zone:
             yield Finding(
@@ -84,9 +85,9 @@ def summarise(survey: Surveyed, sample: Collection[str] | None = None) -> Summar
         sample is None or (stay.end is None and any(name in sample for name in stay.patients))
         for stay in cohort.stays
     ]
-    counted = np.array([*in_sample, False])  # the last stands for "no stay"
+    is_counted = np.array([*in_sample, False])  # the last stands for "no stay"
     owner = assign(cohort.stays, cohort.measurements)
-    owner, signal = owner[counted[owner]], cohort.measurements.signal[counted[owner]]
+    owner, signal = owner[is_counted[owner]], cohort.measurements.signal[is_counted[owner]]
     units: dict[str, Counter[str]] = defaultdict(Counter)
     unknown_units = Counter[tuple[str, str]]()
     for (_, ucum, printed), reading, reason, count in survey.outcomes():
@@ -109,7 +110,7 @@ def summarise(survey: Surveyed, sample: Collection[str] | None = None) -> Summar
         if contact.kind in ignored and contact.start is not None and contact.end is not None:
             balance[contact.kind] += 1 if contact.end - contact.start > DAY else -1
     return Summary(
-        stays=int(counted.sum()),
+        stays=int(is_counted.sum()),
         encounters=Counter(
             (v.kind, survey.statuses.get(v.id, ""), v.id in watched) for v in contacts
         ),

@@ -15,6 +15,7 @@ from sepsi.check.text import plain
 from sepsi.cli.console import SiteOption, note, print_table, progress
 from sepsi.cli.export import ExportOption, GroupOption, export_if_asked
 from sepsi.errors import ConfigurationError, InputError
+from sepsi.runtime.words import counted
 
 if TYPE_CHECKING:
     from sepsi.check.summary import Summary
@@ -186,7 +187,7 @@ def _print_summary(summary: "Summary", top: int) -> bool:
         ],
     )
     table(
-        ["signal", f"of {summary.stays:,} stays", "values", "units"],
+        ["signal", f"of {counted(summary.stays, 'stay')}", "values", "units"],
         [
             [
                 name,

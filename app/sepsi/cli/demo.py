@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sepsi.cli.console import SiteOption, note
+from sepsi.runtime.words import counted
 
 if TYPE_CHECKING:
     from sepsi.simulator.demo import Playing
@@ -136,7 +137,7 @@ def _welcome(
     patients = "Replayed" if replayed else "Simulated"
     sign_in = {name: f"{url}/sign-in/demo?link={link}" for name, link in links.items()}
     return f"""
-Sepsi is running. {patients} patients; an hour passes in {3600 / speed:g} seconds.
+Sepsi is running. {patients} patients; an hour passes in {counted(3600 / speed, "second", "g")}.
 
   Ward board   {sign_in["demo"]}
   As a nurse   {sign_in["nurse"]}

@@ -8,6 +8,7 @@ import typer
 from sepsi.cli.console import SiteOption, note, print_table, progress
 from sepsi.cli.labelled import LabelsOption, read_dataset
 from sepsi.cli.reports import ColumnsOption, OutcomeOption, ReportOption, check_report, write_report
+from sepsi.runtime.words import counted
 
 
 def discover(
@@ -41,8 +42,8 @@ def discover(
     else:
         study = from_stays(read_dataset(paths, load_site(site), labels), hours)
     note(
-        f"{len(study.case):,} rows, {study.case.sum():,} with the outcome; "
-        f"{len(study.variables)} variables."
+        f"{counted(len(study.case), 'row')}, {study.case.sum():,} with the outcome; "
+        f"{counted(len(study.variables), 'variable')}."
     )
     results, html = run.discover(study, keep or (), folds, progress)
     print_table(

@@ -8,6 +8,7 @@ import typer
 
 from sepsi.cli.console import note, progress
 from sepsi.errors import InputError
+from sepsi.runtime.words import counted
 
 if TYPE_CHECKING:
     from sepsi.clinical.scores.rule import Population
@@ -63,14 +64,15 @@ def read_dataset(
     if labels and not labels.exists():
         raise InputError(f"{labels} does not exist.")
     data, rejected = load_dataset(paths, site, progress, definition.value if definition else None)
-    note(f"Read {len(data.stays):,} stays with {len(data.measurements):,} values.")
+    stays, values = counted(len(data.stays), "stay"), counted(len(data.measurements), "value")
+    note(f"Read {stays} with {values}.")
     for reason, count in rejected.most_common():
         note(f"  Not used: {count:,} {reason.replace('_', ' ')}.")
     if labels:
         data, unmatched = apply_labels(data, labels, site.named_zone)
         note(data.sources[-1])
         if unmatched:
-            note(f"Warning: {unmatched:,} of its labels name no encounter in the data.")
+            note(f"Warning: the data have no encounter for {unmatched:,} of its labels.")
     return data
 
 

@@ -8,6 +8,7 @@ import typer
 from sepsi.cli.console import SiteOption, note, print_table
 from sepsi.cli.database import connected
 from sepsi.errors import ConfigurationError, NotFoundError
+from sepsi.runtime.words import counted
 
 app = typer.Typer(help="See and replay a feed's refused messages.", no_args_is_help=True)
 
@@ -65,4 +66,4 @@ def replay(site: SiteOption = None) -> None:
         for name, feed in feeds.items():
             taken, left = inbox.replay(db, name, feed)
             audit.record(db, "command line", "replay_messages", detail=f"{name}: {taken}")
-            typer.echo(f"{name}: {taken:,} messages taken, {left:,} still refused.")
+            typer.echo(f"{name}: {counted(taken, 'message')} taken, {left:,} still refused.")

@@ -138,7 +138,7 @@ def _from_files(
         verdicts, unmatched = read_verdicts(stays, labels, what_ifs.scorer.site.named_zone)
         reviews = {stays[at].id: Review.of_hour(*verdict) for at, verdict in verdicts.items()}
         if unmatched:
-            note(f"Warning: {unmatched:,} of the labels name no encounter in the data.")
+            note(f"Warning: the data have no encounter for {unmatched:,} of the labels.")
     return history_of_files(cohorts, what_ifs, selection, reviews)
 
 

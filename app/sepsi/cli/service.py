@@ -9,6 +9,7 @@ import typer
 from sepsi.cli.console import SiteOption, note
 from sepsi.cli.environment import read_settings
 from sepsi.errors import ConfigurationError, DatabaseError
+from sepsi.runtime.words import counted
 
 if TYPE_CHECKING:
     from sepsi.settings import Settings
@@ -125,9 +126,10 @@ def cycle(site: SiteOption = None) -> None:
                 problem = f"{failure_in_words(error)} The next cycle finishes this one."
                 raise DatabaseError(problem) from None
             typer.echo(
-                f"{name}: {report.outcome}. {report.active_stays:,} active stays, "
-                f"{report.values_taken:,} new values, {report.hours_scored:,} hours scored, "
-                f"{report.alerts_raised:,} alerts raised, in {report.seconds:.1f} s."
+                f"{name}: {report.outcome}. {counted(report.active_stays, 'active stay')}, "
+                f"{counted(report.values_taken, 'new value')}, "
+                f"{counted(report.hours_scored, 'hour')} scored, "
+                f"{counted(report.alerts_raised, 'alert')} raised, in {report.seconds:.1f} s."
             )
             if report.problem:
                 note(report.problem)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from sepsi.cli.console import note, progress
+from sepsi.runtime.words import counted
 from sepsi.site import Site
 from sepsi.training.cohorts.columns import load_column_map
 from sepsi.training.fitting.folder import README_FILE
@@ -44,7 +45,7 @@ def evaluate(model: TriageModel, visits: Visits) -> tuple[dict[str, Any], str]:
 def _summarise(results: dict[str, Any]) -> None:
     for name, each in results["classes"].items():
         note(
-            f"{label_of(name)}, {each['cases']:,} of {results['visits']:,} visits: "
+            f"{label_of(name)}, {each['cases']:,} of {counted(results['visits'], 'visit')}: "
             f"AUROC {number(each['auroc']['value'])}, "
             f"sensitivity {number(each['sensitivity']['value'], '.1%')}, "
             f"specificity {number(each['specificity']['value'], '.1%')}, number needed to "

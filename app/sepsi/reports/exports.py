@@ -21,6 +21,7 @@ from sepsi.risk.model import Model, shipped_models
 from sepsi.risk.scorer import Scorer
 from sepsi.runtime.memory import rare_garbage_collection
 from sepsi.runtime.parallel import in_parallel
+from sepsi.runtime.words import counted
 from sepsi.site import Site
 from sepsi.sources.file_format import Progress
 from sepsi.sources.files import cohorts
@@ -78,8 +79,8 @@ class Export:
                 "scored; look for a mistyped date."
             )
         self.note(
-            f"Scored {total['hours']:,} hours of {total['stays']:,} stays "
-            f"from {total['values']:,} values."
+            f"Scored {counted(total['hours'], 'hour')} of {counted(total['stays'], 'stay')} "
+            f"from {counted(total['values'], 'value')}."
         )
 
     def labels(self, definition: Definition) -> Iterator[Columns]:
@@ -92,7 +93,7 @@ class Export:
             septic += sum(each.septic is True for each in labels)
             unjudged.update(each.reason for each in labels if each.septic is None)
             yield label_columns(cohort.stays, labels)
-        self.note(f"Labelled {stays:,} stays by {definition}: {septic:,} septic.")
+        self.note(f"Labelled {counted(stays, 'stay')} by {definition}: {septic:,} septic.")
         for reason, count in unjudged.most_common():
             self.note(f"  Not judged: {count:,}. {reason}.")
 

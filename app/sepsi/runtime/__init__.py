@@ -1,1 +1,1 @@
-"""What every process needs: the clock, logs, threads, secrets and bundled folders."""
+"""What every process needs: the clock, logs, threads, secrets, templates and bundled folders."""

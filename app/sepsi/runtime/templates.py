@@ -2,10 +2,12 @@
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, select_autoescape
 
+from sepsi.runtime.words import counted
+
 
 def templates_of(*packages: str) -> Environment:
     """From each package's `templates` folder; the first that has a name wins. HTML is escaped."""
-    return Environment(
+    templates = Environment(
         loader=ChoiceLoader([PackageLoader(package) for package in packages]),
         autoescape=select_autoescape(disabled_extensions=["md"], default=True),
         undefined=StrictUndefined,
@@ -14,3 +16,5 @@ def templates_of(*packages: str) -> Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
+    templates.filters["counted"] = counted
+    return templates

@@ -63,4 +63,4 @@ def test_corrections_say_how_many_stays_were_not_reviewed(sepsi, tmp_path):
     corrections = labels(tmp_path, "encounter,sepsis,onset", "a,1,12")
     data = evaluated(sepsi, tmp_path, list(map(fhir_stay, "abc")), *corrections)["data"]
     assert data["stays"] == 3
-    assert "Another 2 were not reviewed" in (tmp_path / "report.html").read_text()
+    assert "holds for 2 stays without a review" in (tmp_path / "report.html").read_text()

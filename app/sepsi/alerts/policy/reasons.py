@@ -7,6 +7,7 @@ from sepsi.clinical.moments import SAME_READING, Moments
 from sepsi.clinical.record.measurements import HOUR
 from sepsi.clinical.scores import RULES
 from sepsi.clinical.signals import SIGNALS
+from sepsi.runtime.words import counted
 
 MOST_VALUES = 8
 _PRESSURES = ("systolic_bp", "mean_bp")
@@ -94,7 +95,7 @@ def _words(evidence: Evidence) -> str:
     if name in RULES:
         return f"{RULES[name].label} {value:.3g}"
     if " " in name:  # a score's component
-        return f"{name.split()[1].replace('_', ' ')} {value:.3g} point{'s' * (value != 1)}"
+        return f"{name.split()[1].replace('_', ' ')} {counted(value, 'point', '.3g')}"
     if name not in SIGNALS:
         return name.replace("_", " ")
     signal = SIGNALS[name]

@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from sepsi.alerts.priority import REVIEW
 from sepsi.clinical.record.facts import STAND_IN_PREFIX
 from sepsi.runtime.clock import to_iso
+from sepsi.runtime.words import counted
 from sepsi.sources.fhir.reading.references import reference_to
 from sepsi.views.alerts import Alert, Evidence
 from sepsi.views.scores import HourScores, Score
@@ -77,7 +78,7 @@ def reasons(alert: Alert, evidence: Evidence) -> list[str]:
         return []
     found = [each["text"] for each in score.get("contributors", ()) if each["weight"] > 0]
     return found + [
-        f"{name.replace('_', ' ').capitalize()}: {points:g} point{'' if points == 1 else 's'}"
+        f"{name.replace('_', ' ').capitalize()}: {counted(points, 'point', 'g')}"
         for name, points in score.get("components", {}).items()
         if points
     ]

@@ -16,6 +16,7 @@ import numpy as np
 
 from sepsi.clinical.arrays import Floats
 from sepsi.errors import InputError
+from sepsi.runtime.words import counted
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 YES, NO = ("1", "1.0", "yes", "y", "true"), ("0", "0.0", "no", "n", "false")
@@ -259,7 +260,8 @@ def body_rows(
         if not any(cell.strip("-`") for cell in cells):
             continue
         if len(cells) < fewest_cells:
-            raise InputError(f"line {line} has {len(cells)} columns and the header {len(names)}")
+            columns = counted(len(cells), "column")
+            raise InputError(f"line {line} has {columns} and the header {len(names)}")
         if any(cells[len(names) :]):
             raise InputError(f"line {line} has more columns than the header")
         if not all(map(str.__eq__, map(spell, cells), names)):

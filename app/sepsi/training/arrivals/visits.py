@@ -14,6 +14,7 @@ from sepsi.clinical.record.measurements import Measurements, keys_of
 from sepsi.clinical.signals import SIGNALS, VITAL_SIGNS
 from sepsi.clinical.stays.stay import Stay
 from sepsi.errors import InputError
+from sepsi.runtime.words import counted
 from sepsi.sources.tables.delimited import NO, YES, Table, folded, read_table
 from sepsi.training.cohorts.dataset import NEVER, Dataset
 from sepsi.training.fitting.summary import ENOUGH_CASES
@@ -48,7 +49,7 @@ def read_visits(path: Path) -> Visits:
     def part(rows: Bools) -> Dataset:
         years = " and ".join(f"{each:.0f}" for each in np.unique(year[rows & ~np.isnan(year)]))
         source = (
-            f"{rows.sum():,} adult emergency visits{years and ' of '}{years}, "
+            f"{counted(rows.sum(), 'adult emergency visit')}{years and ' of '}{years}, "
             f"{data.septic[rows].sum():,} with sepsis, from {origin}."
         )
         return replace(data.select(rows), sources=(source,))

@@ -18,6 +18,7 @@ from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay
 from sepsi.errors import InputError
 from sepsi.reports.columns import as_text_cell
+from sepsi.runtime.words import counted
 from sepsi.sources.files import opened
 from sepsi.sources.tables.delimited import BLANK, NO, YES, Table, read_table, spelling
 from sepsi.training.cohorts.dataset import NEVER, Dataset
@@ -109,12 +110,12 @@ def apply_labels(data: Dataset, path: Path, zone: tzinfo | None) -> tuple[Datase
     for at, (hour, _) in reviewed.items():
         onset[at] = unreviewed[at] if hour is None else hour
         reasons[at] = NO_ONSET if np.isnan(onset[at]) else ""
-    source, alerted = f"A labels file sets the outcome of {len(reviewed):,} stays.", None
+    source, alerted = f"A labels file sets the outcome of {counted(len(reviewed), 'stay')}.", None
     if any(group is not None for _, group in reviewed.values()):
         alerted = np.full(len(onset), np.nan)
         alerted[list(reviewed)] = np.array([group for _, group in reviewed.values()], float)
     elif others := np.count_nonzero(~np.isnan(np.delete(onset, list(reviewed)))):
-        source += f" Another {others:,} were not reviewed, and keep the data's own."
+        source += f" The data's own holds for {counted(others, 'stay')} without a review."
     sources = (*data.sources, source)
     labelled = replace(
         data, onset=onset, unknown_because=np.array(reasons), sources=sources, alerted=alerted

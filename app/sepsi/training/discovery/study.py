@@ -11,6 +11,7 @@ from sepsi.clinical.hours import Hours
 from sepsi.clinical.infection.coded import NO_ONSET
 from sepsi.clinical.signals import INFUSIONS, INPUTS, SIGNALS, VITAL_SIGNS
 from sepsi.errors import InputError
+from sepsi.runtime.words import counted
 from sepsi.sources.tables.delimited import NO, YES, spelling
 from sepsi.training.cohorts.columns import Cases, ColumnMap, read_cases
 from sepsi.training.cohorts.dataset import Dataset, Texts
@@ -98,7 +99,7 @@ def from_stays(data: Dataset, hours: int) -> Study:
         np.array([stay.patient for stay in data.stays]),
         (
             *data.sources,
-            f"Each variable is its latest value {hours} hours into the stay. "
+            f"Each variable is its latest value {counted(hours, 'hour')} into the stay. "
             "The outcome is sepsis at any time in the stay.",
         ),
     )

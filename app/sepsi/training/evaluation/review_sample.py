@@ -8,6 +8,7 @@ from msgspec import structs
 from sepsi.clinical.arrays import Bools
 from sepsi.reports.review_weights import review_weights
 from sepsi.risk.model import Model
+from sepsi.runtime.words import counted
 from sepsi.site import Site
 from sepsi.training.cohorts.dataset import Dataset, Progress, in_chunks
 from sepsi.training.measures.replay import alert_hours, as_served, assess
@@ -30,9 +31,9 @@ def review_sample(
         lacks_a_kind = set(alerted.tolist()) != set(alerted[reviewed].tolist())
         problem = "it needs stays both with and without alerts" if lacks_a_kind else ""
     source = (
-        f"Only the {reviewed.sum():,} reviewed stays are evaluated, weighted back to "
-        f"{alerted.sum():,} stays with alerts and {(~alerted).sum():,} without. Rates, and the "
-        "counts of pages and onsets, are estimates for all of them."
+        f"The evaluation has only the {counted(reviewed.sum(), 'reviewed stay')}, weighted back to "
+        f"{counted(alerted.sum(), 'stay')} with alerts and {(~alerted).sum():,} without. Rates, "
+        "and the counts of pages and onsets, are estimates for all of them."
     )
     weighted = replace(
         data, weight=review_weights(alerted, reviewed), sources=(*data.sources, source)

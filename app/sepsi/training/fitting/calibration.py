@@ -11,6 +11,7 @@ from sepsi.errors import InputError
 from sepsi.reports.workload import HOURS_IN_100_DAYS, monitored
 from sepsi.risk.card import Card
 from sepsi.risk.model import Model
+from sepsi.runtime.words import counted
 from sepsi.site import Site
 from sepsi.training.cohorts.criteria import ONE_OF, belongs, labelled_mask, labelled_stays
 from sepsi.training.cohorts.dataset import HOURLY_EVENT, Dataset, Progress, in_chunks, silently
@@ -128,15 +129,15 @@ def _within_budget(
     else:
         value = served_throughout(data, risk, 1).value
         threshold = thresholds.for_alerts(data.all_hours.stay, value, allowed)
-    score, what = served_throughout(data, risk, threshold), "pages" if budgets else "alerts"
+    score, what = served_throughout(data, risk, threshold), "page" if budgets else "alert"
     reached = budgets.workload_at(threshold) if budgets else alert_rate(data, score).value()
     basis = (
-        f"at most {budget:g} {what} per 100 patient-days"
+        f"at most {counted(budget, what, 'g')} per 100 patient-days"
         f"{' from the rules and the model together' if budgets else ''}; on the calibration data "
         f"it gives {reached:.2f} and flags {score.flagged[data.all_scored].mean():.1%} of hours"
     )
     warning = (
-        f"Not reliable: the budget comes to {int(allowed)} {what} in the calibration data. "
-        f"At least {ENOUGH_ALERTS} are needed."
+        f"Not reliable: the budget comes to {counted(int(allowed), what)} in the calibration "
+        f"data. At least {ENOUGH_ALERTS} are needed."
     )
     return threshold, basis, [warning] if allowed < ENOUGH_ALERTS else []

@@ -19,6 +19,7 @@ from sepsi.risk.card import Calibration, Card, InputRange
 from sepsi.risk.classifier import Classifier
 from sepsi.risk.features.feature import FeatureSet, tabulate
 from sepsi.risk.model import FEATURE_SETS, Model
+from sepsi.runtime.words import counted
 from sepsi.training.cohorts.criteria import Step
 from sepsi.training.cohorts.dataset import Dataset, Progress, in_chunks, silently
 from sepsi.training.cohorts.partition import SEED
@@ -38,9 +39,9 @@ def split(data: Dataset, held_out: float) -> Ints:
     fewest = min(septic.sum(), (~septic).sum())
     if fewest < FEWEST_CASES:
         raise InputError(
-            f"Too few cases to train: {septic.sum():,} stays with sepsis and {(~septic).sum():,} "
-            f"without meet the criteria. Fitting needs {FEWEST_CASES} of each, and a reliable "
-            f"model {ENOUGH_CASES}."
+            f"Too few cases to train: {counted(septic.sum(), 'stay')} with sepsis and "
+            f"{(~septic).sum():,} without meet the criteria. Fitting needs {FEWEST_CASES} of each, "
+            f"and a reliable model {ENOUGH_CASES}."
         )
     if fewest * held_out >= 1:
         stays, _ = train_test_split(stays, test_size=held_out, stratify=septic, random_state=SEED)

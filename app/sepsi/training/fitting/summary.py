@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from sepsi.clinical.arrays import Bools, Floats
+from sepsi.runtime.words import counted
 from sepsi.training.cohorts.dataset import Dataset
 from sepsi.training.cohorts.windows import evaluation_rows
 from sepsi.training.fitting.thresholds import PAPER_SPECIFICITY, for_specificity, for_utility
@@ -22,7 +23,7 @@ def too_few_cases(is_septic: Bools, done: str) -> list[str]:
     if min(septic, others) >= ENOUGH_CASES:
         return []
     return [
-        f"Not reliable: {done} on {septic:,} stays with sepsis and {others:,} without. "
+        f"Not reliable: {done} on {counted(septic, 'stay')} with sepsis and {others:,} without. "
         f"At least {ENOUGH_CASES} of each are needed."
     ]
 

@@ -13,6 +13,7 @@ from sepsi.clinical.arrays import Bools, Floats
 from sepsi.clinical.hours import ADULT_AGE
 from sepsi.clinical.signals import VITAL_SIGNS
 from sepsi.errors import InputError
+from sepsi.runtime.words import counted
 from sepsi.site import Site
 from sepsi.sources.files import load, opened
 from sepsi.sources.tables.delimited import NO, spelling
@@ -95,8 +96,9 @@ def _from_records(
     reviewed: dict[int, str] = {}
     if labels:
         reviewed, unmatched = _labels(labels, visits)
-        sources.append(f"A labels file sets the outcome of {len(reviewed):,} visits.")
-        notes += [f"Not used: {unmatched:,} labels that name no emergency visit."] * bool(unmatched)
+        sources.append(f"A labels file sets the outcome of {counted(len(reviewed), 'visit')}.")
+        if unmatched:
+            notes.append(f"Not used: {counted(unmatched, 'label')} naming no emergency visit.")
     cases = Cases(
         {name: np.array([v.values.get(name, np.nan) for v in visits], float) for name in VARIABLES},
         np.array([reviewed.get(at, visit.outcome) for at, visit in enumerate(visits)], str),
@@ -136,7 +138,7 @@ def _eligible(cases: Cases, notes: list[str]) -> Visits:
                 "scale or missing codes in a column file."
             )
         if odd.any():
-            notes.append(f"Not used: {odd.sum():,} implausible values of {name}.")
+            notes.append(f"Not used: {counted(odd.sum(), 'implausible value')} of {name}.")
             variables[name] = np.where(odd, np.nan, values)
     visits = Visits(variables, cases.outcome, cases.patient, cases.sources, [], notes)
     failures = {

@@ -13,6 +13,7 @@ import httpx
 import msgspec
 
 from sepsi.errors import ConfigurationError, FhirError
+from sepsi.runtime.words import counted
 from sepsi.sources.fhir.http.client import FhirClient
 from sepsi.sources.fhir.http.downloads import LABEL, REFUSED, download
 from sepsi.sources.fhir.http.paging import is_failure, onto_origin
@@ -69,7 +70,7 @@ def export(
                 name = f"{file.type if file.type in wanted else 'Other'}.{number:04}.ndjson"
                 paths.append(Path(staging.name, f"{name}.part"))
                 fetch(file.url, paths[-1])
-                report(f"Downloaded {number} of {len(manifest.output)} files")
+                report(f"Downloaded {number} of {counted(len(manifest.output), 'file')}")
             paths = [path.replace(folder / path.stem) for path in paths]
             _check_errors(fetch, manifest, Path(staging.name, "errors.part"))
             return paths
