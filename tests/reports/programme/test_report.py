@@ -156,7 +156,7 @@ def test_silent_alerts_count_as_pages_and_archived_stays_as_live_ones(day, tmp_p
 
 def check_reviews(sepsi):
     """They outrank computed labels, and the sample is weighted back."""
-    adjudication.draw_sample(sepsi.db, "admin", 9, 9)
+    adjudication.draw_sample(sepsi.db, "admin", 9, 9, None)
     settle(sepsi, "caught", 13)
     settle(sepsi, "false", 12)
     settle(sepsi, "well", 12)
