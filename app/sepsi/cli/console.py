@@ -1,6 +1,7 @@
 """What the commands share: options, progress and safe output files."""
 
 import os
+import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -52,6 +53,8 @@ def output_file(path: Path) -> Iterator[TextIO]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("w", encoding="utf-8", newline="") as stream:
+            if not in_place and path.exists():
+                shutil.copymode(path, draft)  # a file that was private stays so
             yield stream
         if not in_place:
             draft.replace(path)
