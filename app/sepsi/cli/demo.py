@@ -98,14 +98,19 @@ def demo(
             log_level="warning",
             site=site,
         )
-        shown_host = "127.0.0.1" if host in ("0.0.0.0", "::") else host
-        url = f"http://{shown_host}:{listener.getsockname()[1]}"
+        url = local_url(host, listener.getsockname()[1])
         shown = (url, keys["demo"], links, hospital, speed, bool(replay))
-        threading.Thread(target=_open_up, args=shown, daemon=True).start()
+        threading.Thread(target=_announce, args=shown, daemon=True).start()
         processes.serve(settings, address, listener)
 
 
-def _open_up(
+def local_url(host: str, port: int) -> str:
+    """Where this machine reaches a listener. One on IPv6 takes no IPv4."""
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _announce(
     url: str, key: str, links: dict[str, str], hospital: "Playing", speed: float, replayed: bool
 ) -> None:
     """Prints the addresses once the first scores exist, and then fills the review queue."""
