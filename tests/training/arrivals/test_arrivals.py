@@ -1,5 +1,7 @@
 """`sepsi train --arrivals`, on made-up visits. They test logic, and say nothing about accuracy."""
 
+import gzip
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -105,6 +107,14 @@ def test_only_adults_with_a_vital_sign_count_however_the_table_is_saved(tmp_path
 def test_a_table_that_will_not_do_is_refused(tmp_path, change, message):
     with pytest.raises(InputError, match=message):
         read_visits(saved(change(visits(400)), tmp_path))
+
+
+def test_a_gzip_file_is_read_in_any_letter_case_and_refused_if_damaged(tmp_path):
+    path = saved(visits(), tmp_path, "VISITS.CSV.GZ", compression="gzip")
+    assert len(read_visits(path).fitting.stays) == 4500
+    (damaged := tmp_path / "damaged.csv.gz").write_bytes(gzip.compress(b"")[:10] + b"\xff" * 50)
+    with pytest.raises(InputError, match="not a whole gzip file"):
+        read_visits(damaged)
 
 
 def test_arrivals_need_sepsi_plus_and_stays_in_intensive_care(sepsi, tmp_path):

@@ -1,6 +1,5 @@
 """A table of emergency visits, each with its first vital signs and whether it was for sepsis."""
 
-import gzip
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -15,6 +14,7 @@ from sepsi.clinical.signals import SIGNALS, VITAL_SIGNS
 from sepsi.clinical.stays.stay import Stay
 from sepsi.errors import InputError
 from sepsi.runtime.words import counted
+from sepsi.sources.files import opened
 from sepsi.sources.tables.delimited import NO, YES, Table, folded, read_table
 from sepsi.training.cohorts.dataset import NEVER, Dataset
 from sepsi.training.fitting.summary import ENOUGH_CASES
@@ -35,15 +35,12 @@ class Visits(NamedTuple):
 
 
 def read_visits(path: Path) -> Visits:
-    try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
-            table = read_table(stream, ("age", "sex", *VITAL_SIGNS, "sepsis"))
+    with opened(path) as stream:
+        table = read_table(stream, ("age", "sex", *VITAL_SIGNS, "sepsis"))
         everyone = _as_stays(table)
         adults = (np.array(table.floats("age")) >= ADULT_AGE) & everyone.scored
         data = everyone.select(adults)
         year = np.array(table.floats("year") if "year" in table.columns else [np.nan] * len(adults))
-    except (OSError, EOFError, InputError) as error:
-        raise InputError(f"Cannot read the arrivals in {path}: {error}") from None
     year, origin = year[adults], NHAMCS_CREDIT if "nhamcs" in str(path).lower() else path.name
 
     def part(rows: Bools) -> Dataset:
