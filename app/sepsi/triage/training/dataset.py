@@ -92,7 +92,7 @@ def _from_records(
     if not visits:
         raise InputError("No emergency visit was found. The files need Encounters of class EMER.")
     notes = [f"Not used: {n:,} {reason.replace('_', ' ')}." for reason, n in rejected.items()]
-    sources = ["A FHIR export, with outcomes from ICD-10 codes, blood cultures and deaths."]
+    sources = ["A hospital's export, with outcomes from ICD-10 codes, blood cultures and deaths."]
     reviewed: dict[int, str] = {}
     if labels:
         reviewed, unmatched = _labels(labels, visits)
