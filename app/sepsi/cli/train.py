@@ -42,7 +42,8 @@ def train(
     labels: LabelsOption = None,
     site: SiteOption = None,
     test: Annotated[
-        list[Path] | None, typer.Option(help="Other stays, only to put results on the card.")
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="Other stays, only to put results on the card."),
     ] = None,
     arrivals: Annotated[
         Path | None,
