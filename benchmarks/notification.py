@@ -7,7 +7,8 @@ patient turns septic, the server notifies once per Observation, and a client pol
 
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 import httpx
@@ -38,11 +39,14 @@ _CODES = {
 def measure(stays: int = 1000, trials: int = 20) -> Iterator[Row]:
     """For a server that lists everyone's changes, and one that is searched by patient."""
     store = _hospital(stays)
-    for number, profile in enumerate(("generic", "epic")):
-        patients = range(number * trials, (number + 1) * trials)
+    patients = iter(range(stays))
+    for profile, in_cycles in (("generic", False), ("epic", False), ("epic", True)):
+        if in_cycles:  # one is due every second, and takes longer
+            store.clock = Clock.starting_at(NOW, speed=60)
         with scratch_database() as (_, address):
-            seconds = _run(store, address, profile, stays, patients)
+            seconds = _run(store, address, profile, stays, islice(patients, trials + 1), in_cycles)
         work = f"Notification to alert, {stays:,} stays, profile `{profile}`"
+        work += ", during cycles" * in_cycles
         ours = f"median {duration(statistics.median(seconds))}, worst {duration(max(seconds))}"
         yield Row(work, ours, "1 s", max(seconds), at_most=1)
 
@@ -68,7 +72,12 @@ def _vital_signs(number: int, at: float, values: dict[str, float]) -> Iterator[d
 
 
 def _run(
-    store: ResourceStore, address: str, profile: str, stays: int, patients: range
+    store: ResourceStore,
+    address: str,
+    profile: str,
+    stays: int,
+    patients: Iterable[int],
+    in_cycles: bool,
 ) -> list[float]:
     with FhirServer(store, profile) as server, connect(address) as db:
         sources.change_census(db, "default", [f"Patient/p{n}" for n in range(stays)], None)
@@ -77,6 +86,7 @@ def _run(
             key=create_key(db, profile, "reader"),
             database_url=address,
             clock=store.clock,
+            interval_minutes=1 if in_cycles else 60,
             fhir_url=server.url,
             fhir_profile=profile,
             fhir_census="pushed" if profile == "epic" else "search",
@@ -84,12 +94,13 @@ def _run(
             wait_until(lambda: one(db, cycles), 900, lambda: service.output)
             state = sources.load_sources(db)["default"]
             assert (state.outcome, state.active_stays) == ("ok", stays), state
-            return [_trial(store, service.api, number) for number in patients]
+            seconds = [_trial(store, service.api, number) for number in patients]
+    return seconds[1:] if in_cycles else seconds[:-1]  # cycles pause from the first one on
 
 
 def _trial(store: ResourceStore, api: httpx.Client, number: int) -> float:
     cursor = api.get("/v1/alerts", params={"cursor": "now"}).json()["cursor"]
-    observations = list(_vital_signs(number, NOW - 1, SEPTIC))
+    observations = list(_vital_signs(number, store.clock.now() - 1, SEPTIC))
     store.put(*observations)
 
     def alerted() -> bool:

@@ -46,8 +46,10 @@ class Tracker:
         now: int,
         read: Collection[str] = (),
         kept: KeptCharts | None = None,
+        read_to: int | None = None,
     ) -> None:
-        """For alerts of one source. The patients in `read` have been read up to `now`.
+        """For alerts of one source. The patients in `read` have been read up to `now`, or only
+        to `read_to`, when a long cycle began.
 
         Whoever passes `kept` removes from it each patient whose record changes.
         """
@@ -55,7 +57,7 @@ class Tracker:
             with connection.transaction():
                 alerts.lock_feed(connection)
                 found = bundles.alert_facts(connection, some)
-                self._update(connection, found, now, read, {} if kept is None else kept)
+                self._update(connection, found, now, read, {} if kept is None else kept, read_to)
 
     def mark(
         self,
@@ -103,6 +105,7 @@ class Tracker:
         now: int,
         read: Collection[str],
         kept: KeptCharts,
+        read_to: int | None = None,
     ) -> None:
         if not found:
             return
@@ -120,7 +123,7 @@ class Tracker:
             chart = charts[stay.id] if stay else None
             alert = facts[each.alert]
             if all(name in read for name in alert.patients):
-                each = each._replace(read_at=now)
+                each = each._replace(read_at=max(read_to, each.read_at or 0) if read_to else now)
             if stay and chart:
                 each = self._filled(each, stay, chart, now)
             if chart and self._escalates(each, alert, now):

@@ -2,8 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -48,6 +48,9 @@ log = structlog.get_logger(__name__)
 
 DURATION_BUCKETS = (0.5, 1, 2, 5, 10, 30, 60, 120, 300, 900, 1800)
 
+PullFor = Callable[[set[str]], set[str]]
+Pause = Callable[[PullFor], None]
+
 
 @dataclass
 class Report:
@@ -83,8 +86,11 @@ class Cycle:
     def close(self) -> None:
         self.source.close()
 
-    def run(self, connection: Connection, full: bool = True) -> Report:
-        """A cycle that is not full only follows changes, as after a notification."""
+    def run(self, connection: Connection, full: bool = True, pause: Pause | None = None) -> Report:
+        """A cycle that is not full only follows changes, as after a notification.
+
+        `pause` is called every few patients, with a function that does as `run_for` does.
+        """
         with sources.only_cycle(connection, self.name), rare_garbage_collection():
             started, self._report = time.perf_counter(), Report()
             now = int(self.settings.clock.now())
@@ -94,7 +100,7 @@ class Cycle:
                     if self._receiver and self._receiver.run(connection):
                         now = int(self.settings.clock.now())
                         self._state = self._load_state(connection)
-                    self._pull_and_score(connection, now, full)
+                    self._pull_and_score(connection, now, full, pause)
                 except Unreachable:
                     raise
                 except Exception as error:
@@ -139,24 +145,46 @@ class Cycle:
             roster = self._held.current(connection, state, now)
             if routine:
                 patients = patients - self._followed_by_feed(connection, roster, state, now)
-            stays = [each.stay for name in patients for each in roster.by_patient.get(name, ())]
-            if not stays or not is_own_server(connection, self.name, self.source.address):
+            if not is_own_server(connection, self.name, self.source.address):
                 return set()
-            try:
-                pull, scoring = self._begin(connection, roster, state.offered, now)
-            except SepsiError:
-                return set()
-            names = {name for stay in stays for name in stay.patients}
-            treatment = Treatment(pull, state.treatment, full=False, only=names)
-            pull.changes(names)
-            treatment.read(before_alerts=True)
-            scoring.run(pull.synced)
-            state = self._follow_treatment(treatment, scoring, state)
-            synced = pull.mark_synced()
-            self._count_work(pull.ingest, scoring)
-            self._save(connection, _with_newest_data(state, pull.ingest))
-            # New values for someone discharged may belong to a stay that is not yet listed.
-            return {name for w in synced if w.stay.end is None for name in w.stay.patients}
+            return self._pull_some(connection, roster, state, now, patients)
+
+    def _pull_in_a_pause(self, scoring: Scoring, patients: set[str]) -> set[str]:
+        """On the roster of the cycle that `scoring` belongs to."""
+        scoring.now = now = int(self.settings.clock.now())  # or it would score the values as future
+        state = self._load_state(scoring.connection)
+        return self._pull_some(scoring.connection, scoring.roster, state, now, patients, True)
+
+    def _pull_some(
+        self,
+        connection: Connection,
+        roster: Roster,
+        state: SourceState,
+        now: int,
+        patients: set[str],
+        in_a_pause: bool = False,
+    ) -> set[str]:
+        stays = [each.stay for name in patients for each in roster.by_patient.get(name, ())]
+        if not stays:
+            return set()
+        try:
+            pull, scoring = self._begin(connection, roster, state.offered, now)
+        except SepsiError:
+            return set()
+        names = {name for stay in stays for name in stay.patients}
+        if in_a_pause:
+            scoring.only = names  # the others' orders, which may quieten an alert, are not yet read
+            pull.meanwhile = lambda: None  # the cycle itself sees to its feed
+        treatment = Treatment(pull, state.treatment, full=False, only=names)
+        pull.changes(names)
+        treatment.read(before_alerts=True)
+        scoring.run(pull.synced)
+        state = self._follow_treatment(treatment, scoring, state)
+        synced = pull.mark_synced()
+        self._count_work(pull.ingest, scoring)
+        self._save(connection, _with_newest_data(state, pull.ingest))
+        # New values for someone discharged may belong to a stay that is not yet listed.
+        return {name for w in synced if w.stay.end is None for name in w.stay.patients}
 
     def _followed_by_feed(
         self, connection: Connection, roster: Roster, state: SourceState, now: int
@@ -177,7 +205,9 @@ class Cycle:
         pull.meanwhile = partial(self._receive_meanwhile, scoring)
         return pull, scoring
 
-    def _pull_and_score(self, connection: Connection, now: int, full: bool) -> None:
+    def _pull_and_score(
+        self, connection: Connection, now: int, full: bool, pause: Pause | None
+    ) -> None:
         source, report, state = self.name, self._report, self._state
         if full:  # whatever has gone wrong in memory lasts no longer than this
             self._held.drop()
@@ -196,7 +226,8 @@ class Cycle:
 
         pull.by_feed = self._followed_by_feed(connection, roster, state, now)
         query = self._census_query(connection, roster, now, full, pull.by_feed)
-        census = session.census(query)
+        pull.pause = pause and partial(pause, partial(self._pull_in_a_pause, scoring))
+        census = session.census(replace(query, pause=pull.pause))
         pull.ingest.apply(census.batch)
         if census.complete:
             self._state = state = state._replace(census_at=session.now, listed_at=now)
@@ -257,7 +288,8 @@ class Cycle:
         try:
             tracked = alerts_to_track(db, self.name, treatment.only)
             tracker = Tracker(self._site, scoring.policy)
-            tracker.update(db, tracked, scoring.now, pull.complete, scoring.roster.charts)
+            kept = scoring.roster.charts
+            tracker.update(db, tracked, scoring.now, pull.complete, kept, pull.ingest.now)
         except Unreachable:
             raise
         except Exception:

@@ -10,7 +10,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from sepsi.alerts.workflow import run_timers
 from sepsi.errors import DatabaseError
-from sepsi.monitor.cycle import Cycle
+from sepsi.monitor.cycle import Cycle, PullFor
 from sepsi.monitor.model_registry import ModelRegistry
 from sepsi.monitor.polling.pull_queue import PullQueue
 from sepsi.monitor.polling.treatment import WaitingForCare
@@ -72,6 +72,14 @@ class Puller:
         self.due.set()
         retry_at, queue = float("inf"), PullQueue(self._cycle.source.pulls_by_patient)
         waiting = WaitingForCare(self._cycle.name, self._cycle.settings.clock)
+
+        def pause(pull_for: PullFor) -> None:
+            """Such a cycle takes minutes. It goes on for at least as long as each pause took."""
+            queue.add(sources.pulls_requested(connection, self._cycle.name, 0))
+            if patients := queue.patients_due(began := time.monotonic()):
+                synced, ended = pull_for(patients), time.monotonic()
+                queue.pulled_patients(synced, ended, rest=ended - began)
+
         while not self._stop.is_set():
             wait = 0 if self.due.is_set() else _POLL_SECONDS
             queue.add(sources.pulls_requested(connection, self._cycle.name, wait))
@@ -85,10 +93,12 @@ class Puller:
                 if full:
                     self.due.clear()
                     retry_at = float("inf")
-                if self._cycle.run(connection, full).outcome == "failed":
+                queue.pulling_everyone()
+                report = self._cycle.run(connection, full, pause if queue.names_patients else None)
+                if report.outcome == "failed":
                     retry_at = time.monotonic() + _RETRY_SECONDS
                 self.has_pulled.set()
-                queue.pulled_everyone(started, time.monotonic())
+                queue.pulled_everyone(started, time.monotonic(), scheduled=full)
             elif patients := queue.patients_due(started):
                 synced = self._cycle.run_for(connection, patients)
                 queue.pulled_patients(synced, time.monotonic())

@@ -53,6 +53,7 @@ class Scoring:
     hours_scored: int = 0
     failed: set[int] = field(default_factory=set)
     alerts_raised: int = 0
+    only: set[str] | None = None  # the patients to score, if others must be left to a cycle
 
     def __post_init__(self) -> None:
         self._lead = Legend.of(self.scorer.definitions.values()).leads.get("adults")
@@ -71,6 +72,7 @@ class Scoring:
             plan
             for monitored in self.roster.live
             if monitored.pk not in self.failed
+            and (self.only is None or monitored.stay.patient in self.only)
             and (
                 monitored.stay.patient in synced
                 or (monitored.rescore_from and monitored.scored_hour)

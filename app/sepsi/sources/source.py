@@ -11,6 +11,8 @@ from sepsi.settings import Settings
 from sepsi.sources.batch import Batch
 from sepsi.sources.registry import source_modules
 
+PATIENTS_PER_PAUSE = 25
+
 
 @dataclass(frozen=True)
 class CensusQuery:
@@ -25,6 +27,7 @@ class CensusQuery:
     unread: set[str]  # patients not yet read to the end, who are treated as new
     full: bool  # otherwise only changes are needed
     skippable: set[str]  # patients not to ask after one by one, if the list agrees with `known`
+    pause: Callable[[], None] | None = None  # to call after every few patients' requests
 
 
 @dataclass(frozen=True)

@@ -31,11 +31,14 @@ def cycles(sepsi):
 def leading(sepsi):
     """The scheduler's own loop, once its first cycle is over."""
     stop, before = threading.Event(), cycles(sepsi)
-    thread = threading.Thread(target=Puller(sepsi.cycles["default"], sepsi.address, stop).run)
+    puller = Puller(sepsi.cycles["default"], sepsi.address, stop)
+    thread = threading.Thread(target=puller.run)
     thread.start()
     try:
         wait_until(lambda: cycles(sepsi) > before)
-        yield sepsi.client("notifier")
+        notifier = sepsi.client("notifier")
+        notifier.puller = puller
+        yield notifier
     finally:
         stop.set()
         thread.join()
@@ -112,6 +115,63 @@ def test_on_a_per_patient_server_only_the_notified_patient_is_pulled(deploy):
     assert sources.load_sources(sepsi.db)["default"].succeeded_at == START + 1.2 * HOUR
     sepsi.cycle()
     assert sepsi.changes("qsofa") == [("s", "raised"), ("t", "raised")]
+
+
+def per_patient_ward(deploy, names):
+    sepsi = deploy(profile="epic", fhir={"census": "pushed"})
+    for name in names:
+        sepsi.admit(name)
+        sepsi.chart(name, 0.5)
+    sources.change_census(sepsi.db, "default", [f"Patient/p-{name}" for name in names], None)
+    sepsi.cycle(1.2)
+    return sepsi
+
+
+def test_a_notified_patient_is_alerted_in_a_pause_wherever_the_cycle_is(deploy, monkeypatch):
+    """Each pause is an hour later than the cycle's start, and has another patient to pull."""
+    monkeypatch.setattr("sepsi.monitor.polling.pull.PATIENTS_PER_PAUSE", 2)
+    sepsi, notified = per_patient_ward(deploy, "abcdefg"), []
+    sepsi.chart("a", 1.4, SEPTIC)  # read in the first step, and never notified
+
+    def pause(pull_for):
+        if name := next((each for each in "gbcf" if each not in notified), None):
+            sepsi.set_time(START + 2.5 * HOUR)
+            sepsi.chart(name, 2.4, SEPTIC)
+            assert pull_for({f"p-{name}", "stranger"}) == {f"p-{name}"}
+            notified.append(name)
+            assert sepsi.changes("qsofa") == [(each, "raised") for each in notified]
+
+    sepsi.set_time(START + 1.5 * HOUR)
+    assert sepsi.cycles["default"].run(sepsi.db, pause=pause).outcome == "ok"
+    assert sepsi.changes("qsofa") == [(each, "raised") for each in "gbcfa"]
+    assert {each["time"] for each in sepsi.get("/v1/scores")["items"]} == {"2027-01-01T03:00:00Z"}
+
+
+def test_a_notification_during_a_cycle_is_served_before_its_end(deploy):
+    sepsi = per_patient_ward(deploy, "st")
+    with leading(sepsi) as notifier:
+        sepsi.set_time(START + 1.5 * HOUR)
+        sepsi.server.requests.clear()
+        notifier.post(ENDPOINT, json=about("p-t"))
+        wait_until(lambda: sepsi.server.requests)
+        slow = sepsi.server.faults.add("slow", resource_type="Encounter", seconds=1)
+        notifier.puller.due.set()
+        wait_until(lambda: slow.hits)
+        sepsi.chart("s", 1.4, SEPTIC)
+        notifier.post(ENDPOINT, json=sepsi.chart("t", 1.4, SEPTIC)[0])
+        wait_until(lambda: len(sepsi.changes("qsofa")) == 2)
+    # The cycle itself would have come to `s` first.
+    assert sepsi.changes("qsofa") == [("t", "raised"), ("s", "raised")]
+
+
+def test_a_request_that_comes_during_a_pull_of_everyone_outlasts_it():
+    requests = PullQueue(by_patient=True)
+    requests.add({""})
+    requests.pulling_everyone()
+    assert not requests.everyone_due(0)
+    requests.add({"", "a"})
+    requests.pulled_everyone(0, 1)
+    assert (requests.patients_due(2), requests.everyone_due(301)) == ({"a"}, True)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Decides what to ask a source for each patient, and keeps track of how far each has been read."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import filterfalse
@@ -14,8 +14,9 @@ from sepsi.clinical.record.measurements import DAY, HOUR, key_of
 from sepsi.clinical.stays.stay import BEFORE_ADMISSION
 from sepsi.monitor.polling.alert_results import results_under_alerts
 from sepsi.monitor.record.ingest import Ingest
+from sepsi.runtime.parallel import batches
 from sepsi.sources.batch import Batch
-from sepsi.sources.source import Pulled, Session
+from sepsi.sources.source import PATIENTS_PER_PAUSE, Pulled, Session
 from sepsi.store.record import roster as stored
 from sepsi.store.record.result_ids import expire_ids
 from sepsi.store.record.roster import Cursor, MonitoredStay
@@ -34,6 +35,7 @@ class Pull:
     by_feed: set[str] = field(default_factory=set)  # those whom a feed keeps up to date
     on_events: Callable[[Batch], None] = lambda _: None
     meanwhile: Callable[[], None] = lambda: None  # what must not wait for a long pull
+    pause: Callable[[], None] | None = None  # the same, for which the pull goes in short steps
 
     def __post_init__(self) -> None:
         self._db, self._roster = self.ingest.connection, self.ingest.roster
@@ -69,8 +71,9 @@ class Pull:
         self.synced |= current
         self.complete |= current
         self.new.update(new)
-        self.session.changes(known, partial(self._apply, advance))
-        self.session.history(new, pulled_part(self._roster.records), partial(self._apply, begin))
+        for some in self._in_steps(known):
+            self.session.changes(some, partial(self._apply, advance))
+        self._history(new, begin)
         self._verify_unlisted()
 
     def start_over(self) -> None:
@@ -94,9 +97,7 @@ class Pull:
             self.read_again |= names
             self._save_cursors(names)
 
-        self.session.history(
-            since, pulled_part(self._roster.records), partial(self._apply, put_off)
-        )
+        self._history(since, put_off)
         self._verify_unlisted()
 
     def check_alerts(self, just_read: set[str]) -> None:
@@ -110,6 +111,21 @@ class Pull:
         self._verify(results_under_alerts(self._db, self._roster, since, skipped, listed))
         self.reread(set(self.ingest.corrected))
         expire_ids(self._db, source, since - DAY)
+
+    def _history(self, since: dict[str, int], move_cursors: Callable[[set[str]], None]) -> None:
+        known = pulled_part(self._roster.records)
+        for some in self._in_steps(since):
+            self.session.history(some, known, partial(self._apply, move_cursors))
+
+    def _in_steps(self, times: dict[str, int]) -> Iterator[dict[str, int]]:
+        """The earliest first. A pause comes only once a step is stored, so that it cannot be
+        overwritten with what was read before it."""
+        if not self.pause:
+            yield times
+            return
+        for some in batches(sorted(times, key=times.__getitem__), PATIENTS_PER_PAUSE):
+            yield {name: times[name] for name in some}
+            self.pause()
 
     def _verify_unlisted(self) -> None:
         """Searches lose records now and then, so absence from one deletes nothing by itself."""

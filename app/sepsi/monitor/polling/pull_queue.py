@@ -14,6 +14,7 @@ class PullQueue:
     """Times are `time.monotonic()` values. A request that has to wait is kept."""
 
     by_patient: bool  # the server cannot list everyone's changes in one search
+    names_patients: bool = False  # some request has, so more are likely to
     _everyone: bool = False
     _patients: set[str] = field(default_factory=set)
     _rested_at: float = -math.inf
@@ -24,6 +25,7 @@ class PullQueue:
         for name in patients:
             if name and self.by_patient:
                 self._patients.add(name)
+                self.names_patients = True
             else:
                 self._everyone = True
 
@@ -33,12 +35,17 @@ class PullQueue:
     def patients_due(self, now: float) -> set[str]:
         return set(self._patients) if now >= self._rested_at else set()
 
-    def pulled_everyone(self, started: float, ended: float) -> None:
-        self._everyone, self._patients, self._rested_at = False, set(), ended + REST
+    def pulling_everyone(self) -> None:
+        """It answers no request that comes while it runs. Patients are left to its first pause."""
+        self._everyone = False
+
+    def pulled_everyone(self, started: float, ended: float, scheduled: bool = False) -> None:
+        """Requests that have waited through a `scheduled` cycle wait no longer."""
+        self._rested_at = ended if scheduled else ended + REST
         if self.by_patient:
             self._census_rested_at = ended + max(CENSUS_REST, _RESTS_PER_PULL * (ended - started))
 
-    def pulled_patients(self, synced: set[str], ended: float) -> None:
+    def pulled_patients(self, synced: set[str], ended: float, rest: float = 0) -> None:
         """Anyone who is not yet watched, or could not be read, is left to a pull of everyone."""
         self._everyone |= bool(self._patients - synced)
-        self._patients, self._rested_at = set(), ended + REST
+        self._patients, self._rested_at = set(), ended + max(rest, REST)

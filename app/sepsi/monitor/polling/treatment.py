@@ -89,6 +89,8 @@ class Treatment:
         flags = [stated[name] for name in batch.deleted if name in stated]
         self._ingest.apply(Batch(batch.records, withdrawn=flags, deleted=batch.deleted))
         self._note(batch)
+        if self.pull.pause:
+            self.pull.pause()
 
     def _note(self, batch: Batch) -> None:
         self._listed.update(batch.records.events)

@@ -10,6 +10,7 @@ from sepsi.clinical.record.facts import Contact, Diagnosis, Person, Place
 from sepsi.clinical.record.measurements import DAY, HOUR, key_of
 from sepsi.clinical.status import DORMANT_AFTER
 from sepsi.runtime.clock import to_iso
+from sepsi.runtime.parallel import batches
 from sepsi.sources.batch import Batch
 from sepsi.sources.fhir.pull.fetcher import Fetcher, Query
 from sepsi.sources.fhir.pull.members import members
@@ -18,7 +19,7 @@ from sepsi.sources.fhir.pull.searches import Parameters
 from sepsi.sources.fhir.pull.stand_ins import for_members, for_subjectless
 from sepsi.sources.fhir.reading.reader import Reader
 from sepsi.sources.fhir.reading.records import OPEN_STATUSES
-from sepsi.sources.source import Census, CensusQuery
+from sepsi.sources.source import PATIENTS_PER_PAUSE, Census, CensusQuery
 
 _LONGEST_CHAIN = 4  # of merges, of parent Encounters and of parent Locations
 
@@ -120,7 +121,11 @@ class _Listing:
                 return {"date": "ge" + to_iso(since - DAY)}
             return {}
 
-        found = self.fetcher.by_patient(self._reader, "Encounter", sorted(patients), recent)
+        found, pause = set[str](), self.query.pause
+        for some in batches(sorted(patients), PATIENTS_PER_PAUSE) if pause else [sorted(patients)]:
+            found |= self.fetcher.by_patient(self._reader, "Encounter", some, recent)
+            if pause:
+                pause()
         self._unsearched = (patients - found) | skipped
         if complete:
             self._members = strangers - self._missing, named["Patient"] - found - skipped
