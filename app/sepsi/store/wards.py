@@ -1,17 +1,16 @@
 """What the board reads about whole wards."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
-from sqlalchemy import Text, any_, bindparam, func, select
+from sqlalchemy import Text, bindparam, func, select
 
 from sepsi.alerts.priority import HIGH, Severity
 from sepsi.store.board import IS_OPEN
 from sepsi.store.database import Connection
-from sepsi.store.query import Query, array
+from sepsi.store.query import Query
 from sepsi.store.tables import alerts, stays
 
-FEWEST_FOR_USUAL = 5
+FEWEST_FOR_A_MEDIAN = 5
 
 
 class Call(NamedTuple):
@@ -41,11 +40,11 @@ _CALLS = Query(
     .where(alerts.c.closed_at.is_(None), alerts.c.priority == HIGH, alerts.c.state == "open")
     .where(IS_OPEN, ~alerts.c.silent, ~alerts.c.comfort_care)
 )
-_USUAL = Query(
+_MEDIANS = Query(
     select(stays.c.ward, func.percentile_cont(0.5).within_group(stays.c.risk))
-    .where(stays.c.state == "active", stays.c.ward == any_(array("wards", Text)))
+    .where(stays.c.state == "active", stays.c.ward != "")
     .group_by(stays.c.ward)
-    .having(func.count(stays.c.risk) >= FEWEST_FOR_USUAL)
+    .having(func.count(stays.c.risk) >= FEWEST_FOR_A_MEDIAN)
 )
 
 
@@ -62,6 +61,6 @@ def calls(connection: Connection) -> list[Call]:
     return [Call._make(row) for row in _CALLS.rows(connection)]
 
 
-def usual_risks(connection: Connection, wards: Iterable[str]) -> dict[str, float]:
-    """The median risk of each ward's adults, where there are enough of them."""
-    return dict(_USUAL.rows(connection, wards=list(set(wards) - {""})))
+def median_risks(connection: Connection) -> dict[str, float]:
+    """Of each ward's adults, where there are enough of them."""
+    return dict(_MEDIANS.rows(connection))

@@ -221,6 +221,18 @@ def test_alerts_lead_with_their_reason_and_say_why_they_are_quiet(deploy, rules)
     assert "%" not in dying.partition("BP 82/44")[0]
 
 
+def test_a_rule_heads_an_alert_that_the_model_leads(hospital):
+    sepsi = hospital()
+    sepsi.admit("unwell")
+    sepsi.chart("unwell", 1.5, UNWELL)
+    sepsi.cycle(2)
+
+    page = text(signed_in(sepsi).get("/stays/unwell", follow_redirects=True))
+
+    assert "High Raised NEWS2 with infection; high sepsis risk At 11:00:" in page
+    assert re.search(r"38.4, NEWS2 5, raised sepsis risk \([\d.]+%, threshold 0.0%\)", page)
+
+
 def test_the_board_says_whose_age_or_encounter_is_not_known(hospital):
     sepsi = hospital()
     sepsi.admit("ageless", born=None, locations=[("a", START, None)])

@@ -69,7 +69,7 @@ def test_an_adults_points_say_how_far_and_the_value_which_way():
 
 
 def test_a_value_has_its_own_age_and_is_not_paired_with_an_older_one():
-    values = {"heart_rate": (80, 1), "temperature": (37, 2), "lactate": (5, 24)}
+    values = {"heart_rate": (80, 1), "temperature": (37, 3), "lactate": (5, 24)}
     assert shown(5, last_set=1, **values) == ["80", "37.0 old"]
     assert shown(5, last_set=4, heart_rate=(80, 4)) == ["80 old"]
     assert shown(5, systolic_bp=100, diastolic_bp=(60, 3)) == ["100"]

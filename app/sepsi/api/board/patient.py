@@ -19,7 +19,7 @@ from sepsi.api.responses import Id, Source
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.clinical.signals import VITAL_SIGNS
 from sepsi.errors import NotFoundError
-from sepsi.store import board, wards
+from sepsi.store import board
 from sepsi.store.alerting import alerts
 from sepsi.store.alerting.bundles import bundles_of_stays
 from sepsi.store.record.roster import stay_with_siblings
@@ -58,7 +58,8 @@ def patient_page(
         if not rows:
             raise NotFoundError("This stay is no longer stored.")
         feed, row = freshness(service, db), rows[-1]
-        (summary,) = summaries(service, [row], feed, wards.usual_risks(db, [row.ward]))
+        usual = request.app.state.usual_risks.by_ward(service, db)
+        (summary,) = summaries(service, [row], feed, usual)
         request.app.state.page_audit.record(caller, "view_patient", [(row.source, row.patient)])
         stay = stay_with_siblings(db, pk)[0]
         end = hour_of(stay.end or int(service.settings.clock.now())) * HOUR

@@ -25,6 +25,7 @@ LABELS = {
     "lactate": "Lactate",
 }
 OLD_AFTER = 4 * HOUR
+LAGS_SET_BY = 2 * HOUR  # and a value is old beside the rest of its row
 NORMAL, SLIGHT, ABNORMAL, GRAVE = range(4)
 # Of an abnormal value, which side it is on
 _MIDDLE = {
@@ -64,15 +65,16 @@ class Vitals:
         found, name = [], max(("gcs", "acvpu"), key=self._time)
         if self._time(name) and (value := round(self._value(name))) != (15 if name == "gcs" else 0):
             text = f"GCS {value}" if name == "gcs" else RESPONSIVENESS[value].capitalize()
-            found.append(self._dated(Reading(name, text, GRAVE), name))
+            found.append(self._dated(name, text, GRAVE, False, self._time(name)))
         if self._points("news2").get("oxygen"):
             found.append(Reading("oxygen", "On oxygen", ABNORMAL))
         return found
 
     def _reading(self, name: str) -> Reading:
-        mean_only = self._time("mean_bp") - self._time("systolic_bp") >= SAME_READING
-        signal = "mean_bp" if name == "systolic_bp" and mean_only else name
-        if (time := self._time(signal)) <= (self.now - DAY if name == "lactate" else 0):
+        signal, time = name, self._time(name)
+        if name == "systolic_bp" and self._time("mean_bp") - time >= SAME_READING:
+            signal, time = "mean_bp", self._time("mean_bp")
+        if time <= (self.now - DAY if name == "lactate" else 0):
             return Reading(name)
         value = self._value(signal)
         text = f"{value:.1f}" if name in ("temperature", "lactate") else f"{value:.0f}"
@@ -82,7 +84,7 @@ class Vitals:
             text += f"/{self._value('diastolic_bp'):.0f}"
         middle = 100 if signal == "heart_rate" and self.years < 1 else _MIDDLE[signal]
         grade, high = self._grade(signal, value), value > middle
-        return self._dated(Reading(name, text, grade, high), signal)
+        return self._dated(name, text, grade, high, time)
 
     def _grade(self, signal: str, value: float) -> int:
         points = self._points("news2").get(signal)
@@ -112,11 +114,10 @@ class Vitals:
         by_sirs = ABNORMAL * round(self._points("sirs").get(signal, 0))
         return fast if value >= self._limit("fast_pulse") else by_sirs
 
-    def _dated(self, reading: Reading, signal: str) -> Reading:
-        time = self._time(signal)
-        old = time <= max(self.now - OLD_AFTER, self.last_set - HOUR)
+    def _dated(self, name: str, text: str, grade: int, high: bool, time: float) -> Reading:
+        old = time <= max(self.now - OLD_AFTER, self.last_set - LAGS_SET_BY)
         expired = time <= self.now - STALE_AFTER_HOURS * HOUR
-        return reading._replace(time=time, old=old, expired=expired)
+        return Reading(name, text, grade, high, time, old, expired)
 
     def _value(self, signal: str) -> float:
         return self.view["inputs"][signal]["value"]

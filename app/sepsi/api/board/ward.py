@@ -63,7 +63,8 @@ def ward_board(
         pages = max(-(-len(groups[group]) // PAGE_SIZE), 1) if group else 1
         page = min(page, pages)
         shown = _page(groups, group, page)
-        lines = _lines(service, db, shown, feed, now)
+        usual = request.app.state.usual_risks.by_ward(service, db)
+        lines = _lines(service, db, shown, feed, usual, now)
         patients = ((line.stay.row.source, line.stay.row.patient) for line in lines.values())
         request.app.state.page_audit.record(caller, "view_board", patients)
     return render(
@@ -85,7 +86,12 @@ def ward_board(
 
 
 def _lines(
-    service: Service, db: Connection, shown: dict[Group, list[int]], feed: Freshness, now: int
+    service: Service,
+    db: Connection,
+    shown: dict[Group, list[int]],
+    feed: Freshness,
+    usual: dict[str, float],
+    now: int,
 ) -> dict[int, Line]:
     stays = [pk for pks in shown.values() for pk in pks]
     latest = [rows[-1] for rows in board.recent_hours(db, stays, 0).values()]
@@ -100,10 +106,9 @@ def _lines(
         if pk in clocks and not leading.get(pk):
             leading[pk] = alerts.find_alert(db, clocks[pk].alert)
     changes = board.alert_changes(db, [alert["id"] for alert in leading.values() if alert])
-    calm = [row for row in latest if _is_calm(leading[row.pk])]
-    usual = wards.usual_risks(db, (row.ward for row in calm))
+    calm = [row.pk for row in latest if _is_calm(leading[row.pk])]
     first = hour_of(now) - TREND_HOURS
-    risks = board.risks_since(db, [row.pk for row in calm], first)
+    risks = board.risks_since(db, calm, first)
     axis, lines = Axis(first * HOUR, hour_of(now) * HOUR), {}
     for stay in summaries(service, latest, feed, usual):
         pk = stay.row.pk

@@ -1,7 +1,7 @@
 """Numbers, times and states as a clinician reads them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from zoneinfo import ZoneInfo
@@ -45,6 +45,7 @@ class Times:
 
     zone: ZoneInfo
     now: float
+    _measured: dict[float | str, str] = field(default_factory=dict)  # charts share their times
 
     def local(self, time: float | str) -> datetime:
         moment = datetime.fromisoformat(time) if isinstance(time, str) else to_datetime(time)
@@ -64,7 +65,9 @@ class Times:
 
     def measured(self, time: float | str) -> str:
         """A running infusion is dated at the end of the hour, which may be still to come."""
-        return self.at(min(_seconds(time), self.now))
+        if time not in self._measured:
+            self._measured[time] = self.at(min(_seconds(time), self.now))
+        return self._measured[time]
 
     def since(self, time: float | str) -> str:
         seconds = max(int(self.now - _seconds(time)), 0)
