@@ -38,11 +38,25 @@ def ranges(starts: Ints, counts: Ints) -> Ints:
     return numbers
 
 
+def positions_in(known: Ints, keys: Ints) -> Ints:
+    """Where each key is among the known ones, which differ; anywhere, if it is not among them.
+
+    A key's low bits find nearly all of them at once, and the rest are searched for.
+    """
+    mask = (1 << (8 * len(known)).bit_length()) - 1
+    slots = np.zeros(mask + 1, np.int32)
+    slots[known.astype(np.int64, copy=False) & mask] = np.arange(len(known))
+    at = slots.take(keys.astype(np.int64, copy=False) & mask).astype(np.intp)
+    if len(missed := np.flatnonzero(known.take(at) != keys)):
+        order = np.argsort(known)
+        at[missed] = order.take(np.searchsorted(known[order], keys[missed]), mode="clip")
+    return at
+
+
 def look_up(table: dict[int, int], keys: Ints, default: Ints | int) -> Ints:
     """`table.get(key, default)` for every key."""
     if not table:
         return np.broadcast_to(default, len(keys)).copy()
     known = integers(table)
-    order = np.argsort(known)
-    at = order[np.minimum(np.searchsorted(known[order], keys), len(known) - 1)]
+    at = positions_in(known, keys)
     return np.where(known[at] == keys, integers(table.values())[at], default)

@@ -1,23 +1,8 @@
-"""Hashed keys, for testing and looking up whole columns."""
+"""A set of hashed keys, for testing whole columns against."""
 
 import numpy as np
 
 from sepsi.clinical.arrays import Bools, Ints, run_starts
-
-
-def positions_in(known: Ints, keys: Ints) -> Ints:
-    """Where each key is among the known ones, which differ; anywhere, if it is not among them.
-
-    A key's low bits find nearly all of them at once, and the rest are searched for.
-    """
-    mask = (1 << (8 * len(known)).bit_length()) - 1
-    slots = np.zeros(mask + 1, np.int32)
-    slots[known.view(np.int64) & mask] = np.arange(len(known))
-    at = slots.take(keys.view(np.int64) & mask).astype(np.intp)
-    if len(missed := np.flatnonzero(known.take(at) != keys)):
-        order = np.argsort(known)
-        at[missed] = order.take(np.searchsorted(known[order], keys[missed]), mode="clip")
-    return at
 
 
 class KeySet:

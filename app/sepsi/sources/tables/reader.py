@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from sepsi.clinical.arrays import positions_in
 from sepsi.clinical.infection.care import CareReader, Sources
 from sepsi.clinical.intake.codes import Codes
 from sepsi.clinical.intake.events import Topics
 from sepsi.clinical.intake.results import NO_TIME
 from sepsi.clinical.intake.zones import refuse_mixed_times
-from sepsi.clinical.key_set import positions_in
 from sepsi.clinical.record.facts import Records
 from sepsi.clinical.record.measurements import Measurements
 from sepsi.errors import InputError

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sepsi.clinical.arrays import Bools, Floats, Ints
-from sepsi.clinical.key_set import positions_in
+from sepsi.clinical.arrays import Bools, Floats, Ints, positions_in
 from sepsi.errors import InputError
 from sepsi.sources.tables.delimited import (
     BLANK,

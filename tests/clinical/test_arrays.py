@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sepsi.clinical.key_set import positions_in
+from sepsi.clinical.arrays import positions_in
 
 
 @pytest.mark.parametrize("step", [1, 2**40], ids=["in slots of their own", "all in one slot"])
