@@ -78,7 +78,7 @@ def adult_sepsis_events(folder: Path, seed: int) -> Iterator[Row]:
 
 def commands(folder: Path, seed: int) -> Iterator[Row]:
     cells: dict[str, list[str]] = {}
-    for size in SIZES:
+    for size, repeats in zip(SIZES, (3, 1), strict=True):
         tables, table = folder / f"history-{size}", folder / "output.csv"
         warehouse.write(warehouse.intensive_care(size, seed), tables)
         for suffix in (".csv", ".parquet"):
@@ -89,7 +89,7 @@ def commands(folder: Path, seed: int) -> Iterator[Row]:
             "`sepsi label`, tables": ("label", tables, table),
             "`sepsi report`, tables": ("report", tables, folder / "report.html"),
         }.items():
-            seconds = sepsi_usage(*arguments, "--output", output).seconds
+            seconds = sepsi_usage(*arguments, "--output", output, repeats=repeats).seconds
             cells.setdefault(work, []).append(f"{duration(seconds)} at {size:,}")
     for work, times in cells.items():
         yield Row(work, f"{'; '.join(times)} rows")

@@ -123,6 +123,13 @@ def test_only_extreme_values_are_unusual(sepsi):
     assert not unusual["lactate"].any()
 
 
+@pytest.mark.parametrize("model", shipped_models(), ids=lambda model: model.card.name)
+def test_an_hour_has_the_same_risk_among_its_repeats_as_alone(model):
+    hours = chart(heart_rate={1: 80, 9: 130, 17: 95}, temperature={1: 37, 9: 39.5}, until=30)
+    alone = [model.predict(hours[np.array([row])])[0] for row in range(len(hours))]
+    np.testing.assert_array_equal(model.predict(hours), alone)
+
+
 def test_trees_without_gaps_give_exactly_the_same_margins():
     random = np.random.default_rng(0)
     matrix = random.normal(size=(5000, 6)).astype(np.float32)

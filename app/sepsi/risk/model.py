@@ -81,15 +81,16 @@ class Model:
     def margin(self, hours: Hours) -> Floats:
         """The raw output, before calibration."""
         table, arrivals = tabulate(self._features, hours, self.card.features), self.card.arrivals
-        # Between a ward's rounds, most hours have the very features of the hour before.
-        bits, changed = table.matrix.T.view(np.uint32), np.ones(len(hours), bool)
-        changed[1:] = (bits[:, 1:] != bits[:, :-1]).any(axis=0)
-        if changed.sum() < _WORTH_A_COPY * len(hours):
-            distinct = table.matrix.T.compress(changed, axis=1).T
-            margin = self._of_weights(distinct)[changed.cumsum() - 1]
-        else:
-            margin = self._of_weights(table.matrix)
+        margin = self._of_changed_rows(table.matrix)
         return margin + arrivals.margin(table, hours.setting) if arrivals else margin
+
+    def _of_changed_rows(self, matrix: NDArray[np.float32]) -> Floats:
+        """Between a ward's rounds, most hours have the very features of the hour before."""
+        bits, changed = matrix.T.view(np.uint32), np.ones(len(matrix), bool)
+        changed[1:] = (bits[:, 1:] != bits[:, :-1]).any(axis=0)
+        if changed.sum() >= _WORTH_A_COPY * len(matrix):
+            return self._of_weights(matrix)
+        return self._of_weights(matrix.T.compress(changed, axis=1).T).take(changed.cumsum() - 1)
 
     def _of_weights(self, matrix: NDArray[np.float32]) -> Floats:
         self._rows_so_far += len(matrix)

@@ -1,8 +1,9 @@
 """Qualifying antimicrobial days, as the CDC's Adult Sepsis Event counts them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
+
+import msgspec
 
 from sepsi.clinical.infection.care import Antimicrobial, Care
 from sepsi.clinical.record.measurements import DAY
@@ -14,8 +15,7 @@ _NEW_AFTER = 2  # a drug is new unless it was given in this many days before
 DayOf = Callable[[int], int]  # a time's calendar day
 
 
-@dataclass
-class Course:
+class Course(msgspec.Struct, gc=False):
     """One drug, given at least every other day."""
 
     first: Antimicrobial
@@ -40,12 +40,12 @@ def courses_of(care: Care, stay: Stay, day_of: DayOf) -> list[Course]:
     latest: dict[tuple[str, bool], Course] = {}
     courses = []
     for each in entries:
-        end = max(each.time, (each.end or 0) - 1)
-        if stay.end is not None:
-            if each.time > stay.end:
-                continue
-            end = min(end, stay.end)
-        day, last = day_of(each.time), day_of(min(end, each.time + 365 * DAY))
+        if stay.end is not None and each.time > stay.end:
+            continue
+        day = last = day_of(each.time)
+        if each.end and each.end > each.time:
+            end = each.end - 1 if stay.end is None else min(each.end - 1, stay.end)
+            last = day_of(min(end, each.time + 365 * DAY))
         product, drug = each.product, each.product.drug
         key = drug, drug == "vancomycin" and product.parenteral  # by mouth it is another drug
         course = latest.get(key)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -22,13 +22,12 @@ from sepsi.clinical.stays.stay import BEFORE_ADMISSION, Stay, assign
 from sepsi.clinical.tables import load_table
 
 _RULES = load_table("sepsi.clinical", "care")
-_first = itemgetter(0)
 OF_DRUGS = ("medication_order", "dose", "infusion", "fluid")
 
 Meaning = Product | Literal["culture", "lactate", "fluid", "ventilation"] | None
 
 
-class Antimicrobial(NamedTuple):
+class Antimicrobial(msgspec.Struct, frozen=True, gc=False):
     """An order for a systemic antimicrobial, or a dose of one."""
 
     time: int  # of a dose; of an order, when it is to start
@@ -38,7 +37,7 @@ class Antimicrobial(NamedTuple):
     state: Literal["ordered", "given", "not_given"]
 
 
-class Care(msgspec.Struct, frozen=True):
+class Care(msgspec.Struct, frozen=True, gc=False):
     """Each list is in order of time. An empty one does not say that nothing was done."""
 
     antimicrobials: Sequence[Antimicrobial] = ()
@@ -103,11 +102,11 @@ class CareReader:
             elif fluid := fluid_of(event, time):
                 fluids.append(fluid)
         return Care(
-            sorted(drugs, key=_first),
-            cultures_among(cultures),
+            sorted(drugs, key=attrgetter("time")),
+            cultures_among(cultures) if cultures else [],
             sorted(lactates),
-            sorted(fluids, key=_first),
-            sorted(ventilation, key=_first),
+            sorted(fluids, key=attrgetter("start")),
+            sorted(ventilation, key=itemgetter(0)),
         )
 
     def by_stay(self, stays: Sequence[Stay], events: Iterable[Event]) -> list[Care]:

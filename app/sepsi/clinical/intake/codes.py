@@ -103,7 +103,8 @@ def converted(readings: Sequence[Reading], which: Ints, numbers: Floats, tried: 
     ]
     factor, zero, constant, low, high = np.array(terms).T
     with np.errstate(over="ignore", invalid="ignore"):
-        values = np.round((numbers - zero[which]) * factor[which] + constant[which], DECIMALS)
+        values: Floats = (numbers - zero[which]) * factor[which] + constant[which]
+        values.round(DECIMALS, out=values)
     unfit = np.flatnonzero(~((values >= low[which]) & (values <= high[which])))
     values[unfit] = np.nan
     if len(unfit) and any(len(each.conversions) > tried + 1 for each in readings):

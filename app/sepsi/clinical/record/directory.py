@@ -83,6 +83,8 @@ class Directory:
 
     def resolve_event(self, event: Event) -> Event:
         """As `resolve`."""
+        if event.patient in self._records.people and event.encounter in self._records.contacts:
+            return event
         encounter = self.encounter(event.encounter)
         contact = self._records.contacts.get(encounter)
         patient = self.patient(event.patient or (contact.patient if contact else ""))

@@ -134,10 +134,10 @@ def header_of(data: bytes) -> Segment:
 
 @lru_cache(maxsize=100)
 def _encoding(delimiters: bytes) -> Encoding:
-    field, *others = delimiters.decode("latin-1")
+    field, others = delimiters[:1].decode("latin-1"), delimiters[1:].decode("latin-1")
     if len(set(others)) < len(others):
         raise MessageError("MSH-2 names one delimiter twice.", "102")
-    return Encoding(field, *"".join(others).ljust(4, "\0")[:4])
+    return Encoding(field, *others.ljust(4, "\0")[:4])
 
 
 class Message:

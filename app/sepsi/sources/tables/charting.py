@@ -1,23 +1,21 @@
 """What a part's results stand for: mostly values, but also findings and vasopressors' rates."""
 
 from collections import Counter
-from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from sepsi.clinical.arrays import Ints
+from sepsi.clinical.arrays import Ints, integers
 from sepsi.clinical.intake.codes import Codes
 from sepsi.clinical.intake.events import Topics
-from sepsi.clinical.intake.infusions import Administration, Amount, Drug
+from sepsi.clinical.intake.infusions import Administration, Amount, Drug, Unusable, read_infusion
 from sepsi.clinical.intake.results import NO_TIME, Context
 from sepsi.clinical.intake.rows import Rows, read_rows
 from sepsi.clinical.record.facts import Contact, Event, Records
 from sepsi.clinical.record.measurements import Measurements, key_of
 from sepsi.clinical.signals import INFUSIONS
 from sepsi.clinical.site_rules import LocalCode
-from sepsi.sources.tables.events import infusion_rates
 from sepsi.sources.tables.results import Entry, Results
 from sepsi.sources.tables.terms import Terms, worded
 
@@ -54,50 +52,65 @@ class Charting:
         is_rate = np.array([e.coding in drugs for e in results.entries], bool)[results.entry]
         is_rate &= ~np.isnan(results.value) & ~results.date_only
 
-        def rows(chosen: Ints) -> Iterator[tuple[int, Entry, int | None, str, str]]:
-            columns = chosen, results.entry[chosen], results.time[chosen], owners.of_row[chosen]
-            for at, entry, time, owner in zip(*(each.tolist() for each in columns), strict=True):
-                when = None if time == NO_TIME else time
-                yield at, results.entries[entry], when, *owners.names[owner]
-
-        findings = [
-            Event(
-                f"finding/{part}/{at}",
-                patient,
-                "culture" if topics[results.entry[at]] == "culture" else "finding",
-                self._terms.of(*entry.coding),
-                time,
-                encounter=contact,
-                result=worded(entry.text),
+        findings = []
+        for at in np.flatnonzero(is_finding).tolist():
+            number, time = results.entry.item(at), results.time.item(at)
+            person, contact = owners.names[owners.of_row.item(at)]
+            findings.append(
+                Event(
+                    f"finding/{part}/{at}",
+                    person,
+                    "culture" if topics[number] == "culture" else "finding",
+                    self._terms.of(*results.entries[number].coding),
+                    None if time == NO_TIME else time,
+                    encounter=contact,
+                    result=worded(results.entries[number].text),
+                )
             )
-            for at, entry, time, patient, contact in rows(np.flatnonzero(is_finding))
-        ]
-        rates = (
-            (
-                patient,
-                contact,
-                Drug(drug.signal, None, for_the_veins=True),
-                Administration(time, rate=Amount(results.value.item(at), entry.unit or drug.unit)),
-            )
-            for at, entry, time, patient, contact in rows(np.flatnonzero(is_rate))
-            for drug in [drugs[entry.coding]]
-        )
         kept = np.flatnonzero(~others) if (others := is_finding | is_rate).any() else slice(None)
         keys = np.fromiter(map(key_of, chain.from_iterable(owners.names)), np.int64)
-        of_row = owners.of_row[kept]
+        patient, encounter = keys[0::2][owners.of_row], keys[1::2][owners.of_row]
         plain = Rows(
             [self._terms.of_result(*entry.coding) for entry in results.entries],
             [entry.unit for entry in results.entries],
             results.value[kept],
             results.time[kept],
-            keys[0::2][of_row],
-            keys[1::2][of_row],
+            patient[kept],
+            encounter[kept],
             [entry.text for entry in results.entries],
             context=Context(date_only=results.date_only[kept]),
             entry=results.entry[kept],
         )
-        values = [read_rows(plain, self._codes, rejected), infusion_rates(rates, rejected)]
+        charted = Measurements.of(
+            patient=patient, encounter=encounter, time=results.time, value=results.value
+        )
+        rates = _rates(charted[is_rate], results.entry[is_rate], results.entries, drugs, rejected)
+        values = [read_rows(plain, self._codes, rejected), rates]
         return findings, Measurements.join(values)
+
+
+def _rates(
+    charted: Measurements,
+    entry: Ints,
+    entries: list[Entry],
+    drugs: dict[tuple[str, ...], LocalCode],
+    rejected: Counter[str],
+) -> Measurements:
+    """Vasopressors' rates, each charted at one moment. The same few recur, and are read once."""
+    cells = entry.tolist(), charted.value.tolist(), (charted.time != NO_TIME).tolist()
+    distinct: dict[tuple[int, float, bool], int] = {}
+    of_row = integers(distinct.setdefault(row, len(distinct)) for row in zip(*cells, strict=True))
+    read, counts = np.zeros((len(distinct), 5)), np.bincount(of_row).tolist()
+    for at, (number, value, timed) in enumerate(distinct):
+        drug, unit = drugs[entries[number].coding], entries[number].unit
+        given = Administration(0 if timed else None, rate=Amount(value, unit or drug.unit))
+        try:
+            read[at] = read_infusion(Drug(drug.signal, None, for_the_veins=True), given)
+        except Unusable as reason:
+            rejected[str(reason)] += counts[at]
+    _, span, signal, flags, rate = read[of_row].T
+    found = vars(charted) | {"span": span, "signal": signal, "flags": flags, "value": rate}
+    return Measurements.of(**found)[signal > 0]
 
 
 def implied_contacts(records: Records, results: Results, owners: Owners) -> list[Contact]:

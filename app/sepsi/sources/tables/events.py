@@ -78,7 +78,7 @@ class EventReader:
             events.append(event)
             if drug:
                 rates.append((patient, contact, drug, _administration(event, wording)))
-        return events, infusion_rates(rates, rejected)
+        return events, _infusion_rates(rates, rejected)
 
     def _sort(self, *cells: Any) -> tuple[Event, Drug | None, str | None]:
         """What events with the same `_SHARED` cells have in common, and their status as worded."""
@@ -101,7 +101,7 @@ class EventReader:
         return self._terms.of(*(cell or "" for cell in coding))
 
 
-def infusion_rates(
+def _infusion_rates(
     given: Iterable[tuple[str, str, Drug, Administration]], rejected: Counter[str]
 ) -> Measurements:
     """Each comes with its patient and encounter."""
