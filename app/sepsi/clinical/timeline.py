@@ -8,6 +8,7 @@ not the number of signals times the number of hours.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -63,8 +64,15 @@ class Timeline:
         order = np.argsort(signal, kind="stable")[self._bounds[0] :]
         self._bounds -= self._bounds[0]
         # A column at a time, which then stays in the cache for all signals.
-        columns = (getattr(measurements, name) for name in ("time", "value", "flags", "span"))
-        self._by_signal = Samples(*(column.take(order) for column in (owner, *columns)))
+        given = (
+            owner,
+            measurements.time,
+            measurements.value,
+            measurements.flags,
+            measurements.span,
+        )
+        columns: list[Any] = [column.take(order) for column in given]
+        self._by_signal = Samples(*columns)
         self._samples: dict[str, Samples] = {}
         self._series: dict[str, Series] = {}
 
