@@ -114,7 +114,7 @@ def apply_labels(data: Dataset, path: Path, zone: tzinfo | None) -> tuple[Datase
     if any(group is not None for _, group in reviewed.values()):
         alerted = np.full(len(onset), np.nan)
         alerted[list(reviewed)] = np.array([group for _, group in reviewed.values()], float)
-    elif others := np.count_nonzero(~np.isnan(np.delete(onset, list(reviewed)))):
+    elif others := int((~np.isnan(np.delete(onset, list(reviewed)))).sum()):
         source += f" The data's own holds for {counted(others, 'stay')} without a review."
     sources = (*data.sources, source)
     labelled = replace(
