@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from sepsi.cli.console import SiteOption, note, print_table, progress
+from sepsi.cli.environment import checked_site
 from sepsi.cli.export import ExportOption, GroupOption, export_if_asked
 from sepsi.cli.labelled import (
     DefinitionOption,
@@ -45,8 +46,6 @@ def calibrate(
     replace: ReplaceOption = False,
 ) -> None:
     """Fit a model's probabilities and threshold to your stays. By default, specificity 0.987."""
-    from sepsi.alerts.policy import Policy
-    from sepsi.site import load_site
     from sepsi.training.fitting import calibration
     from sepsi.training.fitting.calibration import Goal
     from sepsi.training.fitting.folder import check_destination, open_model
@@ -61,8 +60,7 @@ def calibrate(
     else:
         goal = Goal("specificity", PAPER_SPECIFICITY if specificity is None else specificity)
     check_destination(output, replace)
-    trained, hospital = open_model(model), load_site(site)
-    Policy(hospital)  # a mistake in it shows before the long work
+    trained, hospital = open_model(model), checked_site(site)
     export_if_asked(export, group, site, paths, output)
     data = read_dataset(paths, hospital, labels, definition)
     calibrated = calibration.calibrate(trained, data, goal, hospital, progress)

@@ -13,6 +13,7 @@ import typer
 from sepsi.check.findings import Finding
 from sepsi.check.text import plain
 from sepsi.cli.console import SiteOption, note, print_table, progress
+from sepsi.cli.environment import checked_settings, checked_site
 from sepsi.cli.export import ExportOption, GroupOption, export_if_asked
 from sepsi.errors import ConfigurationError, InputError
 from sepsi.runtime.words import counted
@@ -70,14 +71,10 @@ def check(
 
     It only reads, needs no database, prints no patient data, and exits with 1 if a check fails.
     """
-    from sepsi.alerts.policy import Policy
-    from sepsi.site import load_site
-
     if paths and (url or patient):
         raise InputError("--url and --patient are for servers. Give them or paths, not both.")
-    hospital = load_site(site)
+    hospital = checked_site(site)
     export_if_asked(export, group, site, paths or [], output)
-    Policy(hospital)  # a mistake in its policy would stop the service from starting
     stdout = sys.stdout
     with redirect_stdout(sys.stderr if str(output) == "-" else stdout):
         if paths:
@@ -131,7 +128,6 @@ def _check_servers(
     from sepsi.check.server import ServerCheck
     from sepsi.check.summary import summarise
     from sepsi.check.survey import Survey
-    from sepsi.cli.service import checked_settings
     from sepsi.settings import DEFAULT_SOURCE
     from sepsi.sources.fhir.http.transport import Limits
     from sepsi.sources.fhir.live import connections

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from sepsi.store.database import Connection
     from sepsi.store.postgres.backup import Restored
 
+ACTOR = "command line"  # in the audit trail
+
 app = typer.Typer(
     help="Back up, restore and upgrade the embedded PostgreSQL.", no_args_is_help=True
 )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sepsi.cli.console import SiteOption, note
+from sepsi.cli.environment import checked_settings
 from sepsi.runtime.words import counted
 
 if TYPE_CHECKING:
@@ -40,7 +41,6 @@ def demo(
     """Try Sepsi on a simulated hospital. Its clock runs fast, and nothing is kept."""
     import msgspec
 
-    from sepsi.cli.service import checked_settings
     from sepsi.errors import ConfigurationError
     from sepsi.service import processes
     from sepsi.simulator.demo import demo_hospital

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from sepsi.cli.console import SiteOption, note, print_table, progress
+from sepsi.cli.environment import checked_site
 from sepsi.cli.export import ExportOption, GroupOption, export_if_asked
 from sepsi.cli.labelled import (
     Ages,
@@ -46,7 +47,6 @@ def evaluate(
     """Report what the alert policy and a model catch and cost."""
     from msgspec.structs import replace
 
-    from sepsi.alerts.policy import Policy
     from sepsi.cli import triage
     from sepsi.site import load_site
     from sepsi.training.cohorts.thinning import at_rounds
@@ -68,17 +68,14 @@ def evaluate(
         raise InputError("--columns and --outcome are for a triage model.")
     if threshold is not None and not 0 < threshold < 1:
         raise InputError("--threshold is a probability between 0 and 1.")
-    trained, hospital = open_model(model), load_site(site)
-    Policy(hospital)  # a mistake in it shows before the long work
+    trained, hospital = open_model(model), checked_site(site)
     export_if_asked(export, group, site, paths, output)
     if threshold:
         chosen = {trained.model.card.name: threshold}
         hospital = replace(hospital, thresholds=hospital.thresholds | chosen)
-    data, ages = (
-        read_dataset(paths, hospital, labels, definition),
-        population.population if population else None,
-    )
+    data = read_dataset(paths, hospital, labels, definition)
     data = at_rounds(data, vitals_every) if vitals_every else data
+    ages = population.population if population else None
     results, html = run.evaluate(trained, data, hospital, progress, ages)
     _summarise(results)
     write_report(output, results, html)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from sepsi.cli.console import note, print_table
-from sepsi.cli.database import connected
+from sepsi.cli.database import ACTOR, connected
 
 app = typer.Typer(help="Create, list, rotate and revoke API keys.", no_args_is_help=True)
 
@@ -63,7 +63,7 @@ def tie(
 
     with connected() as connection, connection.transaction():
         person = people.tie(connection, person, names)
-        audit.record(connection, "command line", "tie", detail=f"{', '.join(names)} to {person}")
+        audit.record(connection, ACTOR, "tie", detail=f"{', '.join(names)} to {person}")
         twice = ", ".join(map(str, people.labelled_twice(connection, person)))
     note(f"Tied {', '.join(names)} to {person}.")
     if twice:

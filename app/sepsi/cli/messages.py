@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from sepsi.cli.console import SiteOption, note, print_table
-from sepsi.cli.database import connected
+from sepsi.cli.database import ACTOR, connected
+from sepsi.cli.environment import checked_settings
 from sepsi.errors import ConfigurationError, NotFoundError
 from sepsi.runtime.words import counted
 
@@ -44,7 +45,7 @@ def show(number: Annotated[int, typer.Argument(min=1, max=2**62, help="From `ref
     with connected() as db:
         if not (body := messages.refused_body(db, number)):
             raise NotFoundError(f"No refused message {number} is kept.")
-        audit.record(db, "command line", "read_message", detail=str(number))
+        audit.record(db, ACTOR, "read_message", detail=str(number))
     if sys.stdout.isatty():
         for line in body.decode(errors="replace").splitlines():
             typer.echo("".join(filter(str.isprintable, line)))
@@ -55,7 +56,6 @@ def show(number: Annotated[int, typer.Argument(min=1, max=2**62, help="From `ref
 @app.command()
 def replay(site: SiteOption = None) -> None:
     """Try the refused messages again, after a fix."""
-    from sepsi.cli.service import checked_settings
     from sepsi.monitor.feed import inbox
     from sepsi.sources.feed import configured_feeds
     from sepsi.store.access import audit
@@ -65,5 +65,5 @@ def replay(site: SiteOption = None) -> None:
     with connected() as db:
         for name, feed in feeds.items():
             taken, left = inbox.replay(db, name, feed)
-            audit.record(db, "command line", "replay_messages", detail=f"{name}: {taken}")
+            audit.record(db, ACTOR, "replay_messages", detail=f"{name}: {taken}")
             typer.echo(f"{name}: {counted(taken, 'message')} taken, {left:,} still refused.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sepsi.cli.console import SiteOption, note, print_table
-from sepsi.cli.database import connected
+from sepsi.cli.database import ACTOR, connected
 from sepsi.errors import ConflictError, ModelError, NotFoundError
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ def shadow(
         ]:
             raise ModelError(f"{title} is in force, so it cannot be in shadow too.")
         models.set_shadow(connection, name, version, not stop)
-        audit.record(connection, "command line", "stop_shadow" if stop else "shadow", detail=title)
+        audit.record(connection, ACTOR, "stop_shadow" if stop else "shadow", detail=title)
     note(f"{title} is {'no longer' if stop else 'now'} in shadow.")
 
 
@@ -126,7 +126,7 @@ def promote(
         if not card.reliable and not force:
             raise ModelError(f"{title} rests on too few cases. Shadow it, or pass --force.")
         models.promote(connection, card.name, card.version)
-        audit.record(connection, "command line", "promote", detail=title)
+        audit.record(connection, ACTOR, "promote", detail=title)
     note(f"{title} is in force. `sepsi models rollback {card.name}` undoes this.")
     if card.name in thresholds:
         note(f"The site file's threshold for {card.name} still overrides the model's own.")
@@ -141,7 +141,7 @@ def rollback(name: Annotated[str, typer.Argument(help="The score, such as sepsi_
     name = name.partition("@")[0]
     with connected() as connection, connection.transaction():
         models.roll_back(connection, name)
-        audit.record(connection, "command line", "rollback", detail=name)
+        audit.record(connection, ACTOR, "rollback", detail=name)
         active = [
             m for m in models.installed_models(connection) if (m.name, m.role) == (name, "active")
         ]

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sepsi.cli.console import SiteOption, note
+from sepsi.cli.database import ACTOR, connected
+from sepsi.cli.environment import read_settings
 from sepsi.cli.labelled import DEFINITION_HELP, LabelsOption, Sepsis
 from sepsi.cli.reports import ReportOption, check_report, write_report
 from sepsi.cli.score import read_cohorts
@@ -145,8 +147,6 @@ def _from_files(
 def _from_database(
     site: "Site", selection: "Selection", others: "dict[str, Site]", shadows: "list[Model]"
 ) -> "History":
-    from sepsi.cli.database import connected
-    from sepsi.cli.environment import read_settings
     from sepsi.monitor.model_registry import ModelRegistry
     from sepsi.reports.programme.stored import stored_history
 
@@ -162,8 +162,7 @@ def _from_database(
 
 
 def _audit(history: "History", figures: dict[str, Any]) -> None:
-    from sepsi.cli.database import connected
     from sepsi.reports.programme.stored import audit_reading
 
     with connected() as db:
-        audit_reading(db, "command line", history, figures, figures.get("missed", []))
+        audit_reading(db, ACTOR, history, figures, figures.get("missed", []))

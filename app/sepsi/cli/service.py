@@ -1,51 +1,17 @@
 """`sepsi serve` and `sepsi cycle`."""
 
-import os
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sepsi.cli.console import SiteOption, note
-from sepsi.cli.environment import read_settings
+from sepsi.cli.environment import checked_settings
 from sepsi.errors import ConfigurationError, DatabaseError
 from sepsi.runtime.words import counted
 
 if TYPE_CHECKING:
     from sepsi.settings import Settings
-
-
-def checked_settings(**options: object) -> "Settings":
-    """The settings, with command-line options put into the environment for child processes.
-
-    Anything that would fail later, in a child, fails here with its own message.
-    """
-    from sepsi.alerts.delivery.webhooks import WebhookSender
-    from sepsi.runtime.logs import configure_logs
-    from sepsi.sources.feed import configured_feeds
-    from sepsi.sources.source import configured_sources
-
-    os.environ.update({f"SEPSI_{k.upper()}": str(v) for k, v in options.items() if v is not None})
-    settings = read_settings()
-    configure_logs(settings.log_level)
-    if settings.oidc:
-        settings.secret("oidc.client_secret")
-    sources = configured_sources(settings)
-    for source in sources.values():
-        source.check()
-    for feed in configured_feeds(settings).values():
-        feed.check()
-    if settings.launches():
-        from sepsi.api.auth.smart import launchers
-
-        launchers(settings, sources)
-    for webhook in settings.webhooks().values():
-        WebhookSender(webhook).close()
-    if settings.cds_clients():
-        from sepsi.api.cds.callers import Callers
-
-        Callers(settings)
-    return settings
 
 
 def _require_sources(settings: "Settings") -> None:

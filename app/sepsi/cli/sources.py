@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from sepsi.cli.console import note
-from sepsi.cli.database import connected
+from sepsi.cli.database import ACTOR, connected
 from sepsi.errors import NotFoundError
 
 app = typer.Typer(help="Manage the sources of data.", no_args_is_help=True)
@@ -36,6 +36,6 @@ def confirm_move(
         before = servers.load_server(db, name).address or "an unknown address"
         servers.move_server(db, name, known[name])
         move = f"{name} from {before} to {known[name]}"
-        audit.record(db, "command line", "confirm_move", detail=move)
+        audit.record(db, ACTOR, "confirm_move", detail=move)
         sources.request_pull(db, name)
     note(f"Moved {move}. The next pull reads every current stay again.")
