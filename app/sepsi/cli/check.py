@@ -2,29 +2,25 @@
 
 import os
 import sys
-import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TextIO
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sepsi.check.findings import Finding
 from sepsi.check.text import plain
-from sepsi.cli.console import SiteOption, note, print_table, progress
+from sepsi.cli.check_output import print_findings, print_summary, write_starter
+from sepsi.cli.console import SiteOption, note, progress
 from sepsi.cli.environment import checked_settings, checked_site
 from sepsi.cli.export import ExportOption, GroupOption, export_if_asked
 from sepsi.errors import ConfigurationError, InputError
-from sepsi.runtime.words import counted
 
 if TYPE_CHECKING:
     from sepsi.check.summary import Summary
     from sepsi.site import Site
 
 Checked = tuple[list["Summary"], bool]  # and whether nothing failed
-
-_RULE = "# " + "-" * 78
 
 
 def check(
@@ -81,7 +77,7 @@ def check(
             summaries, passed = _check_files(paths, hospital, top)
         else:
             summaries, passed = _check_servers(url, site, hospital, sample, patient or [], top)
-        _write_starter(output, summaries, hospital, stdout)
+        write_starter(output, summaries, hospital, stdout)
         typer.echo("\nNo check failed." if passed else "\nA check failed; its line names the fix.")
     raise typer.Exit(0 if passed else 1)
 
@@ -118,7 +114,7 @@ def _check_files(paths: list[Path], site: "Site", top: int) -> Checked:
     for line in notes:
         note(line)
     summaries = [summarise(each) for each in surveys]
-    return summaries, all([_print_summary(each, top) for each in summaries])  # noqa: C419
+    return summaries, all([print_summary(each, top) for each in summaries])  # noqa: C419
 
 
 def _check_servers(
@@ -152,94 +148,8 @@ def _check_servers(
         # Someone is waiting, so a failure is reported sooner than the cycle would give up.
         with SamplingClient(connection, limits=Limits(attempts=2)) as client:
             server = ServerCheck(client, survey, settings.clock, size, chosen)
-            passed &= _print_findings(server.run())
+            passed &= print_findings(server.run())
         if server.patients:
             summaries.append(summarise(survey, server.patients))
-            passed &= _print_summary(summaries[-1], top)
+            passed &= print_summary(summaries[-1], top)
     return summaries, passed
-
-
-def _print_findings(findings: Iterable[Finding]) -> bool:
-    passed = True
-    for level, about, text in findings:
-        typer.echo(f"{level.upper() if level == 'failed' else level:8} {about}: {text}")
-        passed &= level != "failed"
-    return passed
-
-
-def _print_summary(summary: "Summary", top: int) -> bool:
-    from sepsi.clinical.signals import INPUTS
-
-    def table(header: list[str], rows: list[list[str]]) -> None:
-        if rows:
-            typer.echo()
-            print_table(header, [[plain(cell) for cell in row] for row in rows])
-
-    table(
-        ["class", "status", "encounters", "use"],
-        [
-            [kind or "none", status or "none", f"{count:,}", "scored" if used else "ignored"]
-            for (kind, status, used), count in summary.encounters.most_common()
-        ],
-    )
-    table(
-        ["signal", f"of {counted(summary.stays, 'stay')}", "values", "units"],
-        [
-            [
-                name,
-                f"{stays / summary.stays:.0%}",
-                f"{summary.values[name]:,}",
-                ", ".join(unit or "none" for unit in sorted(summary.units.get(name, ()))),
-            ]
-            for name, stays in summary.coverage.items()
-            if stays
-        ],
-    )
-    if unseen := [name for name in INPUTS if not summary.coverage[name]]:
-        typer.echo("\n" + textwrap.fill(f"Not measured in any stay: {', '.join(unseen)}.", 100))
-    table(["not used", "count"], [[why, f"{n:,}"] for why, n in summary.rejected.most_common()])
-    table(
-        ["signal", "unknown unit", "values"],
-        [[name, unit or "none", f"{n:,}"] for (name, unit), n in summary.unknown_units.items()],
-    )
-    table(
-        ["unmapped code", "system", "values", "suggestion", "wording"],
-        [
-            [
-                code or "none",
-                system.rstrip("/").rpartition("/")[2],
-                f"{seen.count:,}",
-                found.entry.signal if (found := summary.suggestions.get((system, code))) else "",
-                seen.display if code else "",
-            ]
-            for (system, code), seen in summary.unmapped[:top]
-        ],
-    )
-    typer.echo()
-    return _print_findings(summary.findings())
-
-
-def _write_starter(path: Path, summaries: list["Summary"], site: "Site", stdout: TextIO) -> None:
-    from sepsi.check.starter import has_suggestions, starter_site
-
-    if not has_suggestions(summaries):
-        return
-    text = starter_site(summaries, site)
-    if str(path) == "-":
-        stdout.write(text)
-        return
-    if os.path.lexists(path):
-        typer.echo(f"{path} exists and was left alone. For new suggestions, give --output FILE.")
-        return
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as stream:
-            stream.write(text)
-    except OSError as error:
-        # As in a read-only container, where a file would be out of the user's reach anyway.
-        typer.echo(
-            f"Cannot write {path}: {error.strerror}. Save what is between the lines as a site "
-            f"file, or run again with `--output - > site.toml`.\n{_RULE}\n{text}{_RULE}"
-        )
-        return
-    typer.echo(f"Wrote {path}. Confirm its suggestions, then check again with --site.")
