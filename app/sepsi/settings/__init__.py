@@ -4,7 +4,7 @@ import os
 import re
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     Field,
@@ -20,6 +20,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 from sepsi.errors import ConfigurationError
 from sepsi.runtime.clock import Clock
 from sepsi.runtime.privacy import is_protected, read_secret
+from sepsi.settings.fields import ANY_CASE
 from sepsi.settings.identity_provider import IdentityProvider, LaunchingEhr
 from sepsi.settings.partners import CdsClient, Webhook
 from sepsi.site import load_site
@@ -111,7 +112,7 @@ class Settings(BaseSettings):
     audit_retention_days: float = Field(
         365, ge=1, le=36500, description="How long audit entries are kept."
     )
-    auth: Literal["required", "none"] = Field(
+    auth: Annotated[Literal["required", "none"], ANY_CASE] = Field(
         "required", description="`none` opens the API and the board to anyone who can reach them."
     )
     oidc: IdentityProvider | None = None
@@ -123,15 +124,10 @@ class Settings(BaseSettings):
     max_body_mb: float = Field(
         32, gt=0, le=4096, description="The largest Bundle or census that the API takes."
     )
-    log_level: Literal["debug", "info", "warning", "error"] = Field(
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], ANY_CASE] = Field(
         "info", description="The least level that is logged."
     )
     clock: Clock = Clock()  # set by the demo and by tests
-
-    @field_validator("auth", "log_level", mode="before")
-    @classmethod
-    def _any_case(cls, word: Any) -> Any:
-        return word.strip().lower() if isinstance(word, str) else word
 
     @field_validator("cors_origins")
     @classmethod
@@ -157,7 +153,7 @@ class Settings(BaseSettings):
         return max(self.history_retention_days, self.retention_days)
 
     def secret(self, name: str) -> str | None:
-        """A setting that may instead be in the file named by its `_FILE` twin."""
+        """A setting that may instead be in the file that its `_FILE` form names."""
         path: Path | None = attrgetter(f"{name}_file")(self)
         given: SecretStr | None = attrgetter(name)(self)
         if path and given:

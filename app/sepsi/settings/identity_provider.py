@@ -5,19 +5,14 @@ from typing import Annotated, Literal, Self
 from pydantic import (
     AfterValidator,
     BaseModel,
-    ConfigDict,
     Field,
     FilePath,
     SecretStr,
-    field_validator,
     model_validator,
 )
 
 from sepsi.runtime.privacy import is_protected
-
-_STRICT = ConfigDict(
-    frozen=True, extra="forbid", hide_input_in_errors=True, str_strip_whitespace=True
-)
+from sepsi.settings.fields import ANY_CASE, STRICT
 
 
 def _encrypted(url: str) -> str:
@@ -30,7 +25,7 @@ _Issuer = Annotated[str, AfterValidator(_encrypted)]  # compared as text, so not
 
 
 class IdentityProvider(BaseModel):
-    model_config = _STRICT
+    model_config = STRICT
 
     issuer: _Issuer = Field(
         description="The provider's `https://` issuer. Its endpoints and keys are discovered."
@@ -76,7 +71,7 @@ class IdentityProvider(BaseModel):
 
 
 class LaunchingEhr(BaseModel):
-    model_config = _STRICT
+    model_config = STRICT
 
     fhir_url: _Issuer = Field(
         description="The EHR's FHIR address. A launch with any other `iss` is refused, and that "
@@ -97,11 +92,6 @@ class LaunchingEhr(BaseModel):
         description="The source that has this EHR's patient ids; by default the one at its "
         "address.",
     )
-    role: Literal["reader", "clinician"] = Field(
+    role: Annotated[Literal["reader", "clinician"], ANY_CASE] = Field(
         "reader", description="`clinician` also lets the user answer that patient's alerts."
     )
-
-    @field_validator("role", mode="before")
-    @classmethod
-    def _any_case(cls, word: object) -> object:
-        return word.strip().lower() if isinstance(word, str) else word

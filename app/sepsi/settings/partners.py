@@ -6,7 +6,6 @@ from typing import Annotated, Self
 from pydantic import (
     AfterValidator,
     BaseModel,
-    ConfigDict,
     Field,
     FilePath,
     HttpUrl,
@@ -16,11 +15,9 @@ from pydantic import (
 
 from sepsi.errors import ConfigurationError
 from sepsi.runtime.privacy import is_protected, read_secret
+from sepsi.settings.fields import STRICT
 
 _SHORTEST_KEY = 24  # bytes, as Standard Webhooks asks
-_STRICT = ConfigDict(
-    frozen=True, extra="forbid", hide_input_in_errors=True, str_strip_whitespace=True
-)
 
 
 def _private(url: HttpUrl) -> HttpUrl:
@@ -35,7 +32,7 @@ SecureUrl = Annotated[HttpUrl, AfterValidator(_private)]
 
 
 class Webhook(BaseModel):
-    model_config = _STRICT
+    model_config = STRICT
 
     url: SecureUrl = Field(
         description="Receives every change to a `high` alert. It must be https, unless it is on "
@@ -79,7 +76,7 @@ class Webhook(BaseModel):
 
 
 class CdsClient(BaseModel):
-    model_config = _STRICT
+    model_config = STRICT
 
     issuer: str = Field(
         min_length=1, description="The `iss` of the EHR's tokens. Needs `SEPSI_PUBLIC_URL`."
