@@ -188,7 +188,7 @@ class Searches:
         future = self._since(self._now + DAY)
         if find(self._client, kind, who | future, _NO_LAST_UPDATED, 1).resources:
             raise Unfit(
-                f"_lastUpdated is ignored: a search for tomorrow's changes found some. "
+                "_lastUpdated is ignored: a search for tomorrow's changes found some. "
                 f"{_NO_LAST_UPDATED}"
             )
         stamps = (times.moment(e.meta and e.meta.last_updated, self._zone) for e in known.resources)

@@ -17,7 +17,7 @@ from sepsi.clinical.site_rules import LocalCode, SiteRules
 from sepsi.clinical.tables import load_table
 
 _LEAST_FIT = 0.9  # of a code's values, which must be readable and plausible
-_RARE_TWIN = 20  # a code this much rarer than one worded alike is probably for another fluid
+_MUCH_RARER = 20  # a code this much rarer than one worded alike is probably for another fluid
 _UNITS_IN_WORDING = ("kg", "lb", "lbs")
 
 
@@ -51,7 +51,7 @@ def suggest(survey: Surveyed) -> dict[Code, Suggestion]:
         commonest[wording] = max(commonest[wording], seen.count)
     found = {}
     for (system, code), seen in survey.unmapped.items():
-        if seen.count * _RARE_TWIN < commonest[system, seen.display.lower()]:
+        if seen.count * _MUCH_RARER < commonest[system, seen.display.lower()]:
             continue
         if code and not ("loinc" in system.lower() and code in _TABLE.look_alikes):
             candidates = [_judged(entry, seen, usual) for entry, usual in _candidates(seen)]

@@ -14,7 +14,7 @@ from sepsi.cli.environment import checked_settings
 from sepsi.runtime.words import counted
 
 if TYPE_CHECKING:
-    from sepsi.simulator.demo import Playing
+    from sepsi.simulator.demo import DemoHospital
     from sepsi.store.access.keys import Role
 
 DEFAULT_PORT = 8000
@@ -111,7 +111,12 @@ def local_url(host: str, port: int) -> str:
 
 
 def _announce(
-    url: str, key: str, links: dict[str, str], hospital: "Playing", speed: float, replayed: bool
+    url: str,
+    key: str,
+    links: dict[str, str],
+    hospital: "DemoHospital",
+    speed: float,
+    replayed: bool,
 ) -> None:
     """Prints the addresses once the first scores exist, and then fills the review queue."""
     import time

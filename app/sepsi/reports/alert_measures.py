@@ -106,7 +106,7 @@ def by_setting(
 def late_against_early(
     hours: AlertHours, flagged: Bools, rows: Bools, weight: Floats | None = None
 ) -> dict[str, float]:
-    """The share of the monitored rows that are flagged. A high ratio betrays a hidden clock."""
+    """The share of the monitored rows that are flagged. A high ratio: long stays are flagged."""
     rows, hour = rows & hours.monitored, hours.hours_in_stay
     bands = {"early": rows & (hour >= EARLY[0]) & (hour < EARLY[1]), "late": rows & (hour >= LATE)}
     shares = {

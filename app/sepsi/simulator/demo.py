@@ -19,7 +19,7 @@ _STEP_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Playing:
+class DemoHospital:
     url: str
     clock: Clock
     monitored: threading.Event  # set it once the service has read the patients
@@ -28,7 +28,7 @@ class Playing:
 @contextmanager
 def demo_hospital(
     replay: Sequence[Path], beds: int, speed: float, feed_port: int | None = None
-) -> Iterator[Playing]:
+) -> Iterator[DemoHospital]:
     now = time.time()
     store = (FeedStore if feed_port else ResourceStore)(Clock.starting_at(now, 0))
     hospital = (
@@ -53,6 +53,6 @@ def demo_hospital(
         threading.Thread(target=play, daemon=True).start()
         try:
             url = server.url if server else f"mllp://127.0.0.1:{feed_port}"
-            yield Playing(url, clock, monitored)
+            yield DemoHospital(url, clock, monitored)
         finally:
             stop.set()

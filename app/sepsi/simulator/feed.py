@@ -38,9 +38,9 @@ class FeedStore(ResourceStore):
             if resource["resourceType"] == "Encounter" and "partOf" not in resource:
                 self._visits[patient_of(resource) or ""] = resource
             if (visit := self._visits.get(patient_of(resource) or "")) and (
-                told := self._told(resource, visit)
+                content := self._content(resource, visit)
             ):
-                kind, at, *segments = told
+                kind, at, *segments = content
                 sent = _time(to_iso(self.clock.now()))
                 header = f"MSH|^~\\&|SIMULATOR|DEMO|SEPSI||{sent}||{kind}|{next(self._control_ids)}"
                 event = [segment("EVN", f2=at or sent)] if kind.startswith("ADT") else []
@@ -57,7 +57,7 @@ class FeedStore(ResourceStore):
             while self.outbox and b"MSA|AR" not in exchange(line, self.outbox[0]):
                 self.outbox.popleft()
 
-    def _told(self, resource: Resource, visit: Resource) -> list[str]:
+    def _content(self, resource: Resource, visit: Resource) -> list[str]:
         """The type, the time of an ADT event, and the segments after the patient's."""
         order = segment("ORC", f1="NW", f2=resource["id"], f9=_time(resource.get("authoredOn")))
         match resource["resourceType"]:

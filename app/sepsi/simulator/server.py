@@ -40,9 +40,7 @@ class FhirServer:
         self.store, self.auth, self.port = store, auth, port
         self.profile = profile_named(profile) if isinstance(profile, str) else profile
         self.faults = Faults()
-        self.date_offset: float | None = (
-            0  # of the Date header from the store's clock; None omits it
-        )
+        self.date_offset: float | None = 0  # of the Date header; None leaves it out
         self.garbled: dict[bytes, bytes] = {}  # replaced in every answer, to serve unsound text
         self.requests: list[Request] = []
         self.stray_requests: list[Request] = []  # those that followed a link to the internal host

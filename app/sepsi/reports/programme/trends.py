@@ -15,12 +15,8 @@ from sepsi.reports.programme.history import History, midnight
 from sepsi.reports.rates import Rate, ratio
 
 T = TypeVar("T")
-_STEPS = {
-    "day": 28,
-    "week": 210,
-    "month": 1100,
-    "year": 9000,
-}  # the most days that each is used for
+# The most days that each is used for.
+_STEPS = {"day": 28, "week": 210, "month": 1100, "year": 9000}
 
 
 def trends(

@@ -1,4 +1,4 @@
-"""Fits what each sign adds to the trees' output at the emergency door.
+"""Fits what each sign adds to the trees' output on arrival in an emergency department.
 
 It is a logistic regression on ramps between fixed points, with the trees' output as its offset. No
 ramp may fall as a sign worsens, and neighbouring ramps are kept alike.

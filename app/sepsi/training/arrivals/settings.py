@@ -93,9 +93,9 @@ def _thresholds(
     def alerting(others: Floats, shares: tuple[float, float]) -> list[float]:
         return [for_specificity(others, 1 - share) for share in shares]
 
-    at_the_door = _risk(trained.model, visits)
+    on_arrival = _risk(trained.model, visits)
     emergency = [
-        for_specificity(_with_rules(visits, at_the_door, severity).others, 1 - share)
+        for_specificity(_with_rules(visits, on_arrival, severity).others, 1 - share)
         for severity, share in zip((Severity.HIGH, Severity.REVIEW), EMERGENCY, strict=True)
     ]
     ward = np.maximum(

@@ -6,7 +6,6 @@ import numpy as np
 
 from sepsi.clinical.arrays import Bools, Ints
 from sepsi.clinical.hours import ADULT_AGE
-from sepsi.clinical.record.measurements import DAY
 from sepsi.clinical.scores.rule import Population, highest
 from sepsi.clinical.scores.sofa import SOFA
 from sepsi.clinical.signals import VITAL_SIGNS
@@ -47,7 +46,7 @@ def paper_cohort(data: Dataset, population: Population = "adults") -> tuple[Bool
         return (np.bincount(hours.stay[rows], minlength=len(data.stays)) > 0).astype(int)
 
     vital_signs = sum(ever(~np.isnan(hours.last(name))) for name in VITAL_SIGNS)
-    days = np.array([np.nan if s.end is None else (s.end - s.start) / DAY for s in data.stays])
+    days = data.days
     # PhysioNet's undated records are excerpts, whose length is not that of the stay.
     whole = np.array([stay.dated for stay in data.stays])
     reasons = data.unknown_because

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sepsi.clinical.arrays import Bools, Floats, Ints
 from sepsi.clinical.hours import Hours
-from sepsi.clinical.record.measurements import Measurements
+from sepsi.clinical.record.measurements import DAY, Measurements
 from sepsi.clinical.status import WITHHELD, status_of
 from sepsi.clinical.stays.stay import Stay, assign
 from sepsi.reports.alert_hours import HOURS_AFTER, HOURS_BEFORE
@@ -62,6 +62,11 @@ class Dataset:
     @property
     def septic(self) -> Bools:
         return np.isfinite(self.onset)
+
+    @property
+    def days(self) -> Floats:
+        """Of each stay; NaN while it is open."""
+        return np.array([np.nan if s.end is None else (s.end - s.start) / DAY for s in self.stays])
 
     @cached_property
     def weights(self) -> Floats:

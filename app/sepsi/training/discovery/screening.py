@@ -30,8 +30,8 @@ def filtered_out(variables: Mapping[str, Floats], keep: Collection[str] = ()) ->
     for at, name in enumerate(names):
         strength = np.abs(correlation[at, kept])
         if name not in keep and strength.max(initial=0) > HIGHEST_CORRELATION:
-            twin = kept[strength.argmax()]
-            reasons[name] = f"Correlated with {names[twin]} (r = {correlation[at, twin]:.2f})"
+            closest = kept[strength.argmax()]
+            reasons[name] = f"Correlated with {names[closest]} (r = {correlation[at, closest]:.2f})"
         else:
             kept.append(at)
     return reasons

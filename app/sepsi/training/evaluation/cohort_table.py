@@ -7,7 +7,6 @@ import numpy as np
 from scipy import stats
 
 from sepsi.clinical.arrays import Bools, Floats
-from sepsi.clinical.record.measurements import DAY
 from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.stays.stay import COMORBIDITIES
 from sepsi.reports.rates import ratio
@@ -32,8 +31,7 @@ def _rows(data: Dataset, groups: dict[str, Bools]) -> Iterator[Row]:
     stays, hours = data.stays, data.hours
     yield _means("Age (years)", np.array([stay.age for stay in stays], np.float64), groups)
     yield _shares("Male", np.array([stay.sex == "male" for stay in stays]), groups)
-    days = np.array([np.nan if s.end is None else (s.end - s.start) / DAY for s in stays])
-    yield _medians("Length of record (days)", days, groups)
+    yield _medians("Length of record (days)", data.days, groups)
     for name in PREDICTORS:
         measured = hours.window(name, 1)
         count = np.bincount(hours.stay, measured.count, len(stays))

@@ -98,7 +98,7 @@ def _calibration(comparison: Comparison) -> dict[str, Any]:
 
 
 def _by_day(comparison: Comparison) -> list[dict[str, Any]]:
-    """The share of hours flagged in stays without sepsis. A climb betrays a hidden clock."""
+    """The share of hours flagged in stays without sepsis. It climbs if length of stay counts."""
     data = comparison.data
     weight = data.weights[data.hours.stay]
     day, well = data.hours.hours_in_stay // 24 + 1, data.scored & ~data.septic[data.hours.stay]
