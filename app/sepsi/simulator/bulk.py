@@ -19,12 +19,11 @@ class _Job:
     request_url: str
     time: float
     files: list[tuple[str, list[Record]]]
-    polls_left: int
+    polled: bool = False  # the first poll gets 202
 
 
 class Exports:
     def __init__(self, store: ResourceStore, origin: str, *, needs_token: bool) -> None:
-        self.polls = 1  # how many polls of a new job get 202
         self.jobs: dict[str, _Job] = {}
         self._store, self._origin, self._needs_token = store, origin, needs_token
 
@@ -35,7 +34,7 @@ class Exports:
         types = [type for name, value in params if name == "_type" for type in value.split(",")]
         since = next((checked_time(v)[0] for name, v in params if name == "_since"), -math.inf)
         members = None if group_id is None else self._members(group_id)
-        job = _Job(self._origin + request.target, self._store.clock.now(), [], self.polls)
+        job = _Job(self._origin + request.target, self._store.clock.now(), [])
         for type in dict.fromkeys(types or self._store.types()):
             patients = None if type in _SHARED_TYPES else members
             records = self._store.select(type, patients=patients, since=since)
@@ -47,8 +46,8 @@ class Exports:
 
     def status(self, id: str) -> Response:
         job = self._job(id)
-        if job.polls_left:
-            job.polls_left -= 1
+        if not job.polled:
+            job.polled = True
             return Response(202, headers={"Retry-After": "0", "X-Progress": "in progress"})
         output = [
             {"type": type, "url": f"{self._url(id)}/{number}", "count": len(records)}
