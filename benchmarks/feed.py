@@ -19,9 +19,8 @@ from sepsi.runtime.clock import Clock
 from sepsi.simulator.feed import exchange
 from sepsi.store.access.keys import create_key
 from sepsi.store.database import connect, one
-from tests.support.feed import free_port
 from tests.support.messages import SEPTIC, START, WELL, adt, vitals
-from tests.support.processes import serving, wait_until
+from tests.support.processes import free_port, serving, wait_until
 
 HOURS = 24
 NOW = HOURS + 0.5

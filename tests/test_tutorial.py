@@ -9,7 +9,6 @@ import json
 import os
 import re
 import signal
-import socket
 import sys
 import tempfile
 import time
@@ -26,7 +25,7 @@ from sepsi.simulator.elements import DAY, HOUR
 from sepsi.simulator.hospital import Hospital
 from sepsi.simulator.server import FhirServer
 from sepsi.simulator.store import ResourceStore
-from tests.support.processes import Process, wait_until
+from tests.support.processes import Process, free_port, wait_until
 from tests.support.receiver import Receiver, is_signed
 
 PAGE = (Path(__file__).parents[1] / "docs" / "tutorial.md").read_text()
@@ -120,8 +119,7 @@ def test_the_tutorial_works_as_written(folder, monkeypatch):
     store = ResourceStore(Clock())
     hospital = Hospital(store, beds=8)
     hospital.advance(time.time())
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     monkeypatch.setenv("SEPSI_PORT", str(port))
     board = f"http://127.0.0.1:{port}"
 

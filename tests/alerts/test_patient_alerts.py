@@ -9,7 +9,7 @@ from sepsi.simulator import resources
 from sepsi.site import load_site
 from tests.support.deployment import SEPTIC, START, WELL, lead_model
 from tests.support.receiver import SECRET
-from tests.support.ward import ILL, UNWELL, Post, comfort_care, metric
+from tests.support.ward import ILL, UNWELL, Dispatchers, comfort_care, metric
 
 
 @pytest.fixture
@@ -124,7 +124,7 @@ def test_a_webhook_gets_review_only_if_it_asks(deploy, rules, receiver, review, 
     sepsi.admit("s")
     step(sepsi, 1, UNWELL)
     step(sepsi, 2, ILL)
-    Post(sepsi).run(3)
+    Dispatchers(sepsi).run(3)
 
     assert [message["data"]["alert"]["priority"] for message in receiver.taken] == sent
 

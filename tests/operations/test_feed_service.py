@@ -8,9 +8,8 @@ from sepsi.runtime.clock import Clock
 from sepsi.simulator.feed import exchange
 from sepsi.store.database import connect, one
 from sepsi.store.record.measurements import load_measurements
-from tests.support.feed import free_port
 from tests.support.messages import SEPTIC, START, adt, obx, oru, vitals
-from tests.support.processes import Process, run, wait_until
+from tests.support.processes import Process, free_port, run, wait_until
 
 
 def test_every_acknowledged_message_outlives_a_kill(new_database):

@@ -6,8 +6,8 @@ from sepsi.clinical.infection.care import CareReader
 from sepsi.clinical.record.facts import Event, Term
 from sepsi.runtime.clock import to_iso
 from sepsi.site import Site
+from tests.support.charts import START
 
-START = 1_709_251_200  # midnight UTC on 1 March 2024
 _ids = count()
 
 

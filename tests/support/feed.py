@@ -1,6 +1,5 @@
 """A deployment that takes a feed, alone or beside its FHIR server. Messages skip the socket."""
 
-import socket
 from contextlib import closing
 
 from sepsi.monitor.cycle import Cycle
@@ -10,11 +9,6 @@ from sepsi.site import load_site
 from sepsi.sources.feed import configured_feeds
 from sepsi.sources.source import configured_sources
 from tests.support.deployment import HOUR, START, Deployment
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class FeedDeployment(Deployment):

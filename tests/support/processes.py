@@ -15,6 +15,11 @@ import msgspec
 from sepsi.runtime.clock import Clock
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 def wait_until(condition, seconds=90, message="timed out"):
     """Returns the condition's first true value."""
     deadline = time.monotonic() + seconds
@@ -82,8 +87,7 @@ def run(*arguments, **settings):
 @contextmanager
 def serving(*arguments, key=None, **settings):
     """A `sepsi serve` that answers, with its `url` and an HTTP client as `api`."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     url, headers = f"http://127.0.0.1:{port}", {"Authorization": f"Bearer {key}"} if key else {}
     with (
         Process("serve", *arguments, port=port, **settings) as process,

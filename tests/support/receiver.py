@@ -45,5 +45,5 @@ class Receiver:
         return response
 
     @property
-    def story(self):
+    def changes(self):
         return [(each["data"]["alert"]["encounter"], each["data"]["change"]) for each in self.taken]

@@ -4,10 +4,10 @@ import csv
 import io
 from pathlib import Path
 
-from sepsi.clinical.signals import SIGNALS
 from sepsi.runtime.clock import to_iso
 from sepsi.site import Site
 from sepsi.sources.files import load
+from tests.support.charts import NAMES
 
 PLAIN = """\
 encounter,time,code,value,unit,patient,birth_date,sex
@@ -24,7 +24,6 @@ VALUES = [
     ("2024-03-14T08:10:00Z", "temperature", 38.5),
     ("2024-03-14T13:30:00Z", "lactate", 4.25),
 ]
-_NAMES = {signal.id: name for name, signal in SIGNALS.items()}
 
 
 def write(folder, files):
@@ -42,7 +41,7 @@ def read(*paths, **site):
 def values(cohort):
     found = cohort.measurements
     rows = zip(found.time.tolist(), found.signal.tolist(), found.value.tolist(), strict=True)
-    return sorted((to_iso(time), _NAMES[signal], value) for time, signal, value in rows)
+    return sorted((to_iso(time), NAMES[signal], value) for time, signal, value in rows)
 
 
 def with_cells(change, separator=","):

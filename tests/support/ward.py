@@ -54,8 +54,8 @@ def act(sepsi, name, action, **details):
     answer(sepsi.db, alert_of(sepsi, name)["id"], action, "nurse", sepsi.clock.now(), **details)
 
 
-class Post:
-    """A deployment's couriers, on a clock that only `run` moves."""
+class Dispatchers:
+    """A deployment's webhooks and write-back, on a clock that only `run` moves."""
 
     def __init__(self, sepsi):
         self.sepsi, self.time = sepsi, START

@@ -17,7 +17,7 @@ from sepsi.store.database import connect, one
 from tests.support.deployment import HOUR, SEPTIC, START
 from tests.support.processes import serving, wait_until
 from tests.support.receiver import SECRET, Receiver, is_signed
-from tests.support.ward import Post, act, fall_ill, metric
+from tests.support.ward import Dispatchers, act, fall_ill, metric
 
 
 def test_the_signature_is_that_of_the_standard_webhooks_example():
@@ -35,9 +35,9 @@ def test_every_change_to_a_high_alert_is_sent_once_and_nothing_else(hospital, re
     act(sepsi, "s", "acknowledge")
     sepsi.discharge("s", 1.5)
     sepsi.cycle(2)
-    Post(sepsi).run(2)
+    Dispatchers(sepsi).run(2)
 
-    assert receiver.story == [("s", "raised"), ("s", "acknowledged"), ("s", "resolved")]
+    assert receiver.changes == [("s", "raised"), ("s", "acknowledged"), ("s", "resolved")]
     feed = sepsi.get("/v1/alerts", priority="high")["items"]
     assert [message["data"] for message in receiver.taken] == feed
     assert receiver.taken[0]["type"] == "alert.raised"
@@ -47,18 +47,18 @@ def test_every_change_to_a_high_alert_is_sent_once_and_nothing_else(hospital, re
 
 def test_an_outage_loses_nothing_and_keeps_each_alerts_order(hospital, receiver):
     sepsi = hospital(webhook=receiver.settings)
-    post, failures = Post(sepsi), iter([503, None, 500, 404, 401] * 4)
+    dispatchers, failures = Dispatchers(sepsi), iter([503, None, 500, 404, 401] * 4)
     fall_ill(sepsi, "s")
     act(sepsi, "s", "confirm")
     sepsi.set_time(START + HOUR + 90)
-    assert metric(sepsi, "sepsi_delivery_backlog") == 2  # before any courier has run
+    assert metric(sepsi, "sepsi_delivery_backlog") == 2  # before any dispatcher has run
     receiver.answer = lambda message: next(failures)
-    post.run(20)
+    dispatchers.run(20)
     assert metric(sepsi, "sepsi_delivery_lag_seconds") == 90
     receiver.answer = lambda message: 200
-    post.run()
+    dispatchers.run()
 
-    assert receiver.story == [("s", "raised"), ("s", "confirmed")]
+    assert receiver.changes == [("s", "raised"), ("s", "confirmed")]
     assert len({each.headers["webhook-id"] for each in receiver.requests[:21]}) == 1
     assert metric(sepsi, "sepsi_delivery_backlog") == 0
     assert metric(sepsi, 'sepsi_deliveries_total{outcome="failed"') == 20
@@ -66,21 +66,21 @@ def test_an_outage_loses_nothing_and_keeps_each_alerts_order(hospital, receiver)
 
 def test_retries_back_off_and_honour_retry_after(hospital, receiver):
     sepsi = hospital(webhook=receiver.settings)
-    post = Post(sepsi)
+    dispatchers = Dispatchers(sepsi)
     fall_ill(sepsi, "s")
     receiver.answer = lambda message: 500
-    post.run(32, seconds=1)
+    dispatchers.run(32, seconds=1)
     assert len(receiver.requests) == 6  # after 0, 1, 3, 7, 15 and 31 seconds
 
     fall_ill(sepsi, "t", "u")
     receiver.answer = lambda message: Response(429, headers={"Retry-After": "30"})
-    post.run(30, seconds=1)
+    dispatchers.run(30, seconds=1)
     assert len(receiver.requests) == 7
 
 
 def test_a_refused_message_holds_up_no_other_for_long(hospital, receiver):
     sepsi = hospital(webhook=receiver.settings)
-    post = Post(sepsi)
+    dispatchers = Dispatchers(sepsi)
 
     def refuse_some(message):
         event = message["data"]
@@ -89,37 +89,37 @@ def test_a_refused_message_holds_up_no_other_for_long(hospital, receiver):
     receiver.answer = refuse_some
     fall_ill(sepsi, "s", "t", "u")
     act(sepsi, "s", "confirm")
-    post.run(3, seconds=1)
-    assert receiver.story == [("u", "raised")]
-    post.run(20)
-    assert receiver.story == [("u", "raised"), ("s", "confirmed")]
+    dispatchers.run(3, seconds=1)
+    assert receiver.changes == [("u", "raised")]
+    dispatchers.run(20)
+    assert receiver.changes == [("u", "raised"), ("s", "confirmed")]
     assert metric(sepsi, "sepsi_delivery_backlog") == 1
-    post.run(2, seconds=24 * HOUR)
+    dispatchers.run(2, seconds=24 * HOUR)
     assert metric(sepsi, "sepsi_delivery_backlog") == 1  # the alert of t is still open
     receiver.answer = lambda message: 400
     sepsi.discharge("t", 1.5)
     sepsi.cycle(2)
-    post.run(20, seconds=24 * HOUR)
+    dispatchers.run(20, seconds=24 * HOUR)
     assert metric(sepsi, "sepsi_delivery_backlog") == 0
     assert metric(sepsi, 'sepsi_deliveries_total{outcome="abandoned"') == 3
 
 
 def test_an_outage_of_days_costs_no_open_alert_and_no_last_word(hospital, receiver):
     sepsi = hospital(webhook=receiver.settings)
-    post, receiver.answer = Post(sepsi), lambda message: 503
+    dispatchers, receiver.answer = Dispatchers(sepsi), lambda message: 503
     fall_ill(sepsi, "open", "over")
     act(sepsi, "open", "acknowledge")
     sepsi.discharge("over", 1.5)
     sepsi.cycle(2)
-    post.run(40, seconds=6 * HOUR)
+    dispatchers.run(40, seconds=6 * HOUR)
     receiver.answer = lambda message: 200
-    post.run(2)
+    dispatchers.run(2)
 
-    assert [each for each in receiver.story if each[0] == "open"] == [
+    assert [each for each in receiver.changes if each[0] == "open"] == [
         ("open", "raised"),
         ("open", "acknowledged"),
     ]
-    assert [each for each in receiver.story if each[0] == "over"] == [("over", "resolved")]
+    assert [each for each in receiver.changes if each[0] == "over"] == [("over", "resolved")]
 
 
 def test_a_target_outlasts_days_in_which_sepsi_was_off(hospital, receiver):
@@ -131,9 +131,9 @@ def test_a_target_outlasts_days_in_which_sepsi_was_off(hospital, receiver):
 
     start_delivery(sepsi.settings.model_copy(update={"webhook": None}), sepsi.address, stop)
     stop.set()
-    Post(sepsi).run()
+    Dispatchers(sepsi).run()
 
-    assert receiver.story == [("s", "raised")]
+    assert receiver.changes == [("s", "raised")]
 
 
 def test_a_redirect_is_not_followed_and_a_failing_target_holds_up_no_other(hospital, receiver):
@@ -142,7 +142,7 @@ def test_a_redirect_is_not_followed_and_a_failing_target_holds_up_no_other(hospi
         site = f'[webhooks.pager]\nurl = "{receiver.url}"\nsecret = "{SECRET}"'
         sepsi = hospital(site, webhook=moved.settings)
         fall_ill(sepsi, "s")
-        Post(sepsi).run(2)
+        Dispatchers(sepsi).run(2)
     assert (len(moved.requests), len(receiver.requests)) == (2, 1)
     assert metric(sepsi, 'sepsi_delivery_backlog{target="webhook/default"}') == 1
 
@@ -154,30 +154,30 @@ def test_a_new_target_gets_no_history(hospital, receiver):
     outbox.enrol(sepsi.db, alert_targets(sepsi.settings), START)
     fall_ill(sepsi, "later")
     outbox.enrol(sepsi.db, alert_targets(sepsi.settings), START)  # as at a restart
-    Post(sepsi).run()
-    assert receiver.story == [("later", "raised")]
+    Dispatchers(sepsi).run()
+    assert receiver.changes == [("later", "raised")]
 
 
 def test_one_replica_sends_at_a_time(hospital, receiver):
     sepsi = hospital(webhook=receiver.settings)
     fall_ill(sepsi, "s")
     with connect(sepsi.address) as other, outbox.turn_to_send(other, "webhook/default"):
-        Post(sepsi).run()
-        assert receiver.story == []
-    Post(sepsi).run()
-    assert receiver.story == [("s", "raised")]
+        Dispatchers(sepsi).run()
+        assert receiver.changes == []
+    Dispatchers(sepsi).run()
+    assert receiver.changes == [("s", "raised")]
 
 
 def test_a_secret_file_is_rotated_without_a_restart(hospital, receiver, tmp_path):
     path, new = tmp_path / "secret", b"another key of at least 24 bytes"
     path.write_text(SECRET + "\r\n", "utf-8-sig")
     sepsi = hospital(webhook={"url": receiver.url, "secret_file": path})
-    post = Post(sepsi)
+    dispatchers = Dispatchers(sepsi)
     fall_ill(sepsi, "s")
     path.write_text("")
-    post.run()
+    dispatchers.run()
     path.write_text(f"{base64.b64encode(new).decode()}\n\n{SECRET}\n")
-    post.run()
+    dispatchers.run()
     (request,) = receiver.requests
     assert is_signed(request)
     assert is_signed(request, new)

@@ -18,7 +18,7 @@ from sepsi.sources.fhir.reading.references import reference_to
 from sepsi.store.history.retention import Cutoffs, purge_stays
 from tests.support.deployment import HOUR, SEPTIC, START, WELL, lead_model
 from tests.support.medplum import medplum_server
-from tests.support.ward import Post, act, fall_ill
+from tests.support.ward import Dispatchers, act, fall_ill
 
 WRITING = {"write_flags": True, "write_risks": True}
 
@@ -108,9 +108,9 @@ def test_a_patient_known_only_by_an_identifier_is_referred_to_by_it():
 
 def test_a_flag_follows_its_alert_in_the_api_and_on_the_server(hospital):
     sepsi, names = hospital(fhir=WRITING), ["open", "confirmed", "dismissed", "left", "void"]
-    post = Post(sepsi)
+    dispatchers = Dispatchers(sepsi)
     fall_ill(sepsi, *names)
-    post.run()
+    dispatchers.run()
     assert [flag["status"] for flag in sepsi.store.all("Flag")] == ["active"] * 5
     write_risks(sepsi)
     act(sepsi, "confirmed", "confirm")
@@ -118,7 +118,7 @@ def test_a_flag_follows_its_alert_in_the_api_and_on_the_server(hospital):
     sepsi.discharge("left", 1.5)
     sepsi.store.put(sepsi.store.get("Encounter", "void") | {"status": "entered-in-error"})
     sepsi.cycle(2)
-    post.run()
+    dispatchers.run()
     write_risks(sepsi)
 
     flags = [search(sepsi, "Flag", encounter=name)[0] for name in names]
@@ -153,7 +153,7 @@ def test_a_flag_follows_its_alert_in_the_api_and_on_the_server(hospital):
 def test_nothing_is_written_by_default_or_from_a_silent_ward(hospital, site, fhir):
     sepsi = hospital(site, fhir=fhir)
     fall_ill(sepsi, "s")
-    Post(sepsi).run()
+    Dispatchers(sepsi).run()
     write_risks(sepsi)
     assert {request.method for request in sepsi.server.requests} == {"GET"}
 
@@ -168,7 +168,7 @@ def test_a_model_on_trial_is_not_written():
 def test_scores_are_written_only_when_changed_and_an_outage_is_not_replayed(hospital, monkeypatch):
     monkeypatch.setattr(dispatcher, "_PAUSE_AFTER_FAILURE", 0.001)
     sepsi = hospital(fhir=WRITING)
-    post = Post(sepsi)
+    dispatchers = Dispatchers(sepsi)
     fall_ill(sepsi, "s", "t", hour=1.5)
     write_risks(sepsi)
     sepsi.chart("s", 1.51, WELL)
@@ -185,12 +185,12 @@ def test_scores_are_written_only_when_changed_and_an_outage_is_not_replayed(hosp
     for hour in (3, 4, 5):
         sepsi.cycle(hour)
         write_risks(sepsi)
-        post.run()
+        dispatchers.run()
     assert (len(puts(sepsi, "RiskAssessment")), len(puts(sepsi, "Flag"))) == (6, 3)
     sepsi.server.faults.clear()
     sepsi.cycle(6)
     write_risks(sepsi)
-    post.run()
+    dispatchers.run()
 
     assert len(puts(sepsi, "RiskAssessment")) == 8
     times = [valid(risk)["occurrenceDateTime"] for risk in sepsi.store.all("RiskAssessment")]
@@ -203,7 +203,7 @@ def test_write_scopes_are_asked_for_apart_from_those_of_the_pull(hospital):
     credentials = {"client_id": "sepsi", "client_secret": "word", "write_flags": True}
     sepsi = hospital(auth=ClientSecret("sepsi", "word"), fhir=credentials)
     fall_ill(sepsi, "s")
-    Post(sepsi).run()
+    Dispatchers(sepsi).run()
     grants = [each for each in sepsi.server.requests if each.path == "/auth/token"]
     reading, writing = (parse_qs(each.body.decode())["scope"][0] for each in grants)
     assert "write" not in reading
@@ -221,13 +221,13 @@ def test_medplum_takes_both_and_a_repeat_makes_no_copy(hospital):
         sepsi.chart("s", hour - 1, SEPTIC)
         medplum.put(*(each for kind in sepsi.store.types() for each in sepsi.store.all(kind)))
         sepsi.cycle()
-        post = Post(sepsi)
-        post.run()
+        dispatchers = Dispatchers(sepsi)
+        dispatchers.run()
         write_risks(sepsi)
         assert [flag["status"] for flag in medplum.all("Flag")] == ["active"]
         act(sepsi, "s", "dismiss", reason="Bleeding")
         sepsi.db.execute("DELETE FROM written_risks")  # as if it had died before noting the write
-        post.run()
+        dispatchers.run()
         write_risks(sepsi)
 
         for kind in ("Flag", "RiskAssessment"):

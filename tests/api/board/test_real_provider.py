@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import socket
 import subprocess
 import time
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.identity import CLIENT, SECRET
+from tests.support.processes import free_port
 
 ROOT = Path(__file__).parents[3]
 NGINX = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
@@ -54,8 +54,7 @@ def proxy(folder, port, upstream):
 
 @pytest.fixture
 def board(hospital, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     url, script = f"https://localhost:{port}", ROOT / "tests/support/oidc_provider.mjs"
     with running("node", script, PACKAGES, CLIENT, SECRET, f"{url}/sign-in/callback") as provider:
         issuer = provider.stdout.readline().strip()

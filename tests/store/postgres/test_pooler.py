@@ -15,7 +15,7 @@ from psycopg.conninfo import conninfo_to_dict
 from sepsi.errors import DatabaseError
 from sepsi.store.database import connect, migrate
 from tests.support.deployment import SEPTIC
-from tests.support.processes import run, wait_until
+from tests.support.processes import free_port, run, wait_until
 
 PGBOUNCER = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
 pytestmark = pytest.mark.skipif(not PGBOUNCER, reason="PgBouncer is not installed")
@@ -29,8 +29,7 @@ def database(new_database):
 @contextmanager
 def pooler(address, mode, round_robin=0):
     server = conninfo_to_dict(address)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     owner = Path(server["host"]).stat()
     account = {"user": owner.st_uid, "group": owner.st_gid} if os.geteuid() == 0 else {}
     with tempfile.TemporaryDirectory() as name:
