@@ -30,6 +30,7 @@ from sepsi.monitor.record.ingest import Ingest
 from sepsi.monitor.record.roster import Roster
 from sepsi.monitor.scoring import Scoring
 from sepsi.runtime.memory import rare_garbage_collection
+from sepsi.runtime.words import counted
 from sepsi.settings import Settings
 from sepsi.site import load_site
 from sepsi.sources.feed import configured_feeds
@@ -262,7 +263,8 @@ class Cycle:
 
         problems = session.problems
         if scoring.failed:
-            problems.append(f"{len(scoring.failed)} stays could not be scored; see the log.")
+            failed = counted(len(scoring.failed), "stay")
+            problems.append(f"{failed} could not be scored; see the log.")
         report.problem = next(iter(problems), None)
         report.outcome = "ok" if not problems else "incomplete" if synced else "failed"
         report.active_stays = sum(monitored.state == "active" for monitored in roster.stays)

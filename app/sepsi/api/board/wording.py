@@ -11,6 +11,7 @@ from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.stays.stay import Stay
 from sepsi.risk.scorer import Definition
 from sepsi.runtime.clock import to_datetime
+from sepsi.runtime.words import counted
 from sepsi.views.scores import Problem, Score
 
 YEAR = 365.25 * DAY
@@ -143,7 +144,7 @@ def age(years: float) -> str:
     """In the unit that suits it. A birth date has no time of day, so hours are not known."""
     days = int(years * YEAR / DAY + 1e-6)
     if days < 28:
-        return f"Newborn, {days} day{'s' * (days != 1)}" if days else "Newborn"
+        return f"Newborn, {counted(days, 'day')}" if days else "Newborn"
     if days < 92:
         return f"{days // 7} weeks"
     return f"{int(years * 12)} months" if years < 2 else f"{int(years)} years"
