@@ -73,6 +73,20 @@ def test_trouble_is_unmistakable(page, hospital):
     expect(page.get_by_text("This screen no longer shows alerts")).to_be_visible()
 
 
+def test_a_screen_that_opened_without_the_database_becomes_the_board(page, hospital):
+    sepsi = hospital()
+    sign_in(page, sepsi, "reader")
+    sepsi.db.execute(
+        """SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
+           WHERE datname = current_database() AND pid != pg_backend_pid()"""
+    )
+    assert page.reload().status == 503
+
+    refresh(page)
+
+    expect(page.locator("#stay-1")).to_have_css("display", "grid")  # with its own style sheet
+
+
 def test_a_hospital_account_signs_in_and_reviews_a_stay(page, hospital):
     with MockProvider() as provider:
         provider.person["roles"] = ["sepsi-admin"]
