@@ -51,11 +51,11 @@ class EventReader:
     def read(
         self, staging: Staging, times: Times, part: int, rejected: Counter[str]
     ) -> tuple[list[Event], Measurements]:
+        shared = staging.distinct(_SHARED, "events")
         patients, contacts, starts, ends, stamps, *others = columns_of(
-            staging, "events", f"time, end_time, recorded, amount, rate, hash({_SHARED})", _ORDER
+            staging, "events", f"time, end_time, recorded, amount, rate, {shared.key}", _ORDER
         )
-        distinct = f"SELECT hash({_SHARED}), {_SHARED} FROM events GROUP BY ALL"
-        sorts = {key: self._sort(*cells) for key, *cells in staging.rows(distinct)}
+        common = {key: self._in_common(*cells) for key, cells in shared.cells.items()}
         events, rates = [], []
         when = map(times.cells, (starts, ends, stamps))
         for at, row in enumerate(zip(patients, contacts, *when, *others, strict=True)):
@@ -63,7 +63,7 @@ class EventReader:
             if not patient:
                 rejected["no_patient"] += 1
                 continue
-            like, drug, wording = sorts[key]
+            like, drug, wording = common[key]
             event = replace(
                 like,
                 id=f"event/{part}/{at}",
@@ -80,7 +80,7 @@ class EventReader:
                 rates.append((patient, contact, drug, _administration(event, wording)))
         return events, _infusion_rates(rates, rejected)
 
-    def _sort(self, *cells: Any) -> tuple[Event, Drug | None, str | None]:
+    def _in_common(self, *cells: Any) -> tuple[Event, Drug | None, str | None]:
         """What events with the same `_SHARED` cells have in common, and their status as worded."""
         kind, status, route, result, unit, rate_unit, runs, *coding = cells
         what = self._what(coding)

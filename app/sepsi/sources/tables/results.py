@@ -16,7 +16,7 @@ from sepsi.sources.tables.delimited import (
     folded,
     number,
 )
-from sepsi.sources.tables.staging import Staging
+from sepsi.sources.tables.staging import Distinct, Staging
 from sepsi.sources.tables.terms import CODING
 from sepsi.sources.tables.times import CLOCK_SQL, DAY_SQL, Times
 
@@ -68,12 +68,11 @@ def read_results(staging: Staging, times: Times, mark: str) -> Results:
             {DAY_SQL.format("time")} AS day, {CLOCK_SQL.format("time")} AS clock
         FROM results"""
     )
-    groups = {"entry": f"{CODING}, unit, words, is_value", "day": "day", "clock": "clock"}
-    hashes = ", ".join(f"hash({columns}) AS {name}" for name, columns in groups.items())
-    key, value, *found = staging.columns(f"SELECT key, coalesce(number, 'nan'), {hashes} FROM cut")
-    (kinds, entry), (days, day), (clocks, clock) = (
-        _distinct(staging, columns, found.pop(0)) for columns in groups.values()
-    )
+    entry_columns = f"{CODING}, unit, words, is_value"
+    groups = [staging.distinct(columns, "cut") for columns in (entry_columns, "day", "clock")]
+    keys = ", ".join(each.key for each in groups)
+    key, value, *found = staging.columns(f"SELECT key, coalesce(number, 'nan'), {keys} FROM cut")
+    (kinds, entry), (days, day), (clocks, clock) = (_places(each, found.pop(0)) for each in groups)
     entries, numbers = [], np.full(len(kinds), np.nan)
     for at, (*coding, unit, text, is_value) in enumerate(kinds):
         if is_value and (amount := number(text, mark)) is not None:
@@ -96,10 +95,7 @@ def _tidy(cell: str | bool | None) -> str | bool:
     return cell.rstrip("\0") if isinstance(cell, str) else cell or ""
 
 
-def _distinct(staging: Staging, columns: str, hashes: Ints) -> tuple[list[Sequence[Any]], Ints]:
+def _places(distinct: Distinct, keys: Ints) -> tuple[list[Sequence[Any]], Ints]:
     """The distinct values, and each row's place among them."""
-    rows = staging.rows(
-        f"SELECT hash({columns}), * FROM (SELECT DISTINCT {columns} FROM cut) ORDER BY 1"
-    )
-    known = np.array([row[0] for row in rows], np.uint64)
-    return [[_tidy(cell) for cell in row[1:]] for row in rows], positions_in(known, hashes)
+    known = np.fromiter(distinct.cells, np.uint64)
+    return [list(map(_tidy, row)) for row in distinct.cells.values()], positions_in(known, keys)

@@ -37,8 +37,23 @@ class _Statement(NamedTuple):
     views: list[View]
 
 
+class Distinct(NamedTuple):
+    """The distinct rows of some columns."""
+
+    key: str  # SQL for the number that tells them apart
+    cells: dict[int, tuple[Any, ...]]  # by that number
+
+
+def _keys(columns: str) -> tuple[str, str]:
+    """SQL for a quick hash of a row, and for a sound one to use where the first collides.
+
+    DuckDB's own is the same for ids such as 20240113-0000000 and 20240118-0000005.
+    """
+    return f"hash({columns})", f"md5_number_lower(row({columns})::TEXT)"
+
+
 class Staging:
-    """`ids` has the patient, encounter and part for each row's `hash(patient, encounter)`."""
+    """`ids` has the patient, encounter and part for each row's `key`."""
 
     def __init__(self, db: Database, paths: Sequence[Path], progress: Progress) -> None:
         self.sql, self._db = db.sql, db
@@ -64,7 +79,7 @@ class Staging:
         """While each is current, the views named as the facts hold its rows, with their `key`."""
         numbers = [n for (n,) in self.rows("SELECT DISTINCT part FROM ids ORDER BY part")] or [0]
         self.last_part, folder = numbers[-1], self._db.scratch / "parts"
-        keyed = "SELECT hash(patient, encounter) AS key, * EXCLUDE (patient, encounter) FROM sepsi."
+        keyed = f"SELECT {self._key} AS key, * EXCLUDE (patient, encounter) FROM sepsi."
         if len(numbers) > 1:
             folder.mkdir()
             for table in _WEIGHTS:
@@ -93,6 +108,13 @@ class Staging:
     def columns(self, query: str) -> list[NDArray[Any]]:
         """A column that has a NULL is a masked array."""
         return list(map(np.asanyarray, self.sql.sql(query).fetchnumpy().values()))
+
+    def distinct(self, columns: str, table: str) -> Distinct:
+        for key in _keys(columns):
+            rows = self.rows(f"SELECT {key}, {columns} FROM {table} GROUP BY {columns} ORDER BY 1")
+            if len(cells := {row[0]: row[1:] for row in rows}) == len(rows):
+                break
+        return Distinct(key, cells)
 
     def _of_plain(self, path: Path) -> list[_Statement]:
         known = (*PLAIN_COLUMNS, "patient", *_OF_PEOPLE)
@@ -169,17 +191,23 @@ class Staging:
         )
         self.sql.execute(
             rf"""CREATE MACRO tidy_id(id) AS CASE WHEN lower(id) NOT IN {BLANK}
-                THEN regexp_replace(id, '^(-?\d+)\.0+$', '\1') END;
-            CREATE TABLE named AS SELECT key, encounter, n, coalesce(
-                patient,
-                CASE WHEN encounter IS NOT NULL THEN min(patient) OVER (PARTITION BY encounter) END,
-                'encounter ' || encounter
-            ) AS patient FROM (
-                SELECT hash(patient, encounter) AS key, tidy_id(patient) AS patient,
-                    tidy_id(encounter) AS encounter, sum(n) AS n
-                FROM ({counts}) c GROUP BY c.patient, c.encounter
-            )"""
+                THEN regexp_replace(id, '^(-?\d+)\.0+$', '\1') END"""
         )
+        for key in _keys("patient, encounter"):
+            self.sql.execute(
+                f"""CREATE OR REPLACE TABLE named AS SELECT key, encounter, n, coalesce(
+                    patient,
+                    if(encounter IS NULL, NULL, min(patient) OVER (PARTITION BY encounter)),
+                    'encounter ' || encounter
+                ) AS patient FROM (
+                    SELECT {key} AS key, tidy_id(patient) AS patient,
+                        tidy_id(encounter) AS encounter, sum(n) AS n
+                    FROM ({counts}) c GROUP BY c.patient, c.encounter
+                )"""
+            )
+            if not self.rows("SELECT 1 FROM named GROUP BY key HAVING count(*) > 1 LIMIT 1"):
+                break
+        self._key = key
         ((total, rounded),) = self.rows(
             r"""SELECT coalesce(sum(n), 0), bool_or(regexp_matches(
                 concat(patient, ' ', encounter), '(^| )\d([.,]\d+)?E\+\d\d( |$)')) FROM named"""
@@ -197,9 +225,9 @@ class Staging:
             FROM named ORDER BY part; DROP TABLE named"""
         )
         if self.rows(
-            """WITH stated AS (
+            f"""WITH stated AS (
                 SELECT encounter FROM ids SEMI JOIN (
-                    SELECT hash(patient, encounter) AS key FROM sepsi.contacts) USING (key)
+                    SELECT {self._key} AS key FROM sepsi.contacts) USING (key)
                 GROUP BY encounter HAVING count(DISTINCT patient) = 1
             ) SELECT 1 FROM ids ANTI JOIN stated USING (encounter) WHERE encounter <> ''
             GROUP BY encounter HAVING count(DISTINCT patient) > 1 LIMIT 1"""
