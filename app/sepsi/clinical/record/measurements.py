@@ -76,12 +76,8 @@ class Measurements:
     def of(cls, **columns: Any) -> "Measurements":
         """Build from sequences or scalars; columns left out are zero."""
         size = len(columns["time"])
-        return cls(
-            **{
-                name: np.broadcast_to(np.asarray(columns.get(name, 0), dtype), size)
-                for name, dtype in COLUMN_TYPES.items()
-            }
-        )
+        given = (np.asarray(columns.get(name, 0), dtype) for name, dtype in COLUMN_TYPES.items())
+        return cls(*(e if e.shape == (size,) else np.broadcast_to(e, size) for e in given))
 
     @classmethod
     def join(cls, parts: Sequence["Measurements"]) -> "Measurements":

@@ -66,6 +66,12 @@ def test_administrations_are_told_apart():
     ]
 
 
+def test_a_culture_with_a_count_and_components_is_an_event():
+    parts = [{"code": {"text": "Organism"}, "valueString": "E. coli"}]
+    counted = observed("600-7", 100, "CFU/mL", id="c") | {"component": parts}
+    assert read(counted).records.events["Observation/c"].kind == "culture"
+
+
 def test_cultures_and_procedures_are_events_and_other_results_are_not():
     from_blood = {"reference": "Specimen/s"}
     items = [

@@ -20,7 +20,7 @@ V = TypeVar("V")
 
 # msgspec reports bad UTF-8 as a ValueError and runaway nesting as a RecursionError.
 UNREADABLE = (msgspec.MsgspecError, ValueError, RecursionError)
-_LARGE, _PAGE = 2**21, 1000  # bytes of a Bundle that is read in pages, and entries in each
+_LARGE, _PAGE = 2**21, 500  # bytes of a Bundle that is read in pages, and entries in each
 DEEPEST_BUNDLE = 4  # Bundles within Bundles, as in a batch of searches
 
 

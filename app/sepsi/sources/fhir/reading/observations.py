@@ -8,8 +8,9 @@ from itertools import compress
 
 import msgspec
 import numpy as np
+from msgspec import Raw
 
-from sepsi.clinical.arrays import Bools, Floats, Ints
+from sepsi.clinical.arrays import Bools, Floats, Ints, integers
 from sepsi.clinical.intake.codes import Codes
 from sepsi.clinical.intake.events import Topics
 from sepsi.clinical.intake.origins import LABORATORY_SAMPLE, origins_of
@@ -68,75 +69,75 @@ class ObservationReader:
 
     def add(self, observations: list[Observation]) -> list[Observation]:
         """Returns those that have a topic, and so are events."""
-        first, size = len(self._meta), len(observations)
-        subjects = as_bytes([each.subject for each in observations])
-        encounters = as_bytes([each.encounter for each in observations])
-        codes = as_bytes([each.code for each in observations])
-        keys = np.empty((4, size), np.int64)
-        keys[0] = keys_of([each.id or _content(each) for each in observations])
-        keys[1] = np.fromiter(map(self._patients.__getitem__, subjects), np.int64, size)
-        keys[2] = np.fromiter(map(self._encounters.__getitem__, encounters), np.int64, size)
-        self._keys.append(keys)
-        for at in np.flatnonzero(keys[1] == 0).tolist():
-            if _NOT_A_PATIENT.search(subjects[at]):
-                self._about_another.append(first + at)
-        status = bytes(map(self._statuses.__getitem__, [each.status for each in observations]))
-        metas = [each.meta for each in observations]
-        keys[3] = states(status, metas)
-        self._status += status
-        self._meta += metas
+        first, codes = len(self._meta), as_bytes([each.code for each in observations])
+        self._add_keys(first, observations)
         self._dating.add(first, observations)
-
-        components: list[Valued] = []
-        holders: list[int] = []
-        members: list[tuple[int, Observation]] = []
-        valueless = set()  # panels that only hold other results
-        for at in [
-            at
-            for at, e in enumerate(observations)
-            if e.component or e.has_member or e.specimen or e.focus or e.body_site or e.method
+        if [each for each in observations if each.body_site or each.method]:
+            self._note_origins(first, [each.body_site for each in observations], self._of_site)
+            self._note_origins(first, [each.method for each in observations], self._of_method)
+        panels: dict[int, Observation] = {}
+        for index, each in [
+            (index, each)
+            for index, each in enumerate(observations, start=first)
+            if each.component or each.has_member or each.specimen or each.focus
         ]:
-            index, each = first + at, observations[at]
-            if each.body_site or each.method:
-                self._note_origins(index, self._of_site[bytes(each.body_site)])
-                self._note_origins(index, self._of_method[bytes(each.method)])
             if each.focus:
-                self._note_focus(index, each, keys[1, at])
-            if each.specimen and (each.component or self.meanings[codes[at]]):
+                self._note_focus(index, each)
+            if each.specimen and (each.component or self.meanings[codes[index - first]]):
                 self.specimens.add(index, each.specimen, each.contained)
             if each.component or each.has_member:
-                self._note_origins(index, self._of_panel[codes[at]])
-                if not has_value(each):
-                    valueless.add(index)
-                if each.contained and each.has_member:
-                    members += ((index, member) for member in members_of(each))
-                components += (own := each.component or ())
-                holders += [index] * len(own)
+                panels[index] = each
+                if origins := self._of_panel[codes[index - first]]:
+                    self._origins[index] |= origins
 
-        numbers = np.arange(first, first + size)
+        numbers = np.arange(first, first + len(observations))
+        valueless = {index for index, each in panels.items() if not has_value(each)}
         worded = self._add_values(observations, codes, numbers, valueless)
-        if codes_within := as_bytes([each.code for each in components]):
-            self._add_values(components, codes_within, np.array(holders), ())
-        if self._urine_volumes and not self._urine_volumes.isdisjoint(codes + codes_within):
-            for index, code in zip(numbers.tolist() + holders, codes + codes_within, strict=True):
-                if code in self._urine_volumes and is_laboratory_sample(
-                    observations[index - first]
-                ):
+        components = [part for each in panels.values() for part in each.component or ()]
+        holders = [index for index, each in panels.items() for _ in each.component or ()]
+        if within := as_bytes([each.code for each in components]):
+            self._add_values(components, within, integers(holders))
+        if self._urine_volumes and not self._urine_volumes.isdisjoint(codes + within):
+            for index, code in zip(numbers.tolist() + holders, codes + within, strict=True):
+                observation = observations[index - first]
+                if code in self._urine_volumes and is_laboratory_sample(observation):
                     self._origins[index] |= LABORATORY_SAMPLE
-        with_topic = [at for at in worded if self.topics[codes[at]]]
-        self._events += (first + at for at in with_topic)
-        events = [observations[at] for at in with_topic]
-        if members:
-            for index, (holder, _) in enumerate(members, start=len(self._meta)):
-                self._holder[index] = holder
-                self._note_origins(index, self._of_panel[codes[holder - first]])
-            events += self.add([member for _, member in members])
-        return events
+        events = sorted(at for at in {*worded, *panels} if self.topics[codes[at - first]])
+        self._events += events
+        return [observations[index - first] for index in events] + self._add_members(panels)
+
+    def _add_keys(self, first: int, observations: list[Observation]) -> None:
+        subjects = as_bytes([each.subject for each in observations])
+        encounters = as_bytes([each.encounter for each in observations])
+        status = bytes(map(self._statuses.__getitem__, [each.status for each in observations]))
+        metas = [each.meta for each in observations]
+        record = keys_of([each.id or _content(each) for each in observations])
+        patient = integers(map(self._patients.__getitem__, subjects))
+        encounter = integers(map(self._encounters.__getitem__, encounters))
+        self._keys.append(np.array([record, patient, encounter, states(status, metas)]))
+        self._status += status
+        self._meta += metas
+        for at in np.flatnonzero(patient == 0).tolist():
+            if _NOT_A_PATIENT.search(subjects[at]):
+                self._about_another.append(first + at)
+
+    def _add_members(self, panels: dict[int, Observation]) -> list[Observation]:
+        members: list[Observation] = []
+        for holder, panel in panels.items():
+            for member in members_of(panel) if panel.contained and panel.has_member else ():
+                self._holder[index := len(self._meta) + len(members)] = holder
+                self._origins[index] |= self._of_panel[bytes(panel.code)]
+                members.append(member)
+        return self.add(members) if members else []
 
     def _add_values(
-        self, parts: Sequence[Valued], codes: list[bytes], source: Ints, skipped: Container[int]
+        self,
+        parts: Sequence[Valued],
+        codes: list[bytes],
+        source: Ints,
+        skipped: Container[int] = (),
     ) -> list[int]:
-        """Returns the places of those that are no plain Quantity."""
+        """Returns the `source` of each that is no plain Quantity."""
         known, quantities = self._plain.get, [each.value_quantity for each in parts]
         numbers = [
             known((code, q.code, q.unit)) or self._add_label((code, q.code, q.unit))
@@ -148,11 +149,11 @@ class ObservationReader:
         usual, others = np.flatnonzero(reading), np.flatnonzero(reading == 0)
         values = [each.value for each in compress(quantities, numbers)]  # type: ignore[union-attr]
         self._values.append((source[usual], reading[usual], np.fromiter(values, np.float64)))
-        for at, index in zip(others.tolist(), source[others].tolist(), strict=True):
+        indexes: list[int] = source[others].tolist()
+        for at, index in zip(others.tolist(), indexes, strict=True):
             if index not in skipped:
                 self._add_unusual(index, parts[at], codes[at])
-        places: list[int] = others.tolist()
-        return places
+        return indexes
 
     def __len__(self) -> int:
         """Contained Observations are part of the resource that holds them."""
@@ -207,7 +208,7 @@ class ObservationReader:
         current[members] = False
         return measurements, Versions(record[current], patient[current], state[current]), outcomes
 
-    def _columns(self) -> tuple[Ints, Ints, Floats, Ints]:
+    def _columns(self) -> tuple[Ints, Ints, Floats, Ints, integers]:
         """Of all values, in the order of their Observations."""
         *unusual, flags = np.array(self._unusual).reshape(-1, 4).T
         source, reading, value = (
@@ -235,7 +236,8 @@ class ObservationReader:
         for reading, value, flags in unusual_values(part, self.meanings[code], self._codes):
             self._unusual.append((index, self.readings.number(label, reading), value, flags))
 
-    def _note_focus(self, index: int, observation: Observation, patient: int) -> None:
+    def _note_focus(self, index: int, observation: Observation) -> None:
+        patient = self._patients[bytes(observation.subject)]
         for focus in observation.focus or ():
             # A focus on a device or a tube still describes the patient, but for its temperature.
             person = target(focus, "Patient") or target(focus, "RelatedPerson")
@@ -245,9 +247,11 @@ class ObservationReader:
                 words = ("device" if target(focus, "Device") else "", focus.display or "")
                 self._origins[index] |= origins_of(Term(words=words), "site")
 
-    def _note_origins(self, index: int, origins: int) -> None:
-        if origins:
-            self._origins[index] |= origins
+    def _note_origins(self, first: int, fields: list[Raw], of: Memo[bytes, int]) -> None:
+        if any(map(of.__getitem__, set(texts := as_bytes(fields)))):
+            for index, text in enumerate(texts, start=first):
+                if origins := of[text]:
+                    self._origins[index] |= origins
 
 
 def _reference_key(raw: bytes, resource_type: str) -> int:
