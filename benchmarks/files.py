@@ -6,10 +6,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.peers import peer_seconds
 from benchmarks.population import Population
 from benchmarks.results import Row, faster, median_seconds
 from sepsi.clinical.hours import Hours
+from sepsi.clinical.stays.cohort import Cohort
 from sepsi.risk.model import shipped_models
 from sepsi.risk.scorer import Scorer
 from sepsi.runtime.parallel import in_parallel
@@ -52,16 +55,21 @@ def score_command(folder: Path, seed: int) -> Iterator[Row]:
 def lead_model(folder: Path, seed: int, physionet: Path) -> Iterator[Row]:
     (files,) = find_files([physionet]).values()
     random.Random(seed).shuffle(files)
-    scored, fitting = files[: len(files) // 4][:5000], files[len(files) // 4 :][:12_000]
-    for name, some in (("scored", scored), ("fitting", fitting)):
-        (folder / name).write_text("\n".join(str(path.resolve()) for path in some))
-    (cohort,), scorer = load(scored, Site()), Scorer(shipped_models(), Site())
-    model = scorer.models[scorer.lead]
-    ours = median_seconds(
-        lambda: list(in_parallel(model.predict, Hours.batches(cohort.stays, cohort.measurements))),
-        7,
-    )
-    theirs = peer_seconds("prodrome", folder / "fitting", folder / "scored", repeats=7)
-    hours = len(Hours.of(cohort.stays, cohort.measurements))
-    work = f"Features and `{scorer.lead}`, {hours:,} PhysioNet hours"
-    yield faster(work, ours, "prodrome", theirs, 2)
+    held_out = len(files) // 4
+    fitting, listing = folder / "fitting", folder / "scored"
+    fitting.write_text("\n".join(str(path.resolve()) for path in files[held_out:][:12_000]))
+    scorer = Scorer(shipped_models(), Site())
+    predict = scorer.models[scorer.lead].predict
+    for stays in (500, 5000):
+        scored = files[:held_out][:stays]
+        listing.write_text("\n".join(str(path.resolve()) for path in scored))
+        (cohort,) = load(scored, Site())
+
+        def risks(cohort: Cohort = cohort) -> np.ndarray:
+            batches = Hours.batches(cohort.stays, cohort.measurements)
+            return np.concatenate(list(in_parallel(predict, batches)))
+
+        hours, ours = np.isfinite(risks()).sum(), median_seconds(risks, 7)
+        theirs = peer_seconds("prodrome", fitting, listing, repeats=7)
+        work = f"Features and `{scorer.lead}`, {hours:,} PhysioNet hours"
+        yield faster(work, ours, "prodrome", theirs, 2)
