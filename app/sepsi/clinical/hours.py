@@ -6,6 +6,7 @@ the end of that hour.
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from math import ceil
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,7 @@ from sepsi.clinical.stays.flags import FLAGS
 from sepsi.clinical.stays.stay import TIME_BITS, YEAR, Stay, assign
 from sepsi.clinical.timeline import Series, Timeline
 from sepsi.clinical.window import Window
+from sepsi.runtime.parallel import THREADS
 
 # Features may look back 72 hours. The rest lets a rise be measured over the hours just before.
 LOOK_BACK = 76
@@ -64,14 +66,17 @@ class Hours:
     def batches(
         cls, stays: Sequence[Stay], measurements: Measurements, size: int = 16_000
     ) -> Iterator["Hours"]:
-        """As `of`, in runs of about `size` hours, which stay in cache.
+        """As `of`, in runs of up to about `size` hours, which stay in cache.
 
         Neighbouring stays of one patient are kept together, since an episode can span them.
         """
         owner = assign(stays, measurements)
         first, last = _extent(stays, measurements, owner)
         patients = run_starts(np.array([stay.patient for stay in stays], object))
-        runs = run_starts(np.cumsum(last - first + 1)[patients] // size)
+        total = int((lengths := last - first + 1).sum())
+        if total > size / 2:  # as many for each thread, and all of one size
+            size = total // (THREADS * ceil(total / (THREADS * size))) + 1
+        runs = run_starts(np.cumsum(lengths)[patients] // size)
         cuts = np.append(patients[runs], len(stays))
         of_stay = np.append(np.repeat(np.arange(len(runs)), np.diff(cuts)), len(runs))
         batch = of_stay.astype(np.min_scalar_type(len(runs))).take(owner)  # small, to sort quickly
