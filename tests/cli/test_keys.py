@@ -73,9 +73,12 @@ def test_a_person_is_one_reviewer_whatever_key_or_account_they_show(sepsi, deplo
         keys("tie", "Ann Other", "ann", "spare", "oidc:u1")
 
         assert ask(first).status_code == 401
+        another = {"sepsis": True, "onset": "2027-01-01T01:00:00Z"}
         for each in (rotated, second, third, spare, account):
             assert ask(each).json()["items"] == []
-            assert ask(each, "POST", "/v1/reviews/1/label", sepsis=False).status_code == 409
+            assert ask(each, "POST", "/v1/reviews/1/label", **another).status_code == 409
+            assert ask(each, "POST", "/v1/reviews/1/label", sepsis=False).status_code == 204
+        assert sepsi.db.execute("SELECT count(*) FROM review_labels").fetchone() == (1,)
         assert ask(create("ann-4", "--person", "ann other")).json()["items"] == []
         assert ask(create("bob")).json()["items"] == [1]
     assert keys("list").count("Ann Other") == 5
