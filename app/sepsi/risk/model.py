@@ -90,7 +90,8 @@ class Model:
         changed[1:] = (bits[:, 1:] != bits[:, :-1]).any(axis=0)
         if changed.sum() >= _WORTH_A_COPY * len(matrix):
             return self._of_weights(matrix)
-        return self._of_weights(matrix.T.compress(changed, axis=1).T).take(changed.cumsum() - 1)
+        margin = self._of_weights(matrix.T.compress(changed, axis=1).T)
+        return np.asarray(margin.take(changed.cumsum() - 1))
 
     def _of_weights(self, matrix: NDArray[np.float32]) -> Floats:
         self._rows_so_far += len(matrix)
