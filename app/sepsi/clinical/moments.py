@@ -14,7 +14,7 @@ from sepsi.clinical.hours import Hours
 from sepsi.clinical.record.measurements import DAY, HOUR
 from sepsi.clinical.samples import Samples
 from sepsi.clinical.signals import SIGNALS
-from sepsi.clinical.stays.stay import TIME_BITS
+from sepsi.clinical.stays.stay import TIME_BITS, position_of
 
 LASTS = 24.0  # hours, for a signal that has no limit of its own
 INFUSION_LASTS = 2 * HOUR  # past its recorded end, so that an entry written late still counts
@@ -32,13 +32,13 @@ class Moments:
         self.time = time
         self.lasts = lasts  # hours for which each signal's value counts
         self.stay = hours.stay[row]
-        self.position = (self.stay.astype(np.int64) << TIME_BITS) + time
+        self.position = position_of(self.stay, time)
         self._upto: dict[str, Ints] = {}
 
     @classmethod
     def of(cls, hours: Hours, signals: Iterable[str], lasts: Mapping[str, float]) -> "Moments":
         """Each hour's end, and each time before it at which one of the signals was charted."""
-        ends = (hours.stay.astype(np.int64) << TIME_BITS) + hours.hour * HOUR
+        ends = position_of(hours.stay, hours.hour * HOUR)
         found = []
         for name in signals:
             position = _samples(hours, name).position

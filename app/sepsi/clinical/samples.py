@@ -9,7 +9,7 @@ import numpy as np
 from sepsi.clinical.arrays import Bools, Floats, Ints, run_starts, selection
 from sepsi.clinical.record.measurements import DECIMALS, HOUR, Flag, hour_of
 from sepsi.clinical.signals import Signal
-from sepsi.clinical.stays.stay import TIME_BITS
+from sepsi.clinical.stays.stay import position_of
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,7 @@ class Samples:
 
     @cached_property
     def position(self) -> Ints:
-        """Stay and time as one sortable number."""
-        return (self.stay.astype(np.int64) << TIME_BITS) + self.time
+        return position_of(self.stay, self.time)
 
     @cached_property
     def hour_position(self) -> Ints:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sepsi.clinical.arrays import Ints
 from sepsi.clinical.record.facts import Move
-from sepsi.clinical.stays.stay import TIME_BITS, Stay
+from sepsi.clinical.stays.stay import TIME_BITS, Stay, position_of
 
 _OPEN = 2 ** (TIME_BITS - 2)
 
@@ -21,7 +21,7 @@ class Periods:
     ) -> None:
         rows = [(owner, start, _OPEN if end is None else end) for owner, start, end in periods]
         self._owner, start, self._end = np.array([*rows, (-1, 0, 0)], np.int64).T
-        self._begun = (self._owner[:-1] << TIME_BITS) + start[:-1]
+        self._begun = position_of(self._owner[:-1], start[:-1])
         self._discharge = np.array([stay.end for stay in stays if rows], np.float64)
 
     def at(self, stay: Ints, time: Ints) -> Ints:
@@ -32,8 +32,7 @@ class Periods:
         if not len(self._begun):
             return np.full(len(stay), -1)
         time = np.fmin(time, self._discharge[stay]).astype(np.int64)
-        position = (stay.astype(np.int64) << TIME_BITS) + time
-        at = np.searchsorted(self._begun, position, side="right") - 1
+        at = np.searchsorted(self._begun, position_of(stay, time), side="right") - 1
         return np.where((self._owner[at] == stay) & (time <= self._end[at]), at, -1)
 
 

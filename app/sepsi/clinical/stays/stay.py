@@ -58,6 +58,12 @@ class Stay(msgspec.Struct, frozen=True, gc=False):
         return tuple(filter(is_pushed, self.merged_patients))
 
 
+def position_of(index: Ints, time: Ints) -> Ints:
+    """A stay's or a patient's index and a time, as one number that sorts by both."""
+    position: Ints = (index.astype(np.int64, copy=False) << TIME_BITS) + time
+    return position
+
+
 def assign(stays: Sequence[Stay], measurements: Measurements) -> Ints:
     """The index of each measurement's stay, or -1.
 
@@ -106,9 +112,9 @@ def _copies(measurements: Measurements, owner: Ints, pushed: Bools) -> Bools:
 
 
 def _covering(person_of_stay: Ints, start: Ints, end: Ints, person: Ints, time: Ints) -> Ints:
-    begun = (person_of_stay << TIME_BITS) + start
+    begun = position_of(person_of_stay, start)
     order = np.argsort(begun, kind="stable")
-    candidate = np.searchsorted(begun[order], (person << TIME_BITS) + time, side="right") - 1
+    candidate = np.searchsorted(begun[order], position_of(person, time), side="right") - 1
     owner = np.full(len(time), -1)
     pending = np.arange(len(time))
     while len(pending):

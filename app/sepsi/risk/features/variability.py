@@ -12,7 +12,7 @@ import numpy as np
 from sepsi.clinical.arrays import Bools, Floats, Ints, ranges, run_starts
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.record.measurements import DECIMALS, HOUR
-from sepsi.clinical.stays.stay import TIME_BITS
+from sepsi.clinical.stays.stay import position_of
 from sepsi.risk.features.feature import Feature, FeatureSet
 
 MONITORED = ("mean_bp", "heart_rate", "respiratory_rate")
@@ -33,7 +33,7 @@ class Windows:
         slot_end = samples.position + -samples.time % slot
         last = np.flatnonzero(np.diff(slot_end, append=-1))
         slot_end, self.values = slot_end[last], samples.value[last]
-        end = (hours.stay.astype(np.int64) << TIME_BITS) + hours.hour * HOUR
+        end = position_of(hours.stay, hours.hour * HOUR)
         self.first = np.searchsorted(slot_end, end - length * HOUR, side="right")
         self.count = np.searchsorted(slot_end, end, side="right") - self.first
 
