@@ -32,6 +32,13 @@ class Versions:
     patient: Ints = field(default_factory=_no_keys)
     state: Ints = field(default_factory=_no_keys)
 
+    def __add__(self, other: "Versions") -> "Versions":
+        return Versions(
+            np.append(self.record, other.record),
+            np.append(self.patient, other.patient),
+            np.append(self.state, other.state),
+        )
+
 
 @dataclass(frozen=True)
 class Batch:

@@ -110,7 +110,7 @@ class CareReader:
         )
 
     def by_stay(self, stays: Sequence[Stay], events: Iterable[Event]) -> list[Care]:
-        return list(map(self.read, events_by_stay(stays, filter(self.meaning, events))))
+        return list(map(self.read, events_by_stay(stays, events)))
 
     def sources(self, events: Iterable[Event]) -> Sources:
         """Infusions alone do not count: many exports hold the vasopressors and no other drug."""

@@ -84,8 +84,7 @@ class Histories:
     @cached_property
     def care(self) -> list[Care]:
         events = filter(self.reader.meaning, self.records.events.values())
-        by_stay = events_by_stay(self.stays, map(self.directory.resolve_event, events))
-        return list(map(self.reader.read, by_stay))
+        return self.reader.by_stay(self.stays, map(self.directory.resolve_event, events))
 
     @cached_property
     def sources(self) -> Sources:

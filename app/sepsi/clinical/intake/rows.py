@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sepsi.clinical.arrays import Floats, Ints
+from sepsi.clinical.arrays import Floats, Ints, ranges
 from sepsi.clinical.intake.codes import Codes
 from sepsi.clinical.intake.results import Context, Readings
 from sepsi.clinical.intake.values import from_nothing, from_words
@@ -67,7 +67,7 @@ def read_rows(rows: Rows, codes: Codes, rejected: Counter[str]) -> Measurements:
     ]
     sizes = np.array(list(map(len, worded)), np.intp)  # a text may hold two values
     counts = sizes[of_row]
-    places = np.repeat(sizes.cumsum()[of_row] - counts.cumsum(), counts) + np.arange(counts.sum())
+    places = ranges(sizes.cumsum()[of_row] - counts, counts)
     found = np.array([each for values in worded for each in values]).reshape(-1, 3)
     their_reading, their_value, their_flags = found[places].T
     row = np.append(numbers, np.repeat(others, counts)) if len(others) else slice(None)

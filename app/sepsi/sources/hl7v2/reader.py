@@ -3,10 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
-import numpy as np
-
 from sepsi.clinical.record.measurements import Measurements
-from sepsi.sources.batch import Batch, Versions
+from sepsi.sources.batch import Batch
 from sepsi.sources.hl7v2.census import Census
 from sepsi.sources.hl7v2.content import Part
 from sepsi.sources.hl7v2.results import Meanings, Results
@@ -47,9 +45,4 @@ class Reading:
             records.add(filter(None, (event, self._topics.stated_flag(event))))
         observed, results, _ = self.results.finish(rejected)
         infused, doses = self._treatment.finish(rejected)
-        versions = Versions(
-            np.append(results.record, doses.record),
-            np.append(results.patient, doses.patient),
-            np.append(results.state, doses.state),
-        )
-        return Batch(records, Measurements.join([observed, infused]), versions, +rejected)
+        return Batch(records, Measurements.join([observed, infused]), results + doses, +rejected)

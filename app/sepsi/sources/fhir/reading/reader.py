@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Container
 from datetime import tzinfo
 
-import numpy as np
 from msgspec.structs import replace
 
 from sepsi.clinical.intake.codes import Codes, Reading
@@ -14,7 +13,7 @@ from sepsi.clinical.record.facts import Contact, Event, Records
 from sepsi.clinical.record.measurements import Measurements
 from sepsi.clinical.stays.cohort import Cohort
 from sepsi.site import Site
-from sepsi.sources.batch import NEW, Batch, Versions
+from sepsi.sources.batch import NEW, Batch
 from sepsi.sources.fhir.reading import wire
 from sepsi.sources.fhir.reading.collisions import Collisions
 from sepsi.sources.fhir.reading.decoding import Entry, decode_json, decode_lines, pages_of
@@ -84,11 +83,7 @@ class Reader:
             self._collisions.refuse(self.records)
         self.records.add(self._with_specimens())
         self.records.events.update((event.id, event) for event in events)
-        versions = Versions(
-            np.append(observations.record, administrations.record),
-            np.append(observations.patient, administrations.patient),
-            np.append(observations.state, administrations.state),
-        )
+        versions = observations + administrations
         arrived = len(self._observations) + len(self._medications.administrations)
         rejected["superseded"] = arrived - len(versions.record)
         return Batch(self.records, Measurements.join([observed, infused]), versions, +rejected)
