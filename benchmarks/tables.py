@@ -8,7 +8,7 @@ import pandas as pd
 
 from benchmarks import warehouse
 from benchmarks.peers import peer_usage
-from benchmarks.results import Row, duration, faster, median_seconds
+from benchmarks.results import Row, by_size, faster, median_seconds
 from benchmarks.usage import sepsi_usage
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.record.measurements import HOUR
@@ -77,7 +77,7 @@ def adult_sepsis_events(folder: Path, seed: int) -> Iterator[Row]:
 
 
 def commands(folder: Path, seed: int) -> Iterator[Row]:
-    cells: dict[str, list[str]] = {}
+    times: dict[int, dict[str, float]] = {size: {} for size in SIZES}
     for size, repeats in zip(SIZES, (3, 1), strict=True):
         tables, table = folder / f"history-{size}", folder / "output.csv"
         warehouse.write(warehouse.intensive_care(size, seed), tables)
@@ -89,7 +89,5 @@ def commands(folder: Path, seed: int) -> Iterator[Row]:
             "`sepsi label`, tables": ("label", tables, table),
             "`sepsi report`, tables": ("report", tables, folder / "report.html"),
         }.items():
-            seconds = sepsi_usage(*arguments, "--output", output, repeats=repeats).seconds
-            cells.setdefault(work, []).append(f"{duration(seconds)} at {size:,}")
-    for work, times in cells.items():
-        yield Row(work, f"{'; '.join(times)} rows")
+            times[size][work] = sepsi_usage(*arguments, "--output", output, repeats=repeats).seconds
+    yield from by_size("rows", times)
