@@ -8,9 +8,10 @@ import numpy as np
 
 from sepsi.clinical.hours import Hours
 from sepsi.clinical.record.measurements import HOUR
-from sepsi.clinical.signals import SIGNALS
+from sepsi.clinical.signals import SIGNALS, VITAL_SIGNS
 from sepsi.risk import model
 from sepsi.risk.features.plus import ABNORMAL
+from sepsi.risk.features.recent import MEMORY
 from sepsi.risk.scorer import Scorer
 from sepsi.runtime.clock import to_iso
 from sepsi.views.scores import Contributor
@@ -61,7 +62,7 @@ def in_words(explained: list[list[model.Contributor]], hours: Hours) -> list[lis
         elif about == "sex":
             text = f"Sex {stay.sex or 'unknown'}"
         elif about == "combined_signs":
-            return {**words, "text": _signs({name: latest(name)[row][0] for name in _SIGNS})}
+            return {**words, "text": _signs({name: latest(name)[row] for name in _SIGNS})}
         elif signal := SIGNALS.get(about):
             value, age = latest(about)[row]
             text, unit = signal.label, signal.spoken_unit
@@ -77,12 +78,16 @@ def in_words(explained: list[list[model.Contributor]], hours: Hours) -> list[lis
     return [[worded(each, row) for each in reasons] for row, reasons in enumerate(explained)]
 
 
-def _signs(latest: dict[str, float]) -> str:
-    """Names the signs behind a feature that adds up how far several are from normal."""
+def _signs(latest: dict[str, list[float]]) -> str:
+    """Names the signs behind a feature that adds up how far several are from normal.
+
+    Each comes with its age. A result lapses, unlike a vital sign.
+    """
     abnormal = [
-        f"{_SIGNS[name]} {_amount(latest[name])}"
+        f"{_SIGNS[name]} {_amount(value)}"
         for name, edge, step in ABNORMAL
-        if (latest[name] - edge) / step > 0
+        for value, age in [latest[name]]
+        if (value - edge) / step > 0 and (name in VITAL_SIGNS or age < MEMORY)
     ]
     if not abnormal:
         return "Slight or earlier changes in the vital signs, white cells or urea"

@@ -294,6 +294,18 @@ def test_a_contributor_says_why_it_counts(about, feature, text):
     assert worded[0][0]["text"] == text
 
 
+def test_a_result_that_has_lapsed_is_not_named_as_an_abnormal_sign():
+    hours = chart(heart_rate=dict.fromkeys(range(81), 120), wbc={0: 18}, until=80)
+    signs = [Contributor("combined_signs", 1)]
+
+    worded = in_words([signs, signs], hours[np.array([70, 80])])
+
+    assert [each["text"] for (each,) in worded] == [
+        "Abnormal signs: pulse 120, white cells 18",
+        "Abnormal signs: pulse 120",
+    ]
+
+
 def test_a_bent_calibration_is_beta_calibration():
     """Kull et al. 2017: log-odds = a ln(s) - b ln(1 - s) + c, for an uncalibrated risk s."""
     raw = np.linspace(0.01, 0.99, 50)
