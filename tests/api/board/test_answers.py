@@ -134,3 +134,14 @@ def test_a_draft_or_a_refused_answer_is_shown_and_not_applied(deploy):
     assert (late.status_code, "You typed: <q><bdi>Bleeding" in late.text) == (409, True)
     submit(nurse, "/sign-out")
     assert not nurse.cookies
+
+
+def test_an_answer_about_a_stay_that_was_withdrawn_says_so(deploy):
+    sepsi = with_high_alert(deploy)
+    nurse = signed_in(sepsi)
+    sepsi.store.put(sepsi.store.get("Encounter", "sick") | {"status": "entered-in-error"})
+    sepsi.cycle(2)
+
+    late = submit(nurse, f"/chart/1/alerts/{sepsi.alert}/acknowledge")
+
+    assert (late.status_code, "stay was withdrawn" in late.text) == (404, True)

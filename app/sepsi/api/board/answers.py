@@ -135,11 +135,13 @@ def _mark_again(
 def _about(caller: Caller, id: int, form: Answer, refusal: Refusal | None) -> dict[str, Any]:
     alert, status = audited_alert(caller, id), answers.alert_status(caller.db, id)
     assert status
+    if not (rows := board.recent_hours(caller.db, [status.stay], 0).get(status.stay)):
+        raise NotFoundError("This stay was withdrawn from the record, and its alert with it.")
     is_input = isinstance(refusal, InputError)
     return {
         "code": 422 if is_input else 409 if refusal else 200,
         "alert": alert,
-        "row": board.recent_hours(caller.db, [status.stay], 1)[status.stay][-1],
+        "row": rows[-1],
         "form": form,
         "was_signed_out": refusal is None,
         "fault": str(refusal) if is_input else None,
