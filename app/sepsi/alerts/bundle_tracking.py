@@ -122,11 +122,11 @@ class Tracker:
         for stay, each in pairs:
             chart = charts[stay.id] if stay else None
             alert = facts[each.alert]
-            if all(name in read for name in alert.patients):
+            if is_read := all(name in read for name in alert.patients):
                 each = each._replace(read_at=max(read_to, each.read_at or 0) if read_to else now)
             if stay and chart:
                 each = self._filled(each, stay, chart, now)
-            if chart and self._escalates(each, alert, now):
+            if chart and is_read and self._escalates(each, alert, now):
                 late.append(each := each._replace(escalated_at=now))
             start = each.bundle.clock.start
             finished = (each.read_at or 0) > start + RUNS_FOR + _CHARTED_WITHIN
@@ -150,10 +150,10 @@ class Tracker:
         return tracked._replace(bundle=bundle._replace(items=items), weight=weight)
 
     def _escalates(self, tracked: Tracked, alert: AlertFacts, now: int) -> bool:
+        """Of a patient whose record has just been read."""
         return (
             tracked.bundle.item("antibiotics").state == "overdue"
-            and tracked.read_at == now
-            and now >= (tracked.confirmed_at or now) + GRACE
+            and (tracked.read_at or 0) >= (tracked.confirmed_at or now) + GRACE
             and tracked.escalated_at is None
             and alert.state != "open"  # one that has worsened is asking for someone already
             and tracked.bundle.clock.runs(now)
