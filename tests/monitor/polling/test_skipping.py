@@ -4,11 +4,13 @@ from contextlib import closing
 
 import pytest
 
+from sepsi.monitor.polling.treatment import WaitingForCare
 from sepsi.simulator import resources
+from tests.support import messages
 from tests.support.checks import GROUP, active
 from tests.support.deployment import HOUR, SEPTIC, START
 from tests.support.feed import FeedDeployment
-from tests.support.messages import adt, obx, oru, vitals
+from tests.support.messages import adt, message, obx, oru, pid, pv1, stamp, vitals
 
 EPIC = {"profile": "epic", "fhir": GROUP, "reread_hours": 72}
 BY_NUMBER = {name: {"patient": f"MRN-p-{name}", "visit": f"V-{name}"} for name in "ab"}
@@ -141,3 +143,52 @@ def test_a_discharge_that_the_feed_left_out_is_found_by_the_list(fed):
     fed.cycle(4)
 
     assert active(fed) == ["b"]
+
+
+def test_a_late_antibiotic_escalates_although_a_message_comes_during_the_read(fed, monkeypatch):
+    other, dose = BY_NUMBER["b"], f"RXA|||{stamp(3)}||^Paracetamol|1|g"
+    fed.send(message("RAS^O17", 3, pid(other["patient"]), pv1(other["visit"]), "ORC|RE|M1", dose))
+    fed.send(vitals(3.1, messages.SEPTIC, **BY_NUMBER["a"]), hour=3.1)
+    (raised,) = fed.get("/v1/alerts", priority="high")["items"]
+    fed.api.post(f"/v1/alerts/{raised['alert']['id']}/confirm").raise_for_status()
+    chart_on_feed(fed, 4.11, "b")
+    source = fed.cycles["default"].source
+    begin = source.open
+
+    def open_and_send(offered):
+        fed.send(vitals(4.11, **other), hour=4.12, read=False)
+        return begin(offered)
+
+    monkeypatch.setattr(source, "open", open_and_send)
+
+    fed.cycles["default"].run_for(fed.db, WaitingForCare("default", fed.clock).due(fed.db))
+
+    assert fed.urgent() == ["raised", "confirmed", "escalated"]
+
+
+@pytest.mark.parametrize("pull", ["changes", "history"])
+def test_a_first_message_about_a_patient_does_not_fail_the_pull_that_it_interrupts(
+    new_database, monkeypatch, pull
+):
+    """It links the patient to the feed's id, which has them read again from the start."""
+    monkeypatch.setattr("sepsi.monitor.polling.pull.PATIENTS_PER_PAUSE", 1)
+    with closing(FeedDeployment(new_database(), with_fhir=True, **EPIC)) as sepsi:
+        list_patients(sepsi, "a", "b")
+        for name in "ab":
+            sepsi.admit(name)
+        sepsi.cycle(1)
+        due = START if pull == "history" else START + 999 * HOUR
+        sepsi.db.execute("UPDATE patients SET reread_at = %s", [due])
+        sepsi.chart("b", 1.5, SEPTIC)
+        sepsi.set_time(START + 2 * HOUR)
+        session = type(sepsi.cycles["default"].source.open(()))
+        search = getattr(session, pull)
+
+        def send_and_search(*arguments):
+            sepsi.send(*(adt("A01", 0, **who) for who in BY_NUMBER.values()), read=False)
+            search(*arguments)
+
+        monkeypatch.setattr(session, pull, send_and_search)
+        report = sepsi.cycles["default"].run(sepsi.db, pause=lambda _: None)
+
+        assert (report.problem, sepsi.urgent()) == (None, ["raised"])

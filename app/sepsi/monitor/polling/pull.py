@@ -57,14 +57,14 @@ class Pull:
 
         def advance(names: set[str]) -> None:
             stored.advance_cursors(self._db, self._roster.source, names, now := self.session.now)
-            for name in names:
-                cursors[name].pulled_at = now
+            for cursor in self._cursors(names):
+                cursor.pulled_at = now
 
         def begin(names: set[str]) -> None:
             for name in names:
                 # Spread the re-reads over their interval, so that no one cycle bears them all.
                 due = self._now + self.reread_every * (1 + key_of(name) % 1000) / 1000
-                cursors[name] = Cursor(name, new[name], self.session.now, int(due))
+                self._roster.cursors[name] = Cursor(name, new[name], self.session.now, int(due))
             self._save_cursors(names)
 
         current = pushed | (self.by_feed - new.keys())
@@ -92,10 +92,8 @@ class Pull:
         }
 
         def put_off(names: set[str]) -> None:
-            for name in names:
-                cursors[name].reread_at = int(self._now + self.reread_every)
+            self._reread_at(names, int(self._now + self.reread_every))
             self.read_again |= names
-            self._save_cursors(names)
 
         self._history(since, put_off)
         self._verify_unlisted()
@@ -133,7 +131,7 @@ class Pull:
         problems = len(self.session.problems)
         self._verify(unlisted)
         if len(self.session.problems) > problems:
-            self._reread_next(unlisted.keys())
+            self._reread_at(unlisted.keys(), self._now)
 
     def _verify(self, ids: Mapping[str, Collection[str]]) -> None:
         if ids:
@@ -155,14 +153,17 @@ class Pull:
         if pulled.complete:
             with self._db.transaction():
                 move_cursors(pulled.complete)
-                self._reread_next(pulled.complete & self.unfinished)
+                self._reread_at(pulled.complete & self.unfinished, self._now)
         self.meanwhile()
 
-    def _reread_next(self, names: Collection[str]) -> None:
-        for name in names:
-            self._roster.cursors[name].reread_at = self._now
+    def _reread_at(self, names: Collection[str], time: int) -> None:
+        for cursor in self._cursors(names):
+            cursor.reread_at = time
         self._save_cursors(names)
 
     def _save_cursors(self, names: Iterable[str]) -> None:
-        cursors = map(self._roster.cursors.__getitem__, names)
-        stored.save_cursors(self._db, self._roster.source, cursors)
+        stored.save_cursors(self._db, self._roster.source, self._cursors(names))
+
+    def _cursors(self, names: Iterable[str]) -> Iterator[Cursor]:
+        """Without those that a message has had forgotten since the pull began."""
+        return filter(None, map(self._roster.cursors.get, names))
