@@ -21,7 +21,7 @@ from sepsi.clinical.record.measurements import (
 )
 from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.stays.flags import FLAGS
-from sepsi.clinical.stays.stay import TIME_BITS, YEAR, Stay, assign
+from sepsi.clinical.stays.stay import YEAR, Stay, assign, position_of
 from sepsi.clinical.timeline import Series, Timeline
 from sepsi.clinical.window import Window
 from sepsi.runtime.parallel import THREADS
@@ -188,7 +188,7 @@ class Hours:
     def infused(self, name: str) -> Bools:
         """Whether a drug ran at any time in the hour, however briefly."""
         infusions = self.timeline.recorded(name)
-        end = (self.stay.astype(np.int64) << TIME_BITS) + self.hour * HOUR
+        end = position_of(self.stay, self.hour * HOUR)
         until = np.append(-1, np.maximum.accumulate(infusions.position + infusions.span))
         ran: Bools = until[np.searchsorted(infusions.position, end, side="right")] > end - HOUR
         return ran

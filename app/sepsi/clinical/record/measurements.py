@@ -80,6 +80,11 @@ class Measurements:
         return cls(*(e if e.shape == (size,) else np.broadcast_to(e, size) for e in given))
 
     @classmethod
+    def of_rows(cls, rows: Sequence[tuple[Any, ...]]) -> "Measurements":
+        """Each has a cell for every column, in their order."""
+        return cls.of(**{name: [row[at] for row in rows] for at, name in enumerate(COLUMN_TYPES)})
+
+    @classmethod
     def join(cls, parts: Sequence["Measurements"]) -> "Measurements":
         parts = [part for part in parts if len(part)] or [cls.of(time=[])]
         if len(parts) == 1:

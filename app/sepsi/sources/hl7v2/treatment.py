@@ -14,8 +14,6 @@ from sepsi.clinical.record.measurements import Measurements, key_of, keys_of
 from sepsi.sources.batch import MAYBE_SEEN, WITHDRAWN, Versions
 from sepsi.sources.hl7v2.orders import Dose, Order, unit_of
 
-_COLUMNS = ("record", "patient", "encounter", "time", "span", "signal", "flags", "value")
-
 
 class Treatment:
     def __init__(self, codes: Codes) -> None:
@@ -109,5 +107,4 @@ class Treatment:
             keys_of([each.patient for each in infused]),
             np.array([MAYBE_SEEN if each.happened else WITHDRAWN for each in infused], np.int64),
         )
-        columns = {name: [row[at] for row in rows] for at, name in enumerate(_COLUMNS)}
-        return Measurements.of(**columns), versions
+        return Measurements.of_rows(rows), versions

@@ -19,7 +19,7 @@ from sepsi.clinical.intake.infusions import (
     vasoactive_drug,
 )
 from sepsi.clinical.record.facts import Event, EventStatus, Term
-from sepsi.clinical.record.measurements import COLUMN_TYPES, Measurements, key_of
+from sepsi.clinical.record.measurements import Measurements, key_of
 from sepsi.errors import InputError
 from sepsi.sources.tables.records import columns_of
 from sepsi.sources.tables.staging import Staging
@@ -113,7 +113,7 @@ def _infusion_rates(
             )
         except Unusable as reason:
             rejected[str(reason)] += 1
-    return Measurements.of(**{n: [row[at] for row in rates] for at, n in enumerate(COLUMN_TYPES)})
+    return Measurements.of_rows(rates)
 
 
 @lru_cache(1000)

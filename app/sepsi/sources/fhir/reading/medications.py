@@ -33,7 +33,6 @@ from sepsi.sources.fhir.reading.versions import current_versions, state_of_statu
 Order = wire.MedicationRequest | wire.MedicationStatement
 Product = tuple[Term, Drug | None]
 
-_COLUMNS = ("record", "patient", "encounter", "time", "span", "signal", "flags", "value")
 _LARGEST_MIX = 50  # Medications
 _LONGEST_BAG = 7 * 24 * 60  # minutes
 _NO_DOSAGE, _NO_AMOUNT, _NO_REASON = wire.Dosage(), Amount(), Term()
@@ -88,7 +87,7 @@ class MedicationReader:
                     rows.append((record[at], patient[at], key_of(event.encounter), *infusion))
             except Unusable as reason:
                 rejected[str(reason)] += 1
-        infused = Measurements.of(**{n: [row[at] for row in rows] for at, n in enumerate(_COLUMNS)})
+        infused = Measurements.of_rows(rows)
         return events, infused, Versions(record[current], patient[current], state[current])
 
     def _is_nameless(self, what: Term) -> bool:
