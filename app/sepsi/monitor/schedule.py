@@ -73,12 +73,18 @@ class Puller:
         retry_at, queue = float("inf"), PullQueue(self._cycle.source.pulls_by_patient)
         waiting = WaitingForCare(self._cycle.name, self._cycle.settings.clock)
 
+        next_pause = 0.0
+
         def pause(pull_for: PullFor) -> None:
             """Such a cycle takes minutes. It goes on for at least as long as each pause took."""
+            nonlocal next_pause
             queue.add(sources.pulls_requested(connection, self._cycle.name, 0))
-            if patients := queue.patients_due(began := time.monotonic()):
+            if (began := time.monotonic()) >= next_pause and (
+                patients := queue.patients_due(began)
+            ):
                 synced, ended = pull_for(patients), time.monotonic()
-                queue.pulled_patients(synced, ended, rest=ended - began)
+                queue.pulled_patients(synced, ended)
+                next_pause = ended + (ended - began)
 
         while not self._stop.is_set():
             wait = 0 if self.due.is_set() else _POLL_SECONDS

@@ -184,3 +184,13 @@ def test_a_request_for_everyone_waits_its_turn_and_is_not_forgotten(by_patient, 
     requests.add({"stranger"})
     requests.pulled_patients(set(), 0)
     assert [requests.everyone_due(rest + lag) for lag in (-0.1, 0)] == [False, True]
+
+
+def test_a_burst_for_one_patient_waits_half_a_second_and_another_patient_does_not():
+    requests = PullQueue(by_patient=True)
+    requests.add({"a"})
+    requests.pulled_patients({"a"}, 10)
+    requests.add({"a"})
+    assert [requests.patients_due(now) for now in (10.4, 10.5)] == [set(), {"a"}]
+    requests.add({"b"})
+    assert requests.patients_due(10) == {"a", "b"}

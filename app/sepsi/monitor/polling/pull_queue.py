@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-REST = 0.5  # seconds after any pull; what arrives meanwhile shares the next
+REST = 0.5  # seconds between pulls of the same patients; what arrives meanwhile shares the next
 CENSUS_REST = 5 * 60  # where a pull of everyone takes requests for each patient
 _RESTS_PER_PULL = 4  # and such pulls then take at most a fifth of the time
 
@@ -17,8 +17,9 @@ class PullQueue:
     names_patients: bool = False  # some request has, so more are likely to
     _everyone: bool = False
     _patients: set[str] = field(default_factory=set)
-    _rested_at: float = -math.inf
-    _census_rested_at: float = -math.inf
+    _just_pulled: set[str] = field(default_factory=set)
+    _pulled_at: float = -math.inf
+    _everyone_rested_at: float = -math.inf
 
     def add(self, patients: Iterable[str]) -> None:
         """An empty name stands for everyone."""
@@ -30,10 +31,11 @@ class PullQueue:
                 self._everyone = True
 
     def everyone_due(self, now: float) -> bool:
-        return self._everyone and now >= max(self._rested_at, self._census_rested_at)
+        return self._everyone and now >= self._everyone_rested_at
 
     def patients_due(self, now: float) -> set[str]:
-        return set(self._patients) if now >= self._rested_at else set()
+        is_repeat = self._patients <= self._just_pulled and now < self._pulled_at + REST
+        return set() if is_repeat else set(self._patients)
 
     def pulling_everyone(self) -> None:
         """It answers no request that comes while it runs. Patients are left to its first pause."""
@@ -41,11 +43,12 @@ class PullQueue:
 
     def pulled_everyone(self, started: float, ended: float, scheduled: bool = False) -> None:
         """Requests that have waited through a `scheduled` cycle wait no longer."""
-        self._rested_at = ended if scheduled else ended + REST
+        rest = 0 if scheduled else REST
         if self.by_patient:
-            self._census_rested_at = ended + max(CENSUS_REST, _RESTS_PER_PULL * (ended - started))
+            rest = max(CENSUS_REST, _RESTS_PER_PULL * (ended - started))
+        self._everyone_rested_at = ended + rest
 
-    def pulled_patients(self, synced: set[str], ended: float, rest: float = 0) -> None:
+    def pulled_patients(self, synced: set[str], ended: float) -> None:
         """Anyone who is not yet watched, or could not be read, is left to a pull of everyone."""
         self._everyone |= bool(self._patients - synced)
-        self._patients, self._rested_at = set(), ended + max(rest, REST)
+        self._just_pulled, self._patients, self._pulled_at = self._patients, set(), ended
