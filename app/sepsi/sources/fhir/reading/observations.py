@@ -175,7 +175,7 @@ class ObservationReader:
                 return False
             mask = np.zeros(len(record), dtype=bool)
             mask[list(observations)] = True
-            return mask[source]
+            return mask.take(source)
 
         dating, origins = self._dating, _sparse(self._origins, len(record))
         for indexes, sample in self.specimens.found(specimens):
@@ -208,7 +208,7 @@ class ObservationReader:
         current[members] = False
         return measurements, Versions(record[current], patient[current], state[current]), outcomes
 
-    def _columns(self) -> tuple[Ints, Ints, Floats, Ints, integers]:
+    def _columns(self) -> tuple[Ints, Ints, Floats, Ints]:
         """Of all values, in the order of their Observations."""
         *unusual, flags = np.array(self._unusual).reshape(-1, 4).T
         source, reading, value = (
