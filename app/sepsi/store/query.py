@@ -14,6 +14,7 @@ from sqlalchemy.dialects.postgresql import ARRAY, Insert, insert
 from sqlalchemy.dialects.postgresql.psycopg import PGCompiler_psycopg, PGDialect_psycopg
 from sqlalchemy.sql.selectable import TableValuedAlias
 
+from sepsi.clinical.arrays import Ints, integers
 from sepsi.store.database import Connection
 
 
@@ -102,8 +103,12 @@ def unnest(alias: str, /, *, ordinality: str | None = None, **kinds: Any) -> Tab
     return rows.table_valued(*columns, with_ordinality=ordinality).render_derived(alias)
 
 
-def by_column(names: Iterable[str], rows: Sequence[Sequence[Any]]) -> dict[str, list[Any]]:
+def by_column(names: Iterable[str], rows: Sequence[Sequence[Any]]) -> dict[str, Any]:
     """Rows as the parameters of `unnest`."""
     if not rows:
         return {name: [] for name in names}
-    return dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+    return dict(zip(names, map(_parameter, zip(*rows, strict=True)), strict=True))
+
+
+def _parameter(column: Sequence[Any]) -> Ints | list[Any]:
+    return integers(column) if set(map(type, column)) == {int} else list(column)

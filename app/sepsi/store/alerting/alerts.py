@@ -25,6 +25,7 @@ from sqlalchemy import (
 )
 
 from sepsi.alerts.priority import Priority
+from sepsi.clinical.arrays import integers
 from sepsi.clinical.record.measurements import HOUR
 from sepsi.runtime.clock import to_iso
 from sepsi.store.database import Connection, lock_key
@@ -219,7 +220,7 @@ _OPEN_HOURS = Query(select(alerts.c.stay, alerts.c.first_hour).where(_of_stays, 
 
 def open_alert_hours(connection: Connection, stays: Sequence[int]) -> list[tuple[int, int]]:
     """Each open alert's stay and first hour."""
-    return _OPEN_HOURS.rows(connection, stays=list(stays))
+    return _OPEN_HOURS.rows(connection, stays=integers(stays))
 
 
 def move_alerts(connection: Connection, stay: int, to: int) -> None:

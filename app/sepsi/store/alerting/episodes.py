@@ -176,6 +176,6 @@ def update_alerts(connection: Connection, rows: Sequence[Extension | Course | Wo
         _UPDATES[type(rows[0])].run(connection, **by_column(rows[0]._fields, rows))
 
 
-def _columns(new: Sequence[NewAlert]) -> dict[str, list[Any]]:
+def _columns(new: Sequence[NewAlert]) -> dict[str, Any]:
     rows = [(msgspec.json.encode(alert.evidence).decode(), *alert[1:]) for alert in new]
     return by_column(NewAlert._fields, rows)

@@ -25,7 +25,7 @@ from sepsi.clinical.record.facts import Place, Record
 from sepsi.clinical.stays.stay import Stay
 from sepsi.store.database import Connection, storable
 from sepsi.store.history import archive
-from sepsi.store.query import Query, Upsert, array, replacing, unnest
+from sepsi.store.query import Query, Upsert, array, by_column, replacing, unnest
 from sepsi.store.tables import moves, patients, records, stays
 from sepsi.views.scores import StayState
 
@@ -170,12 +170,8 @@ _MARK_FAILED = Query(update(stays).where(stays.c.pk == bindparam("stay")).values
 
 
 def save_touches(connection: Connection, monitored_stays: Sequence[MonitoredStay]) -> None:
-    _TOUCH.run(
-        connection,
-        pk=integers(each.pk for each in monitored_stays),
-        hour=[each.rescore_from for each in monitored_stays],
-        corrected=[each.corrected for each in monitored_stays],
-    )
+    rows = [(each.pk, each.rescore_from, each.corrected) for each in monitored_stays]
+    _TOUCH.run(connection, **by_column(_touched.c.keys(), rows))
 
 
 def mark_synced(
