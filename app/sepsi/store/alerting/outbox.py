@@ -5,12 +5,11 @@ target has a cursor into it, and a row in `deliveries` for each event that is on
 Times here are real, whatever the service's clock.
 """
 
-from collections.abc import Container, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Container, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from sqlalchemy import (
-    BigInteger,
     Boolean,
     Double,
     Text,
@@ -27,7 +26,8 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import insert
 
 from sepsi.alerts.priority import HIGH, REVIEW
-from sepsi.store.database import Connection, lock_key
+from sepsi.store import locks
+from sepsi.store.database import Connection
 from sepsi.store.query import Query, replacing, unnest
 from sepsi.store.tables import alert_events, alerts, deliveries, stays, targets
 
@@ -57,8 +57,6 @@ _ENROL = Query(
     )
 )
 _FORGET = Query(delete(targets).where(targets.c.enrolled_at < bindparam("before")))
-_TRY_LOCK = Query(select(func.pg_try_advisory_lock(bindparam("key", type_=BigInteger))))
-_UNLOCK = Query(select(func.pg_advisory_unlock(bindparam("key", type_=BigInteger))))
 
 _taken = insert(deliveries).from_select(
     ["target", "event", "alert", "queued_at", "due_at"],
@@ -140,16 +138,9 @@ def forget_targets(connection: Connection, enrolled_before: float) -> None:
     _FORGET.run(connection, before=enrolled_before)
 
 
-@contextmanager
-def turn_to_send(connection: Connection, target: str) -> Iterator[bool]:
+def turn_to_send(connection: Connection, target: str) -> AbstractContextManager[bool]:
     """False while another replica is sending to the target."""
-    key = lock_key(f"target/{target}")
-    ours = _TRY_LOCK.value(connection, key=key)
-    try:
-        yield ours
-    finally:
-        if ours and not connection.broken:
-            _UNLOCK.run(connection, key=key)
+    return locks.locked_if_free(connection, f"target/{target}")
 
 
 def take_from_feed(connection: Connection, target: str, now: float) -> None:

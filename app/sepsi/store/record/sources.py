@@ -1,12 +1,11 @@
 """Each source's state, its pushed census, and the locks that let replicas share it."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import msgspec
 from sqlalchemy import (
-    BigInteger,
     Text,
     any_,
     bindparam,
@@ -20,7 +19,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import insert
 
-from sepsi.store.database import Connection, lock_key
+from sepsi.store import locks
+from sepsi.store.database import Connection
 from sepsi.store.query import Query, array, replacing
 from sepsi.store.tables import census, sources
 
@@ -96,37 +96,24 @@ def change_version(connection: Connection, source: str) -> None:
     _CHANGE_VERSION.run(connection, source=source)
 
 
-_KEY = bindparam("key", type_=BigInteger)
-_LOCK = Query(select(func.pg_advisory_lock(_KEY)))
-_UNLOCK = Query(select(func.pg_advisory_unlock(_KEY)))
-_TRY_LOCK = Query(select(func.pg_try_advisory_lock(_KEY)))
-_TRY_LOCK_UNTIL_COMMIT = Query(select(func.pg_try_advisory_xact_lock(_KEY)))
 _NOTIFY = Query(select(func.pg_notify(_CHANNEL, func.unnest(array("requests", Text)))))
 
 
-@contextmanager
-def only_cycle(connection: Connection, source: str) -> Iterator[None]:
+def only_cycle(connection: Connection, source: str) -> AbstractContextManager[None]:
     """Held on the connection that does the writing, so that losing the lock stops the writes."""
-    key = lock_key(f"cycle/{source}")
-    _LOCK.run(connection, key=key)
-    try:
-        yield
-    finally:
-        if not connection.broken:
-            _UNLOCK.run(connection, key=key)
+    return locks.locked(connection, f"cycle/{source}")
 
 
 def try_to_exclude_cycles(connection: Connection, source: str) -> bool:
     """Until the end of the transaction. False while a cycle is running."""
-    return bool(_TRY_LOCK_UNTIL_COMMIT.value(connection, key=lock_key(f"cycle/{source}")))
+    return locks.try_lock_until_commit(connection, f"cycle/{source}")
 
 
 def try_to_lead(connection: Connection, source: str) -> bool:
     """Become the replica that pulls a source, for as long as this connection lives."""
-    won = _TRY_LOCK.value(connection, key=lock_key(f"leader/{source}"))
-    if won:
+    if won := locks.try_lock(connection, f"leader/{source}"):
         connection.execute(f"LISTEN {_CHANNEL}")
-    return bool(won)
+    return won
 
 
 def request_pull(connection: Connection, source: str, patients: Iterable[str] = ("",)) -> None:
