@@ -61,7 +61,7 @@ def answer(
         found = answers.alert_status(connection, alert)
         if found is None:
             raise NotFoundError("No alert has this id.")
-        changes = answers.changes_to(connection, alert)
+        changes = answers.changes_to(connection, [alert])
         unseen = _unseen(changes, version)
         latest = [each for each in changes[-1:] if each.at > now - _REPEATED_WITHIN]
         if any(_says(each, state, by, reason, lasts) for each in unseen or latest):
@@ -90,7 +90,7 @@ def answer(
 
 
 def changes_since(connection: Connection, alert: int, version: str | None) -> list[Change]:
-    return _unseen(answers.changes_to(connection, alert), version)
+    return _unseen(answers.changes_to(connection, [alert]), version)
 
 
 def _unseen(changes: list[Change], version: str | None) -> list[Change]:

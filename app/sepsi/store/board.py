@@ -1,9 +1,8 @@
 """What the ward board reads."""
 
-import json
 from collections.abc import Sequence
 from math import inf, isnan
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Literal, get_args
 
 from sqlalchemy import (
     BigInteger,
@@ -24,7 +23,7 @@ from sepsi.store.database import Connection
 from sepsi.store.query import Query, array
 from sepsi.store.record.encounters import root_encounter
 from sepsi.store.stay_hours import HOUR, IS_LATEST, STAY, StayHour, scored_hours, stay_hours
-from sepsi.store.tables import alert_events, alerts, bundle_items, bundles, scores, stays
+from sepsi.store.tables import alerts, bundle_items, bundles, scores, stays
 
 Group = Literal[
     "unanswered",
@@ -37,13 +36,6 @@ Group = Literal[
     "ranked",
     "dormant",
 ]
-
-
-class Change(NamedTuple):
-    alert: int
-    change: str
-    at: int
-    detail: dict[str, Any]
 
 
 IS_OPEN = stays.c.state.in_(["active", "dormant"])
@@ -218,15 +210,3 @@ def risks_since(
     """The hours and the lead model's risks, which need no unpacking."""
     rows = _RISKS.rows(connection, stays=list(stays), since=hour)
     return {pk: (hours, risks) for pk, hours, risks in rows}
-
-
-_CHANGES = Query(
-    select(*alert_events.c[Change._fields])
-    .where(alert_events.c.alert == any_(array("alerts", BigInteger)))
-    .order_by(alert_events.c.seq)
-)
-
-
-def alert_changes(connection: Connection, alerts: Sequence[int]) -> list[Change]:
-    rows = _CHANGES.rows(connection, alerts=list(alerts))
-    return [Change(alert, change, at, json.loads(text)) for alert, change, at, text in rows]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-from sepsi.store.board import Change
+from sepsi.store.alerting.answers import Change
 from sepsi.views.alerts import Alert
 
 _OF_THE_MODEL = ("model", "model_review")

@@ -20,7 +20,7 @@ from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.clinical.signals import VITAL_SIGNS
 from sepsi.errors import NotFoundError
 from sepsi.store import board
-from sepsi.store.alerting import alerts
+from sepsi.store.alerting import alerts, answers
 from sepsi.store.alerting.bundles import bundles_of_stays
 from sepsi.store.record.roster import stay_with_siblings
 from sepsi.store.record.timelines import stored_samples
@@ -70,7 +70,7 @@ def patient_page(
             scorer = service.registry.scorer(db)
             explained = explain_stored(db, scorer, row.source, pk, row.scored.hour)
         found = alerts.alerts_of(db, [pk], ended_too=True)
-        changes = board.alert_changes(db, [alert["id"] for alert in found])
+        changes = answers.changes_to(db, [alert["id"] for alert in found])
         tracked = latest_bundles(bundles_of_stays(db, [pk])).get(pk)
     axis, lead = Axis(start, end), summary.lead
     scored = [each.scored for each in rows if each.scored]

@@ -19,7 +19,7 @@ from sepsi.api.service import Service
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.monitor.health import overdue_before
 from sepsi.store import board, wards
-from sepsi.store.alerting import alerts
+from sepsi.store.alerting import alerts, answers
 from sepsi.store.alerting.bundles import bundles_of_stays
 from sepsi.store.board import Group
 from sepsi.store.database import Connection
@@ -105,7 +105,7 @@ def _lines(
     for pk in shown.get("confirmed", ()):
         if pk in clocks and not leading.get(pk):
             leading[pk] = alerts.find_alert(db, clocks[pk].alert)
-    changes = board.alert_changes(db, [alert["id"] for alert in leading.values() if alert])
+    changes = answers.changes_to(db, [alert["id"] for alert in leading.values() if alert])
     calm = [row.pk for row in latest if _is_calm(leading[row.pk])]
     first = hour_of(now) - TREND_HOURS
     risks = board.risks_since(db, calm, first)

@@ -1,6 +1,7 @@
 """What people, and the passing of time, do to open alerts. Hold the feed's lock for all of it."""
 
 import json
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -40,6 +41,7 @@ class AlertStatus(NamedTuple):
 class Change(NamedTuple):
     """An entry of the feed, with how grave its alert then was."""
 
+    alert: int
     seq: int
     change: str
     at: int
@@ -68,7 +70,7 @@ _STATUS = Query(
 )
 _CHANGES = Query(
     select(*alert_events.c[Change._fields])
-    .where(alert_events.c.alert == bindparam("alert"))
+    .where(alert_events.c.alert == any_(array("alerts", BigInteger)))
     .order_by(alert_events.c.seq)
 )
 _ANSWER = Query(
@@ -109,9 +111,9 @@ def alert_status(connection: Connection, alert: int) -> AlertStatus | None:
     return AlertStatus._make(row) if row else None
 
 
-def changes_to(connection: Connection, alert: int) -> list[Change]:
+def changes_to(connection: Connection, alerts: Sequence[int]) -> list[Change]:
     """Oldest first."""
-    rows = _CHANGES.rows(connection, alert=alert)
+    rows = _CHANGES.rows(connection, alerts=list(alerts))
     return [Change._make((*row[:-1], json.loads(row[-1]))) for row in rows]
 
 
