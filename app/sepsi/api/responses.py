@@ -13,6 +13,7 @@ LARGEST_PAGE = 2000
 PRINTABLE = r"^[^\x00-\x1f]*$"
 
 Id = Annotated[str, Path(max_length=LONGEST_ID, pattern=PRINTABLE)]
+Serial = Annotated[int, Path(ge=1, le=10**18)]  # our own id of a stay, an alert or a review
 Filter = Annotated[str | None, Query(max_length=LONGEST_ID, pattern=PRINTABLE)]
 Review = Annotated[bool, Query(description="Include `review` alerts.")]
 Source = Annotated[

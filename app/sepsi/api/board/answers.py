@@ -14,7 +14,7 @@ from sepsi.api.auth.access import Caller
 from sepsi.api.board import drafts
 from sepsi.api.board.browser import Visitor, local_path
 from sepsi.api.board.pages import page_router, render, see
-from sepsi.api.board.patient import Key
+from sepsi.api.responses import Serial
 from sepsi.api.rest.alerts import audited_alert
 from sepsi.api.rest.care_bundles import bundle_of
 from sepsi.errors import ConflictError, InputError, NotFoundError
@@ -45,8 +45,8 @@ class Answer(BaseModel):
 def answer_alert(
     request: Request,
     visitor: Visitor,
-    pk: Key,
-    alert: Key,
+    pk: Serial,
+    alert: Serial,
     action: Action,
     form: Annotated[Answer, Form()],
 ) -> Response:
@@ -62,7 +62,7 @@ def answer_alert(
 
 @router.get(_ANSWER)
 def kept_answer(
-    request: Request, visitor: Visitor, pk: Key, alert: Key, action: Action
+    request: Request, visitor: Visitor, pk: Serial, alert: Serial, action: Action
 ) -> Response:
     with visitor.admit("clinician") as caller:
         if (form := drafts.kept_for(request, caller, Answer)) is None:
@@ -74,8 +74,8 @@ def kept_answer(
 def mark_item(
     request: Request,
     visitor: Visitor,
-    pk: Key,
-    alert: Key,
+    pk: Serial,
+    alert: Serial,
     item: ItemName,
     judgement: Judgement,
     form: Annotated[Answer, Form()],
@@ -92,7 +92,12 @@ def mark_item(
 
 @router.get(_MARK)
 def kept_mark(
-    request: Request, visitor: Visitor, pk: Key, alert: Key, item: ItemName, judgement: Judgement
+    request: Request,
+    visitor: Visitor,
+    pk: Serial,
+    alert: Serial,
+    item: ItemName,
+    judgement: Judgement,
 ) -> Response:
     with visitor.admit("clinician") as caller:
         if (form := drafts.kept_for(request, caller, Answer)) is None:

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import numpy as np
-from fastapi import Path, Query, Request, Response
+from fastapi import Query, Request, Response
 
 from sepsi.alerts import workflow
 from sepsi.alerts.priority import REVIEW
@@ -15,7 +15,7 @@ from sepsi.api.board.pages import page_router, render, see
 from sepsi.api.board.stay_summary import summaries
 from sepsi.api.care_bundles import ASSESS_ONLY, care_bundle, latest_bundles
 from sepsi.api.explanations import explain_stored
-from sepsi.api.responses import Id, Source
+from sepsi.api.responses import Id, Serial, Source
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.clinical.signals import VITAL_SIGNS
 from sepsi.errors import NotFoundError
@@ -30,8 +30,6 @@ router = page_router()
 SPANS = {24: "24 hours", 72: "3 days", 168: "7 days", 720: "30 days"}
 _SHORTEST_AXIS = 6 * HOUR
 _EXPECTED_INPUTS = (*VITAL_SIGNS, "lactate", "wbc", "creatinine", "platelets", "bilirubin")
-
-Key = Annotated[int, Path(ge=1, le=10**18)]
 
 
 @router.get("/stays/{id:path}")
@@ -48,7 +46,7 @@ def link_from_outside(visitor: Visitor, id: Id, source: Source = None) -> Respon
 def patient_page(
     request: Request,
     visitor: Visitor,
-    pk: Key,
+    pk: Serial,
     hours: Annotated[int, Query(ge=6, le=max(SPANS))] = 72,
 ) -> Response:
     service = visitor.service

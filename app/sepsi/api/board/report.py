@@ -11,8 +11,8 @@ from pydantic import BeforeValidator
 from sepsi.api.board.browser import Visitor
 from sepsi.api.board.charts import Axis
 from sepsi.api.board.pages import address, page_router, render, see
-from sepsi.api.board.patient import Key
 from sepsi.api.board.wording import Times
+from sepsi.api.responses import Serial
 from sepsi.clinical.infection.label import Definition
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.reports import adjudication
@@ -85,7 +85,7 @@ def programme_page(
 def course_page(
     request: Request,
     visitor: Visitor,
-    pk: Key,
+    pk: Serial,
     definition: Definition = "sepsis3",
     whole: bool = False,
 ) -> Response:
@@ -125,7 +125,7 @@ def course_page(
 
 
 @router.post("/report/stays/{pk}/review")
-def send_for_review(visitor: Visitor, pk: Key, definition: Definition = "sepsis3") -> Response:
+def send_for_review(visitor: Visitor, pk: Serial, definition: Definition = "sepsis3") -> Response:
     with visitor.admit("clinician") as caller:
         adjudication.send(caller.db, caller.who, pk)
     return see(address(f"/report/stays/{pk}", definition=definition))

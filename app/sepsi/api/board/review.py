@@ -15,11 +15,10 @@ from sepsi.api.board import drafts
 from sepsi.api.board.browser import Visitor
 from sepsi.api.board.charts import Axis
 from sepsi.api.board.pages import address, page_router, render, see
-from sepsi.api.board.patient import Key
 from sepsi.api.board.wording import number
-from sepsi.api.responses import Source
+from sepsi.api.responses import Serial, Source
 from sepsi.api.rest.review_case import served_organs
-from sepsi.api.rest.reviews import Label, ReviewId, SampleSize, agreement_of, labels_file
+from sepsi.api.rest.reviews import Label, SampleSize, agreement_of, labels_file
 from sepsi.clinical.infection.label import Definition
 from sepsi.clinical.record.measurements import HOUR, hour_of
 from sepsi.clinical.samples import Samples
@@ -87,14 +86,14 @@ def download_labels(visitor: Visitor, source: Source = None) -> Response:
 
 
 @router.get("/reviews/{id}")
-def review_page(request: Request, visitor: Visitor, id: ReviewId) -> Response:
+def review_page(request: Request, visitor: Visitor, id: Serial) -> Response:
     with visitor.admit("clinician") as caller:
         return _case_page(request, caller, id, drafts.kept_for(request, caller, TypedLabel), None)
 
 
 @router.post("/reviews/{id}")
 def give_label(
-    request: Request, visitor: Visitor, id: ReviewId, form: Annotated[TypedLabel, Form()]
+    request: Request, visitor: Visitor, id: Serial, form: Annotated[TypedLabel, Form()]
 ) -> Response:
     service = visitor.service
     with visitor.admit("clinician") as caller:
@@ -109,7 +108,7 @@ def give_label(
 
 
 @router.post("/reviews/{id}/remove")
-def remove_review(request: Request, visitor: Visitor, id: ReviewId) -> Response:
+def remove_review(request: Request, visitor: Visitor, id: Serial) -> Response:
     """Only one that nobody can finish, so that an old page deletes no usable label."""
     with visitor.admit("admin") as caller, suppress(NotFoundError):  # by the first of two clicks
         if id in reviews.without_stay(caller.db):
@@ -119,12 +118,12 @@ def remove_review(request: Request, visitor: Visitor, id: ReviewId) -> Response:
 
 # Whoever sent one of these buttons after their session had ended comes back here.
 @router.get("/reviews/{id}/remove")
-def back_to_queue(request: Request, id: ReviewId) -> Response:
+def back_to_queue(request: Request, id: Serial) -> Response:
     return drafts.forget(request, see("/reviews"))
 
 
 @router.get("/report/stays/{pk}/review")
-def back_to_course(request: Request, pk: Key, definition: Definition = "sepsis3") -> Response:
+def back_to_course(request: Request, pk: Serial, definition: Definition = "sepsis3") -> Response:
     return drafts.forget(request, see(address(f"/report/stays/{pk}", definition=definition)))
 
 

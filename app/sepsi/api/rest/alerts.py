@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
@@ -10,7 +10,7 @@ from sepsi.alerts.priority import HIGH, INFO, Priority
 from sepsi.alerts.workflow import LONGEST_REASON, LONGEST_SNOOZE_MINUTES, answer, changes_since
 from sepsi.api.auth.access import Caller, Gate
 from sepsi.api.problems import GUARDED, problem, problems
-from sepsi.api.responses import Limit, json_response
+from sepsi.api.responses import Limit, Serial, json_response
 from sepsi.errors import ConflictError, NotFoundError, OutdatedError
 from sepsi.runtime.clock import to_iso
 from sepsi.store.alerting import alerts
@@ -20,7 +20,6 @@ from sepsi.views.health import Feed
 
 router = APIRouter(prefix="/v1/alerts", tags=["Alerts"], responses=GUARDED)
 
-AlertId = Annotated[int, Path(ge=1, le=10**18)]
 Version = Annotated[str | None, Field(pattern=r"^[0-9]{1,18}$")]
 
 
@@ -73,7 +72,7 @@ async def alert_feed(
 
 
 @router.get("/{id}", response_model=Alert, responses=problems(404))
-def one_alert(gate: Gate, id: AlertId) -> Response:
+def one_alert(gate: Gate, id: Serial) -> Response:
     """An alert as it now stands."""
     with gate.admit("reader") as caller:
         return json_response(audited_alert(caller, id))
@@ -119,25 +118,25 @@ _ANSWERED = problems(400, 404, 409, 413)
 
 
 @router.post("/{id}/acknowledge", response_model=Alert, responses=_ANSWERED)
-def acknowledge(gate: Gate, id: AlertId, note: Note | None = None) -> Response:
+def acknowledge(gate: Gate, id: Serial, note: Note | None = None) -> Response:
     """Someone has seen the alert, so it does not escalate."""
     return _answer(gate, id, "acknowledge", note)
 
 
 @router.post("/{id}/snooze", response_model=Alert, responses=_ANSWERED)
-def snooze(gate: Gate, id: AlertId, note: Snooze) -> Response:
+def snooze(gate: Gate, id: Serial, note: Snooze) -> Response:
     """Keep the alert quiet for a time, unless the patient worsens."""
     return _answer(gate, id, "snooze", note)
 
 
 @router.post("/{id}/confirm", response_model=Alert, responses=_ANSWERED)
-def confirm(gate: Gate, id: AlertId, note: Note | None = None) -> Response:
+def confirm(gate: Gate, id: Serial, note: Note | None = None) -> Response:
     """The patient has sepsis."""
     return _answer(gate, id, "confirm", note)
 
 
 @router.post("/{id}/dismiss", response_model=Alert, responses=_ANSWERED)
-def dismiss(gate: Gate, id: AlertId, note: Dismissal) -> Response:
+def dismiss(gate: Gate, id: Serial, note: Dismissal) -> Response:
     """Keep the alert quiet for the rest of the episode, unless the patient worsens."""
     return _answer(gate, id, "dismiss", note)
 

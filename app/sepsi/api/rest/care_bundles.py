@@ -11,8 +11,8 @@ from sepsi.alerts.workflow import LONGEST_REASON
 from sepsi.api.auth.access import Caller, Gate
 from sepsi.api.care_bundles import CareBundle, care_bundle
 from sepsi.api.problems import GUARDED, problem, problems
-from sepsi.api.responses import Cursor, Filter, Limit, Source, json_response
-from sepsi.api.rest.alerts import AlertId, Version, such_as
+from sepsi.api.responses import Cursor, Filter, Limit, Serial, Source, json_response
+from sepsi.api.rest.alerts import Version, such_as
 from sepsi.errors import NotFoundError, OutdatedError
 from sepsi.store.alerting import bundles
 from sepsi.views import documented
@@ -75,14 +75,14 @@ def running_care_bundles(
 
 
 @router.get("/alerts/{id}/care-bundle", response_model=CareBundle, responses=_ONE)
-def alert_care_bundle(gate: Gate, id: AlertId) -> Response:
+def alert_care_bundle(gate: Gate, id: Serial) -> Response:
     """What is done, due and overdue. An alert whose clock has not started has none."""
     with gate.admit("reader") as caller:
         return json_response(_audited_bundle(caller, id, gate.service.settings.clock.now()))
 
 
 @router.put(_ITEM, response_model=CareBundle, responses=_ONE | problems(400, 409, 413))
-def mark_not_indicated(gate: Gate, id: AlertId, item: ItemName, body: Reason) -> Response:
+def mark_not_indicated(gate: Gate, id: Serial, item: ItemName, body: Reason) -> Response:
     """The patient should not have this item. It is not due, and does not escalate."""
     return _mark(gate, id, item, body.reason, body.version)
 
@@ -90,7 +90,7 @@ def mark_not_indicated(gate: Gate, id: AlertId, item: ItemName, body: Reason) ->
 @router.delete(_ITEM, response_model=CareBundle, responses=_ONE | problems(409))
 def unmark_not_indicated(
     gate: Gate,
-    id: AlertId,
+    id: Serial,
     item: ItemName,
     version: Annotated[Version, Query(description=_SEEN)] = None,
 ) -> Response:

@@ -6,13 +6,13 @@ from datetime import datetime
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
-from fastapi import APIRouter, Header, Path, Response
+from fastapi import APIRouter, Header, Response
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from sepsi.api.auth.access import Caller, Gate
 from sepsi.api.problems import GUARDED, problems
-from sepsi.api.responses import Source, json_response
+from sepsi.api.responses import Serial, Source, json_response
 from sepsi.api.rest.review_case import ReviewCase, served_case
 from sepsi.errors import ConflictError, InputError
 from sepsi.reports import adjudication
@@ -26,7 +26,6 @@ router = APIRouter(prefix="/v1/reviews", tags=["Reviews"], responses=GUARDED)
 
 DRAW_NAME = r"^[ -~]{1,100}$"
 
-ReviewId = Annotated[int, Path(ge=1, le=10**18)]
 SampleSize = Annotated[int, Field(ge=0, le=adjudication.LARGEST_SAMPLE, examples=[20])]
 
 
@@ -149,7 +148,7 @@ def review_labels(gate: Gate, source: Source = None) -> Response:
 
 
 @router.get("/{id:int}", response_model=ReviewCase, responses=problems(404, 409))
-def review_case(gate: Gate, id: ReviewId) -> Response:
+def review_case(gate: Gate, id: Serial) -> Response:
     """A stay's measurements, cultures, antimicrobials and organ score. No risk, alert or label."""
     site, now = gate.service.site, gate.service.settings.clock.now()
     with gate.admit("clinician") as caller:
@@ -159,7 +158,7 @@ def review_case(gate: Gate, id: ReviewId) -> Response:
 
 
 @router.post("/{id:int}/label", status_code=204, responses=problems(400, 404, 409, 413))
-def label_review(gate: Gate, id: ReviewId, label: Label) -> None:
+def label_review(gate: Gate, id: Serial, label: Label) -> None:
     """Give your label. It is final. Sending the same one again does nothing."""
     verdict, now = label.verdict(gate.service.site.named_zone), gate.service.settings.clock.now()
     with gate.admit("clinician") as caller:
@@ -167,7 +166,7 @@ def label_review(gate: Gate, id: ReviewId, label: Label) -> None:
 
 
 @router.delete("/{id:int}", status_code=204, responses=problems(404))
-def delete_review(gate: Gate, id: ReviewId) -> None:
+def delete_review(gate: Gate, id: Serial) -> None:
     """Delete a review with its labels, finished or not. Its stay can then be purged."""
     with gate.admit("admin") as caller:
         adjudication.withdraw(caller.db, id, caller.who)
