@@ -132,20 +132,15 @@ class Cycle:
         if self._receiver and self._receiver.run(scoring.connection, scoring.roster):
             scoring.now = int(self.settings.clock.now())  # or it would score those values as future
 
-    def run_for(
-        self, connection: Connection, patients: set[str], routine: bool = False
-    ) -> set[str]:
+    def run_for(self, connection: Connection, patients: set[str]) -> set[str]:
         """Pull and score only these patients, if monitored. Returns the inpatients that were read.
 
-        It says nothing of the others, so it leaves the source's health as it is. A `routine`
-        pull, which nobody asked for, leaves out those whom a complete feed follows.
+        It says nothing of the others, so it leaves the source's health as it is.
         """
         with sources.only_cycle(connection, self.name), self._held.in_use(connection):
             self._report, now = Report(), int(self.settings.clock.now())
             state = self._load_state(connection)
             roster = self._held.current(connection, state, now)
-            if routine:
-                patients = patients - self._followed_by_feed(connection, roster, state, now)
             if not is_own_server(connection, self.name, self.source.address):
                 return set()
             return self._pull_some(connection, roster, state, now, patients)

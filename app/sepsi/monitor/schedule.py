@@ -109,7 +109,7 @@ class Puller:
                 synced = self._cycle.run_for(connection, patients)
                 queue.pulled_patients(synced, time.monotonic())
             elif patients := waiting.due(connection):
-                self._cycle.run_for(connection, patients, routine=True)
+                self._cycle.run_for(connection, patients)
 
 
 def run_monitor(settings: Settings, address: str, stop: threading.Event) -> None:
