@@ -1,7 +1,6 @@
 """One cycle for one source: census, pull, store, score, alert, purge."""
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +13,7 @@ from sepsi.clinical.record.links import pulled_part
 from sepsi.clinical.record.measurements import DAY, HOUR
 from sepsi.clinical.status import DORMANT_AFTER
 from sepsi.errors import SepsiError
-from sepsi.monitor.counters import count_work
+from sepsi.monitor.counters import Counters
 from sepsi.monitor.discharge.labelling import label_discharged
 from sepsi.monitor.discharge.summarising import summarise_discharged
 from sepsi.monitor.feed.receiving import Receiver
@@ -39,15 +38,12 @@ from sepsi.store import metrics
 from sepsi.store.alerting.bundles import alerts_to_track
 from sepsi.store.database import Connection, Unreachable
 from sepsi.store.history.retention import purge_expired
-from sepsi.store.metrics import Sample
 from sepsi.store.record import sources
 from sepsi.store.record.servers import is_own_server
 from sepsi.store.record.sources import SourceState
 from sepsi.store.scores import present_hours
 
 log = structlog.get_logger(__name__)
-
-DURATION_BUCKETS = (0.5, 1, 2, 5, 10, 30, 60, 120, 300, 900, 1800)
 
 PullFor = Callable[[set[str]], set[str]]
 Pause = Callable[[PullFor], None]
@@ -74,7 +70,7 @@ class Cycle:
     ) -> None:
         self.settings, self.name, self.source = settings, name, source
         self._site, self._registry = load_site(settings.site), registry
-        self._counts: defaultdict[Sample, float] = defaultdict(float)
+        self._counters = Counters(name)
         self._configured = {name, *configured_sources(settings)}
         feed = configured_feeds(settings).get(name)
         self._held = HeldRoster(name)
@@ -95,12 +91,12 @@ class Cycle:
         with sources.only_cycle(connection, self.name), rare_garbage_collection():
             started, self._report = time.perf_counter(), Report()
             now = int(self.settings.clock.now())
-            self._state = self._load_state(connection)
+            self._state = sources.load_source(connection, self.name)
             with self._held.in_use(connection):
                 try:
                     if self._receiver and self._receiver.run(connection):
                         now = int(self.settings.clock.now())
-                        self._state = self._load_state(connection)
+                        self._state = sources.load_source(connection, self.name)
                     self._pull_and_score(connection, now, full, pause)
                 except Unreachable:
                     raise
@@ -139,7 +135,7 @@ class Cycle:
         """
         with sources.only_cycle(connection, self.name), self._held.in_use(connection):
             self._report, now = Report(), int(self.settings.clock.now())
-            state = self._load_state(connection)
+            state = sources.load_source(connection, self.name)
             roster = self._held.current(connection, state, now)
             if not is_own_server(connection, self.name, self.source.address):
                 return set()
@@ -148,7 +144,7 @@ class Cycle:
     def _pull_in_a_pause(self, scoring: Scoring, patients: set[str]) -> set[str]:
         """On the roster of the cycle that `scoring` belongs to."""
         scoring.now = now = int(self.settings.clock.now())  # or it would score the values as future
-        state = self._load_state(scoring.connection)
+        state = sources.load_source(scoring.connection, self.name)
         return self._pull_some(scoring.connection, scoring.roster, state, now, patients, True)
 
     def _pull_some(
@@ -178,7 +174,7 @@ class Cycle:
         state = self._follow_treatment(treatment, scoring, state)
         synced = pull.mark_synced()
         self._count_work(pull.ingest, scoring)
-        self._save(connection, _with_newest_data(state, pull.ingest))
+        self._save(connection, state.with_data_at(pull.ingest.newest_data))
         # New values for someone discharged may belong to a stay that is not yet listed.
         return {name for w in synced if w.stay.end is None for name in w.stay.patients}
 
@@ -188,9 +184,6 @@ class Cycle:
         if not self._complete_feed or now >= (state.quiet_at or 0):
             return set()
         return self._complete_feed.followed(connection, roster, now)
-
-    def _load_state(self, connection: Connection) -> SourceState:
-        return sources.load_sources(connection).get(self.name, SourceState(self.name))
 
     def _begin(
         self, connection: Connection, roster: Roster, offered: Collection[str], now: int
@@ -262,10 +255,10 @@ class Cycle:
             problems.append(f"{failed} could not be scored; see the log.")
         report.problem = next(iter(problems), None)
         report.outcome = "ok" if not problems else "incomplete" if synced else "failed"
-        report.active_stays = sum(monitored.state == "active" for monitored in roster.stays)
+        report.active_stays = roster.count_active()
         report.values_taken, report.hours_scored = pull.ingest.taken, scoring.hours_scored
         self._count_work(pull.ingest, scoring)
-        self._state = _with_newest_data(state, pull.ingest)._replace(
+        self._state = state.with_data_at(pull.ingest.newest_data)._replace(
             unavailable=sorted(refused.union(session.unavailable) - session.offered),
             offered=sorted(session.offered | set(state.offered).difference(session.unavailable)),
             active_stays=report.active_stays,
@@ -319,9 +312,7 @@ class Cycle:
 
     def _finish(self, connection: Connection, now: int) -> None:
         report, settings, state = self._report, self.settings, self._state
-        self._count("sepsi_cycles_total", 1, outcome=report.outcome)
-        name, labels = "sepsi_cycle_duration_seconds", (("source", self.name),)
-        self._counts.update(metrics.observation(name, labels, DURATION_BUCKETS, report.seconds))
+        self._counters.add_cycle(report.outcome, report.seconds)
         state = state._replace(
             attempted_at=int(settings.clock.now()),
             succeeded_at=now if report.outcome == "ok" else state.succeeded_at,
@@ -331,30 +322,14 @@ class Cycle:
         self._save(connection, state)
 
     def _save(self, connection: Connection, state: SourceState) -> None:
-        self._count_requests()
+        requests = self.source.take_requests()
+        self._report.requests += len(requests)
+        self._counters.add_requests(self.source.format, requests)
         with connection.transaction():
             sources.save_source(connection, state)
-            metrics.add_to_counters(connection, self._counts)
-        self._counts.clear()
+            self._counters.save(connection)
 
     def _count_work(self, ingest: Ingest, scoring: Scoring) -> None:
-        count_work(self._counts, ingest, scoring)
-        for sample in scoring.alert_samples():  # so that the first alert is an increase
-            self._counts[sample] += 0
+        self._counters.add_work(ingest, scoring)
+        self._counters.start_at_zero(scoring.alert_samples())
         self._report.alerts_raised = scoring.alerts_raised
-
-    def _count_requests(self) -> None:
-        prefix = f"sepsi_{self.source.format}"
-        for resource, outcome, seconds in self.source.take_requests():
-            self._report.requests += 1
-            self._count(f"{prefix}_requests_total", 1, resource=resource)
-            self._count(f"{prefix}_request_seconds_total", seconds, resource=resource)
-            if outcome != "ok":
-                self._count(f"{prefix}_errors_total", 1, resource=resource, kind=outcome)
-
-    def _count(self, name: str, amount: float, **labels: str) -> None:
-        self._counts[name, (("source", self.name), *labels.items())] += amount
-
-
-def _with_newest_data(state: SourceState, ingest: Ingest) -> SourceState:
-    return state._replace(newest_data=max(ingest.newest_data, state.newest_data or 0) or None)

@@ -9,15 +9,12 @@ from sepsi.errors import DatabaseError
 from sepsi.sources.feed import Feed, Received
 from sepsi.store import metrics
 from sepsi.store.database import Connection, Unreachable, connect
-from sepsi.store.metrics import Sample
 from sepsi.store.postgres.periodic import log_unreachable
 from sepsi.store.record import messages
 
 log = structlog.get_logger(__name__)
 
-
-def message_sample(source: str, outcome: str) -> Sample:
-    return "sepsi_messages_total", (("source", source), ("outcome", outcome))
+MESSAGES = "sepsi_messages_total"
 
 
 @dataclass
@@ -54,7 +51,8 @@ class Inbox:
         self._connection = None
 
     def _count(self, connection: Connection, outcome: str, amount: int) -> None:
-        metrics.add_to_counters(connection, {message_sample(self.source, outcome): amount})
+        labels = (("source", self.source), ("outcome", outcome))
+        metrics.add_to_counters(connection, {(MESSAGES, labels): amount})
 
 
 def replay(connection: Connection, source: str, feed: Feed) -> tuple[int, int]:

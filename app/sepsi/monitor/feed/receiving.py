@@ -1,6 +1,6 @@
 """Applies a feed's stored messages as they arrive, and scores the patients whom they concern."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -9,8 +9,8 @@ import structlog
 from sepsi.alerts.bundle_tracking import Tracker
 from sepsi.clinical.record.links import is_pushed
 from sepsi.errors import MessageError
-from sepsi.monitor.counters import count_work
-from sepsi.monitor.feed.inbox import message_sample
+from sepsi.monitor.counters import Counters
+from sepsi.monitor.feed.inbox import MESSAGES
 from sepsi.monitor.model_registry import ModelRegistry
 from sepsi.monitor.record.held_roster import HeldRoster
 from sepsi.monitor.record.ingest import Ingest
@@ -21,10 +21,8 @@ from sepsi.runtime.parallel import batches
 from sepsi.site import Site
 from sepsi.sources.batch import REVISED, Batch
 from sepsi.sources.feed import Feed, FeedReader
-from sepsi.store import metrics
 from sepsi.store.alerting.bundles import alerts_to_track
 from sepsi.store.database import Connection, Unreachable
-from sepsi.store.metrics import Sample
 from sepsi.store.record import messages, sources
 from sepsi.store.record.messages import Pending
 from sepsi.store.record.roster import Cursor, save_cursors
@@ -79,7 +77,7 @@ class Receiver:
         if roster and not waiting:
             return False
         now = int(self._clock.now())
-        state = sources.load_sources(connection).get(self._name, SourceState(self._name))
+        state = sources.load_source(connection, self._name)
         held, self._held = self._held, None  # after a failure, it may be ahead of the database
         is_own, roster = roster is None, roster or self._rosters.current(connection, state, now)
         if is_new := not (
@@ -95,8 +93,8 @@ class Receiver:
             if work.read_pending() < _MESSAGES_AT_A_TIME:
                 break
         work.read_histories()
-        if heard_at := work.heard_at or (0 if state.quiet_at else now):
-            quiet_at = int(heard_at + self._feed.quiet_after)
+        if received_at := work.received_at or (0 if state.quiet_at else now):
+            quiet_at = int(received_at + self._feed.quiet_after)
             state = state._replace(quiet_at=max(quiet_at, state.quiet_at or 0))
         if is_new and self._feed.shared and now < (state.quiet_at or 0):
             work.patients |= work.own_patients()  # their hours advance while the server is down
@@ -121,19 +119,16 @@ class Receiver:
         stays = list({each.pk: each for each in own}.values())
         scoring.now, scoring.hours_scored = ingest.now, 0
         scoring.run({each.stay.patient for each in stays})
-        counts: defaultdict[Sample, float] = defaultdict(float)
-        count_work(counts, ingest, scoring)
+        counters = Counters(self._name)
+        counters.add_work(ingest, scoring)
         for outcome in ("accepted", "repeated", "refused"):
-            counts[message_sample(self._name, outcome)] += work.outcomes[outcome]
-        state = state._replace(
-            newest_data=max(ingest.newest_data, state.newest_data or 0) or None,
-            active_stays=sum(each.state == "active" for each in roster.stays),
-        )
+            counters.add(MESSAGES, work.outcomes[outcome], outcome=outcome)
+        state = state.with_data_at(ingest.newest_data)._replace(active_stays=roster.count_active())
         with connection.transaction():
             roster.mark_synced(connection, stays, ingest.now)
             sources.save_source(connection, state)
             sources.set_quiet_at(connection, self._name, state.quiet_at)
-            metrics.add_to_counters(connection, counts)
+            counters.save(connection)
         if names := {name for each in stays for name in each.stay.patients}:
             tracked = alerts_to_track(connection, self._name, names)
             try:
@@ -162,7 +157,7 @@ class _Work:
         self.patients: set[str] = set()
         self.revised: set[str] = set()
         self.outcomes: Counter[str] = Counter()
-        self.heard_at = 0
+        self.received_at = 0
 
     def own_patients(self) -> set[str]:
         return set(_own(self.held.roster.by_patient, self._feed))
@@ -170,7 +165,7 @@ class _Work:
     def read_pending(self) -> int:
         if waiting := messages.pending(self._db, self._source, _MESSAGES_AT_A_TIME):
             self._read_or_refuse(waiting)
-            self.heard_at = max(self.heard_at, *(each.received_at for each in waiting))
+            self.received_at = max(self.received_at, *(each.received_at for each in waiting))
         return len(waiting)
 
     def _read_or_refuse(self, some: Sequence[Pending]) -> None:

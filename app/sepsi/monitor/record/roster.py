@@ -108,6 +108,9 @@ class Roster:
         for monitored in own:
             self.charts.pop(monitored.stay.patient, None)
 
+    def count_active(self) -> int:
+        return sum(each.state == "active" for each in self.stays)
+
     def is_due(self, now: float) -> bool:
         """Whether a stay changes although none of its facts has."""
         return any((stay.held_until or 0) <= now for stay in self._waiting)

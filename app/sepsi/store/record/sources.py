@@ -55,6 +55,10 @@ class SourceState(NamedTuple):
     def treatment(self) -> TreatmentState:
         return msgspec.json.decode(self.treatment_json, type=TreatmentState)
 
+    def with_data_at(self, time: int) -> "SourceState":
+        """0 stands for none."""
+        return self._replace(newest_data=max(time, self.newest_data or 0) or None)
+
     def with_treatment(self, treatment: TreatmentState) -> "SourceState":
         return self._replace(treatment_json=msgspec.json.encode(treatment, order="sorted").decode())
 
@@ -68,6 +72,11 @@ _SET_QUIET = Query(
 
 def load_sources(connection: Connection) -> dict[str, SourceState]:
     return {row[0]: SourceState._make(row) for row in _LOAD.rows(connection)}
+
+
+def load_source(connection: Connection, name: str) -> SourceState:
+    """Blank until it is first saved."""
+    return load_sources(connection).get(name, SourceState(name))
 
 
 def save_source(connection: Connection, state: SourceState) -> None:
