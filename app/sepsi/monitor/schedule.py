@@ -105,11 +105,11 @@ class Puller:
                     retry_at = time.monotonic() + _RETRY_SECONDS
                 self.has_pulled.set()
                 queue.pulled_everyone(started, time.monotonic(), scheduled=full)
+            elif patients := waiting.due(connection):  # first: notifications may never stop
+                self._cycle.run_for(connection, patients)
             elif patients := queue.patients_due(started):
                 synced = self._cycle.run_for(connection, patients)
                 queue.pulled_patients(synced, time.monotonic())
-            elif patients := waiting.due(connection):
-                self._cycle.run_for(connection, patients)
 
 
 def run_monitor(settings: Settings, address: str, stop: threading.Event) -> None:

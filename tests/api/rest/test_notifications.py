@@ -1,3 +1,4 @@
+import itertools
 import json
 import threading
 from contextlib import contextmanager
@@ -194,3 +195,18 @@ def test_a_burst_for_one_patient_waits_half_a_second_and_another_patient_does_no
     assert [requests.patients_due(now) for now in (10.4, 10.5)] == [set(), {"a"}]
     requests.add({"b"})
     assert requests.patients_due(10) == {"a", "b"}
+
+
+def test_a_late_antibiotic_escalates_although_notifications_never_stop(deploy, monkeypatch):
+    sepsi = per_patient_ward(deploy, "ab")
+    sepsi.chart("a", 1.3, SEPTIC)
+    sepsi.cycle(1.4)
+    (raised,) = sepsi.get("/v1/alerts", priority="high")["items"]
+    path = f"/v1/alerts/{raised['alert']['id']}"
+    sepsi.api.post(f"{path}/confirm").raise_for_status()
+    others = ({"p-b", f"p-{number}"} for number in itertools.count())
+    monkeypatch.setattr(sources, "pulls_requested", lambda *_: next(others))
+
+    with leading(sepsi):
+        sepsi.set_time(START + 2.5 * HOUR)
+        wait_until(lambda: sepsi.get(path)["escalated"])
