@@ -5,6 +5,7 @@ one. Every stay has a day of hourly vital signs, charted evenly through each hou
 patient turns septic, the server notifies once per Observation, and a client polls the feed.
 """
 
+import gc
 import statistics
 import time
 from collections.abc import Iterable, Iterator
@@ -94,7 +95,9 @@ def _run(
             wait_until(lambda: one(db, cycles), 900, lambda: service.output)
             state = sources.load_sources(db)["default"]
             assert (state.outcome, state.active_stays) == ("ok", stays), state
+            gc.freeze()  # a collection among the server's records would stop it for half a second
             seconds = [_trial(store, service.api, number) for number in patients]
+            gc.unfreeze()
     return seconds[1:] if in_cycles else seconds[:-1]  # cycles pause from the first one on
 
 
