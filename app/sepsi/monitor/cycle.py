@@ -224,7 +224,8 @@ class Cycle:
 
         pull.unfinished |= census.unfinished
         treatment = Treatment(pull, state.treatment, full)
-        pull.changes(roster.by_patient.keys() - self._discharged(roster, now))
+        can_wait = self._discharged(roster, now)
+        pull.changes([name for name in roster.by_patient if name not in can_wait])
         treatment.read(before_alerts=True)
         scoring.run(pull.synced)
         refused = {*state.unavailable, *session.unavailable}

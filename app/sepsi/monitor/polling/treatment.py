@@ -69,9 +69,12 @@ class Treatment:
     def _query(self, before_alerts: bool) -> TreatmentQuery:
         pull, roster, state = self.pull, self._ingest.roster, self.state
         cursors, oldest = roster.cursors, self._ingest.now - _READ_AGAIN_FOR
-        pulled = (cursors.keys() & roster.by_patient.keys()) - pushed_among(cursors)
-        since = {name: max(cursors[name].pulled_from, oldest) for name in pulled}
-        since |= {name: cursors[name].pulled_from for name in pulled & pull.new}
+        pushed = pushed_among(cursors)
+        since = {
+            name: each.pulled_from if name in pull.new else max(each.pulled_from, oldest)
+            for name, each in cursors.items()
+            if name in roster.by_patient and name not in pushed
+        }
         watched = watched_patients(self._ingest.connection, roster.source) & since.keys()
         watched -= pull.by_feed
         return TreatmentQuery(
