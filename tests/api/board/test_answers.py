@@ -43,6 +43,7 @@ def test_an_outdated_dismissal_shows_what_changed_and_asks_again(page, ward):
     field.press("Enter")
 
     expect(page.locator("#changes li")).to_have_text(["01:00 Confirmed by doctor: Cultures taken"])
+    expect(page.get_by_text("When it alerted:")).to_be_visible()  # its values are not the present
     expect(page.get_by_label("Reason to dismiss")).to_have_value(REASON)
     assert ward.get(ward.path)["state"] == "confirmed"
 

@@ -61,12 +61,15 @@ def test_trouble_is_unmistakable(page, hospital):
     page.context.set_offline(True)
     refresh(page)
     expect(lost).to_be_in_viewport()
+    expect(page).to_have_title("⚠ (1) All wards · Sepsi")
     page.context.set_offline(False)
     expect(lost).to_be_hidden()
+    expect(page).to_have_title("(1) All wards · Sepsi")
 
     sepsi.set_time(START + 5 * HOUR)
     refresh(page)
     expect(page.get_by_text("The data feed is down")).to_be_in_viewport()
+    expect(page).to_have_title("⚠ (1) All wards · Sepsi")
 
     revoke_key(sepsi.db, "nurse")
     refresh(page)

@@ -83,6 +83,11 @@ def test_a_label_outlasts_a_contradiction_an_ended_sign_in_and_a_double_click(pa
     expect(page.get_by_text("Your label for review 1 is saved")).to_be_visible()
     assert labels(sepsi) == [("key:lead", True, START + 4.5 * HOUR)]
 
+    # Going back to the stay must not read as if the label were lost.
+    page.goto(f"{sepsi.url}/reviews/1")
+    expect(page.locator("#problem")).not_to_contain_text("Nothing was changed")
+    expect(page.locator("#problem").get_by_role("link", name="reviews")).to_be_visible()
+
 
 def test_add_draws_once_and_a_withdrawn_stay_can_be_removed(page, deploy):
     sepsi, names = deploy(), ["a", "b", "c", "d"]

@@ -92,3 +92,23 @@ def test_a_refresh_announces_a_change_and_leaves_a_form_in_use_alone(page, busy)
         page.get_by_label("Reason to dismiss").press("Enter")
     answer.value.finished()
     assert alert_of(busy, "ill")["state"] == "confirmed"
+
+
+def test_an_answer_without_a_connection_stays_on_the_page(page, hospital):
+    sepsi = hospital()
+    sepsi.pk = {"sick": 1}
+    sent = open_patient(page, sepsi, "sick")
+    reason = page.get_by_label("Reason to dismiss")
+    reason.fill("Bleeding")
+
+    page.context.set_offline(True)
+    button(page, "Dismiss").click()
+    expect(page.get_by_text("Not sent")).to_be_in_viewport()
+    expect(reason).to_have_value("Bleeding")
+    assert sent == []
+
+    page.context.set_offline(False)
+    button(page, "Dismiss").click()
+    expect(page.locator(".history").first).to_contain_text("Dismissed by nurse: Bleeding")
+    expect(page.get_by_text("Not sent")).to_be_hidden()
+    assert sent == ["dismiss"]

@@ -129,6 +129,26 @@ def test_a_wall_screen_sounds_for_each_new_alert_and_names_nobody(page, busy):
     assert page.evaluate("tones") == 2 * chime
 
 
+def test_an_outage_sounds_once_and_what_may_be_overdue_comes_first(page, hospital, monkeypatch):
+    monkeypatch.setattr(service, "_STATES_LAST", 0)
+    sepsi = hospital()
+    sepsi.observe("sick", 0.9, "2524-7", 6.8, "mmol/L")
+    sepsi.cycle(1.1)
+    page.add_init_script(COUNT_TONES)
+    sign_in(page, sepsi, "reader")
+    page.goto(f"{sepsi.url}/?sound=on")
+    page.locator("h1").click()
+    page.evaluate("tones = 0")
+
+    sepsi.server.faults.add("outage")
+    for hour, time in ((3, "12:00"), (3.5, "12:30")):
+        sepsi.cycle(hour, expect="failed")
+        refresh(page)
+        expect(page.locator("#clock")).to_contain_text(time)
+        assert page.evaluate("tones") == 2
+    expect(page.locator(".waiting li")).to_contain_text(["antibiotics", "repeat lactate"])
+
+
 def test_the_picker_agrees_with_the_list_and_no_list_is_a_warning(page, busy):
     sign_in(page, busy)
     page.goto(f"{busy.url}/?ward=ward c")

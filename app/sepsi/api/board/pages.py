@@ -89,6 +89,8 @@ async def _failure(request: Request, problem: dict[str, Any]) -> Response:
         code=problem["status"],
         problem=problem,
         retries=retries,
+        reading=reading,
+        of_reviews=request.url.path.startswith("/reviews/"),
         signing_in=signing_in,
         next=getattr(request.state, "next", None),
     )

@@ -1,5 +1,5 @@
 // What every page does: each form is sent once, menus close, and live pages stay current.
-import { keepCurrent } from "./live.js";
+import { fetchPage, keepCurrent } from "./live.js";
 
 const RESEND_AFTER_MS = 15_000; // in case the answer never comes
 let sent = null;
@@ -9,6 +9,14 @@ function allowSending() {
   sent = null;
 }
 
+// The browser's own error page would take the place of the form, and of what was typed in it.
+async function sendIfConnected(form) {
+  const connected = await fetchPage().then(() => true, () => false);
+  document.getElementById("unsent").hidden = connected;
+  if (connected) form.submit();
+  else allowSending();
+}
+
 // Until the next page arrives, a second click or tap sends nothing, from this form or another.
 addEventListener("submit", (event) => {
   if (event.target.getAttribute("method") !== "post") return;
@@ -16,6 +24,10 @@ addEventListener("submit", (event) => {
   sent = event.target;
   sent.setAttribute("aria-busy", "true");
   setTimeout(allowSending, RESEND_AFTER_MS);
+  if (!navigator.onLine || document.querySelector("#lost:not([hidden]), #unsent:not([hidden])")) {
+    event.preventDefault();
+    sendIfConnected(sent);
+  }
 });
 addEventListener("pageshow", (event) => event.persisted && allowSending());
 

@@ -41,6 +41,8 @@ function show(page) {
   const place = (element) => `${element.getBoundingClientRect().x} ${element.getBoundingClientRect().y}`;
   const controls = "main :is(a, button, summary)";
   const before = new Map(all(controls).map((each) => [each, place(each)]));
+  const outage = "#feed-problem.danger";
+  if (page.querySelector(outage) && !document.querySelector(outage)) soundForLoss();
   noteChanges(page);
   for (const region of all("[data-live]")) patch(region, page.getElementById(region.id));
   for (const moved of all(controls).filter((each) => before.get(each) !== place(each))) {
@@ -59,6 +61,7 @@ function setLost(lost) {
   document.getElementById("lost-for").textContent =
     seconds < 120 ? `${seconds} seconds` : `${Math.floor(seconds / 60)} minutes`;
   if (lost && banner.hidden) soundForLoss();
+  if (lost && !document.title.startsWith("⚠")) document.title = `⚠ ${document.title}`;
   banner.hidden = !lost;
   document.body.classList.toggle("lost", lost);
 }
@@ -71,17 +74,24 @@ function signInAgain(address) {
   form.submit();
 }
 
+// The page as it is now, or else the address of the sign-in. Throws if the service gives no answer.
+export async function fetchPage() {
+  const headers = { "Sepsi-Refresh": "1" }; // the audit trail takes any other request for a visit
+  const response = await fetch(location.href, { headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
+  if (response.redirected) return { elsewhere: response.url };
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  // A proxy's error page is a loss of service. Our own 404 says that the stay has gone.
+  if (response.status >= 500 || !page.getElementById("lost")) throw new Error("no answer");
+  return { page };
+}
+
 async function refresh(isLeaving) {
   if (refreshing || isLeaving()) return;
   refreshing = true;
   if (Date.now() - updatedAt > 3 * REFRESH_MS && !document.hidden) setLost(true); // the device slept
   try {
-    const headers = { "Sepsi-Refresh": "1" }; // the audit trail takes any other request for a visit
-    const response = await fetch(location.href, { headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
-    if (response.redirected) return signInAgain(response.url);
-    const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    // A proxy's error page is a loss of service. Our own 404 says that the stay has gone.
-    if (response.status >= 500 || !page.getElementById("lost")) throw new Error("no answer");
+    const { page, elsewhere } = await fetchPage();
+    if (elsewhere) return signInAgain(elsewhere);
     if (isLeaving()) return;
     // Another kind of page has other style sheets.
     if (page.getElementById("main").className !== document.getElementById("main").className) {

@@ -1,4 +1,4 @@
-// On a screen that has asked for it: a sound when an alert asks for someone, or the service is lost.
+// On a screen that has asked for it: a sound when an alert asks for someone, or when none could.
 const ALERT = [660, 880, 1047, 0, 660, 880, 1047]; // hertz; 0 is a rest
 const LOSS = [392, 294];
 const NOTE_SECONDS = 0.2;
