@@ -194,6 +194,24 @@ def test_a_correction_retracts_the_page_and_leaves_the_review(sepsi):
     assert (latest(sepsi)["priority"], latest(sepsi)["state"]) == ("review", "open")
 
 
+def test_a_page_from_the_ward_outlasts_a_move_to_intensive_care_and_a_small_correction(
+    deploy, rules
+):
+    sepsi, moved = deploy(site=rules()), START + 1.4 * 3600
+    sepsi.store.put(resources.location("w", "Ward"), resources.location("i", "ICU", role="ICU"))
+    sepsi.admit("s", locations=[("w", START, None)])
+    sepsi.chart("s", 0.5, SEPTIC)
+    step(sepsi, 1.1)
+    sepsi.admit("s", locations=[("w", START, moved), ("i", moved, None)])
+    *_, fever = sepsi.chart("s", 1.5, SEPTIC)
+    step(sepsi, 2.6)
+    sepsi.store.put(fever | {"valueQuantity": fever["valueQuantity"] | {"value": 39.5}})
+    step(sepsi, 2.8)
+
+    assert story(sepsi) == [("raised", "shock")]
+    assert latest(sepsi)["severity"] == "shock"
+
+
 def test_a_correction_retracts_an_alert_that_was_resolved(sepsi):
     charted = sepsi.chart("s", 0.5, SEPTIC)
     for hour in (1, 2, 9):

@@ -37,9 +37,13 @@ class Moments:
 
     @classmethod
     def of(cls, hours: Hours, signals: Iterable[str], lasts: Mapping[str, float]) -> "Moments":
-        """Each hour's end, and each time before it at which one of the signals was charted."""
+        """Each hour's end, and each time before it at which one of the signals was charted.
+
+        Also the last second before a move into intensive care: what was an emergency until then
+        held in that hour, even if nothing was charted in it before the move.
+        """
         ends = position_of(hours.stay, hours.hour * HOUR)
-        found = []
+        found = [hours.timeline.periods.into_intensive_care - 1]
         for name in signals:
             position = _samples(hours, name).position
             if len(position) <= len(ends):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,6 +58,16 @@ class StayPeriods:
         """Of each move, and lastly of none. An unknown one counts as a ward."""
         names = ("ward" if move.setting == "unknown" else move.setting for _, move in self.moves)
         return np.array([*names, "ward"])
+
+    @cached_property
+    def into_intensive_care(self) -> Ints:
+        """The positions at which a patient moved there from another setting."""
+        moved = [
+            (at, move.start or 0)
+            for (before, last), (at, move) in pairwise(self.moves)
+            if before == at and last.setting != move.setting == "intensive_care"
+        ]
+        return position_of(*np.array(moved, np.int64).reshape(-1, 2).T)
 
     def of_flag(self, name: str) -> Periods:
         if name not in self._flags:
