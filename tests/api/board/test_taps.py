@@ -112,3 +112,17 @@ def test_an_answer_without_a_connection_stays_on_the_page(page, hospital):
     expect(page.locator(".history").first).to_contain_text("Dismissed by nurse: Bleeding")
     expect(page.get_by_text("Not sent")).to_be_hidden()
     assert sent == ["dismiss"]
+
+
+def test_signing_out_works_while_no_page_can_be_had(page, hospital):
+    sepsi = hospital()
+    sepsi.pk = {"sick": 1}
+    open_patient(page, sepsi, "sick")
+    page.route("**/chart/1", lambda route: route.fulfill(status=503))  # as without the database
+    refresh(page)
+    expect(page.locator("#lost")).to_be_visible()
+
+    page.get_by_text("Sign out").click()
+
+    expect(page).to_have_url(f"{sepsi.url}/sign-in")
+    assert page.context.cookies() == []

@@ -24,6 +24,7 @@ addEventListener("submit", (event) => {
   sent = event.target;
   sent.setAttribute("aria-busy", "true");
   setTimeout(allowSending, RESEND_AFTER_MS);
+  if (sent.id === "sign-out") return; // it needs no database, and so works when no page does
   if (!navigator.onLine || document.querySelector("#lost:not([hidden]), #unsent:not([hidden])")) {
     event.preventDefault();
     sendIfConnected(sent);
