@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from sepsi.alerts.workflow import run_timers
 from sepsi.api import service
+from sepsi.simulator import resources
 from sepsi.site import Site
 from tests.api.board.conftest import LONG_NAME
 from tests.api.board.test_browser import refresh, sign_in
@@ -147,6 +148,34 @@ def test_an_outage_sounds_once_and_what_may_be_overdue_comes_first(page, hospita
         expect(page.locator("#clock")).to_contain_text(time)
         assert page.evaluate("tones") == 2
     expect(page.locator(".waiting li")).to_contain_text(["antibiotics", "repeat lactate"])
+
+
+def test_a_row_says_that_the_pressure_is_supported(page, hospital):
+    sepsi = hospital()
+    about = {"patient": "p-sick", "encounter": "sick"}
+    sepsi.store.put(resources.infusion(0.2, "ug/kg/min", START, START + 1.5 * HOUR, **about))
+    sepsi.cycle(1.2)
+    sign_in(page, sepsi, "reader")
+    expect(page.locator("#unanswered")).to_contain_text("On a vasoactive drug")
+
+    sepsi.cycle(2.2)
+    refresh(page)
+    expect(page.locator("#unanswered")).not_to_contain_text("On a vasoactive drug")
+
+
+def test_a_wall_screen_sounds_when_its_session_ends(page, hospital):
+    sepsi = hospital()
+    page.add_init_script(COUNT_TONES)
+    sign_in(page, sepsi, "reader")
+    page.goto(f"{sepsi.url}/?sound=on")
+    page.locator("h1").click()
+    page.evaluate("tones = 0; addEventListener('pagehide', () => (sessionStorage.tones = tones))")
+
+    page.context.clear_cookies()
+    refresh(page)
+
+    expect(page).to_have_url(re.compile("/sign-in"))
+    assert page.evaluate("sessionStorage.tones") == "2"
 
 
 def test_the_picker_agrees_with_the_list_and_no_list_is_a_warning(page, busy):

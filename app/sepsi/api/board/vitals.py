@@ -13,6 +13,7 @@ from sepsi.alerts.policy.reasons import RESPONSIVENESS
 from sepsi.alerts.policy.table import Limit, rows_of
 from sepsi.clinical.moments import SAME_READING
 from sepsi.clinical.record.measurements import DAY, HOUR
+from sepsi.clinical.signals import INFUSIONS
 from sepsi.clinical.status import STALE_AFTER_HOURS
 from sepsi.views.scores import HourScores
 
@@ -61,13 +62,15 @@ class Vitals:
         return [self._reading(name) for name in LABELS]
 
     def findings(self) -> list[Reading]:
-        """What is put in words, and only when it is abnormal: consciousness, and oxygen."""
+        """What is put in words, and only when it is abnormal: consciousness, and support."""
         found, name = [], max(("gcs", "acvpu"), key=self._time)
         if self._time(name) and (value := round(self._value(name))) != (15 if name == "gcs" else 0):
             text = f"GCS {value}" if name == "gcs" else RESPONSIVENESS[value].capitalize()
             found.append(self._dated(name, text, GRAVE, False, self._time(name)))
         if self._points("news2").get("oxygen"):
             found.append(Reading("oxygen", "On oxygen", ABNORMAL))
+        if any(map(self._time, INFUSIONS)):  # which can make a pressure look normal
+            found.append(Reading("infusion", "On a vasoactive drug", GRAVE))
         return found
 
     def _reading(self, name: str) -> Reading:

@@ -91,7 +91,7 @@ async function refresh(isLeaving) {
   if (Date.now() - updatedAt > 3 * REFRESH_MS && !document.hidden) setLost(true); // the device slept
   try {
     const { page, elsewhere } = await fetchPage();
-    if (elsewhere) return signInAgain(elsewhere);
+    if (elsewhere) return await soundForLoss().finally(() => signInAgain(elsewhere));
     if (isLeaving()) return;
     // Another kind of page has other style sheets.
     if (page.getElementById("main").className !== document.getElementById("main").className) {

@@ -38,6 +38,9 @@ export function soundForNewAlerts() {
   heard = calls;
 }
 
-export function soundForLoss() {
-  if (audio?.state === "running") play(LOSS);
+// Resolves once it has been heard.
+export async function soundForLoss() {
+  if (audio?.state !== "running") return;
+  play(LOSS);
+  await new Promise((resolve) => setTimeout(resolve, 1000 * LOSS.length * NOTE_SECONDS));
 }
