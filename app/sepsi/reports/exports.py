@@ -12,7 +12,7 @@ from sepsi.clinical.hours import LONGEST_STAY, Hours
 from sepsi.clinical.infection.label import Definition
 from sepsi.clinical.scores import RULES
 from sepsi.clinical.stays.cohort import Cohort
-from sepsi.errors import InputError, ModelError
+from sepsi.errors import ModelError
 from sepsi.reports.columns import Columns
 from sepsi.reports.label_table import label_columns
 from sepsi.reports.score_table import score_columns
@@ -24,7 +24,7 @@ from sepsi.runtime.parallel import in_parallel
 from sepsi.runtime.words import counted
 from sepsi.site import Site
 from sepsi.sources.file_format import Progress
-from sepsi.sources.files import cohorts
+from sepsi.sources.files import cohorts, no_stay_found
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,7 @@ class Export:
         if ageless:
             self.note(f"Stays of unknown age, which are scored as adults': {ageless:,}.")
         if not stays:
-            raise InputError(
-                "No hospital stay was found. The files need an Encounter with a subject, of a "
-                "class that the site file does not ignore (by default: "
-                f"{', '.join(type(self.site.encounters)().ignored_classes)})."
-            )
+            raise no_stay_found(self.site)
 
     def scores(self, model: Path | None, inputs: bool) -> Iterator[Columns]:
         work = partial(decide, _scorer(model, self.site), Policy(self.site))

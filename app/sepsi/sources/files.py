@@ -34,6 +34,14 @@ def suffix_of(path: Path) -> str:
     return name[name.rfind(".") :] if "." in name[1:] else ""
 
 
+def no_stay_found(site: Site) -> InputError:
+    ignored = ", ".join(site.encounters.ignored_classes) or "none"
+    return InputError(
+        "No hospital stay was found. The files need an Encounter with a subject, a visit in PV1, "
+        f"or a table's rows with an encounter, of a class that is not ignored (here: {ignored})."
+    )
+
+
 class Found(dict[FileFormat, list[Path]]):
     """Data files by format."""
 

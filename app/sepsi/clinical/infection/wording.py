@@ -2,7 +2,7 @@
 
 import re
 
-from sepsi.clinical.intake.drugs import plain_text
+from sepsi.clinical.intake.text import plain_text
 from sepsi.clinical.record.facts import Term
 
 _LONGEST = 500  # characters; a report's whole text must not slow a pattern down

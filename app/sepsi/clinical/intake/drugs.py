@@ -3,9 +3,9 @@
 import re
 from functools import lru_cache
 from typing import Any
-from unicodedata import normalize
 
 from sepsi.clinical.intake.codes import Codes
+from sepsi.clinical.intake.text import plain_text
 from sepsi.clinical.record.facts import Term
 from sepsi.clinical.signals import INFUSIONS
 from sepsi.clinical.tables import load_table
@@ -66,10 +66,5 @@ def standard_codes(term: Term) -> list[tuple[str, str]]:
 
 
 @lru_cache(maxsize=10_000)
-def plain_text(text: str) -> str:
-    """In lower case and without accents."""
-    return normalize("NFKD", text).encode("ascii", "ignore").decode().lower().strip()
-
-
 def _says(pattern: str, term: Term) -> bool:
     return any(_ROUTES[pattern].search(plain_text(text)) for text in term.texts)

@@ -1,7 +1,6 @@
 """What a result was measured in or on, by data/origins.toml. A set of origins is a bit mask."""
 
 import re
-import unicodedata
 from functools import lru_cache
 from typing import Literal, get_args
 
@@ -9,6 +8,7 @@ import msgspec
 import numpy as np
 
 from sepsi.clinical.intake.systems import LOINC, MDC, SNOMED, standard_codes
+from sepsi.clinical.intake.text import plain_text
 from sepsi.clinical.record.facts import Term
 from sepsi.clinical.signals import SIGNALS
 from sepsi.clinical.tables import load_table
@@ -55,7 +55,7 @@ for _name, _origin in _ORIGINS.items():
 @lru_cache(maxsize=4096)
 def origins_of(term: Term, place: Place) -> int:
     """The origins that a code, specimen, body site or method names."""
-    texts = [_plain(text) for text in term.words]
+    texts = [plain_text(text[:_LONGEST_WORDING]) for text in term.words]
     if place == "panel":
         texts = [text for text in texts if not _SEVERAL_THINGS.search(text)]
     return sum(
@@ -63,8 +63,3 @@ def origins_of(term: Term, place: Place) -> int:
         for name, origin in _ORIGINS.items()
         if origin.is_coded(term, place) or any(origin.is_worded(text, place) for text in texts)
     )
-
-
-def _plain(text: str) -> str:
-    letters = unicodedata.normalize("NFKD", text[:_LONGEST_WORDING].lower())
-    return letters.encode("ascii", "ignore").decode().strip()

@@ -9,7 +9,7 @@ import numpy as np
 from sepsi.clinical.arrays import Ints, run_starts
 from sepsi.clinical.key_set import KeySet
 from sepsi.clinical.record.measurements import DAY, HOUR, Measurements, key_of
-from sepsi.clinical.stays.stay import TIME_BITS
+from sepsi.clinical.stays.stay import position_of
 from sepsi.monitor.record.roster import Roster
 from sepsi.runtime.parallel import batches, beside
 from sepsi.store.alerting.alerts import open_alert_hours
@@ -60,7 +60,7 @@ def _deciding(values: Measurements, raised: dict[int, set[int]]) -> Measurements
     series = values.signal.astype(np.int64) * len(starts) + patient
     # Sorting by signal alone is quick, and leaves little for the sort by time to do.
     order = np.argsort(values.signal, kind="stable")
-    order = order[np.argsort(((series << TIME_BITS) + values.time)[order], kind="stable")]
+    order = order[np.argsort(position_of(series, values.time)[order], kind="stable")]
     patient, series = patient[order], series[order]
     time, end, value = values.time[order], values.end[order], values.value[order]
     chosen = (counts <= _FEW)[patient]

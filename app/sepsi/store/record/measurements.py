@@ -16,7 +16,7 @@ from sqlalchemy import BigInteger, Column, Integer, any_, bindparam, delete, sel
 from sepsi.clinical.arrays import Bools, Ints, integers, run_starts
 from sepsi.clinical.key_set import KeySet
 from sepsi.clinical.record.measurements import DAY, Measurements
-from sepsi.clinical.stays.stay import TIME_BITS
+from sepsi.clinical.stays.stay import position_of
 from sepsi.store.database import Connection
 from sepsi.store.packing.measurements import (
     FORMAT,
@@ -158,7 +158,7 @@ def _packed(content: Measurements) -> _Rows:
     # By row, then time, in one key. Stored values come sorted, which a stable sort exploits.
     runs = run_starts(row)
     rank = np.repeat(np.unique(row[runs], return_inverse=True)[1], np.diff(runs, append=len(row)))
-    order = np.argsort((rank << TIME_BITS) + content.time, kind="stable")
+    order = np.argsort(position_of(rank, content.time), kind="stable")
     content, day, row = content[order], day[order], row[order]
     starts = run_starts(row)
     keys = (column[starts].tolist() for column in (content.patient, day, content.encounter))

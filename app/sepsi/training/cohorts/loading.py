@@ -16,7 +16,7 @@ from sepsi.clinical.stays.stay import Stay
 from sepsi.errors import InputError
 from sepsi.site import Site
 from sepsi.sources.file_format import FileFormat
-from sepsi.sources.files import find_files
+from sepsi.sources.files import find_files, no_stay_found
 from sepsi.training.cohorts.dataset import NEVER, Dataset, Progress, silently
 
 
@@ -53,7 +53,7 @@ def _read(
 ) -> tuple[Dataset, Counter[str]]:
     cohort = form.read(files, site, lambda each: iter(progress(each, "Reading"))).cohort(site)
     if not cohort.stays:
-        raise InputError("No hospital stay was found. The files need Encounters with a subject.")
+        raise no_stay_found(site)
     if form.labelling and not definition:
         source, hospitals, if_missing = form.labelling(files)
         onset = _labelled_onsets(cohort)

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pytest
+
 from sepsi.clinical.record.facts import Term
 from sepsi.runtime.clock import to_iso
 from sepsi.site import load_site
@@ -66,8 +68,10 @@ def test_administrations_are_told_apart():
     ]
 
 
-def test_a_culture_with_a_count_and_components_is_an_event():
-    parts = [{"code": {"text": "Organism"}, "valueString": "E. coli"}]
+@pytest.mark.parametrize(
+    "parts", [None, [{"code": {"text": "Organism"}, "valueString": "E. coli"}]]
+)
+def test_a_culture_with_a_count_is_an_event(parts):
     counted = observed("600-7", 100, "CFU/mL", id="c") | {"component": parts}
     assert read(counted).records.events["Observation/c"].kind == "culture"
 

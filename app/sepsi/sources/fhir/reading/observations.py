@@ -102,9 +102,15 @@ class ObservationReader:
                 observation = observations[index - first]
                 if code in self._urine_volumes and is_laboratory_sample(observation):
                     self._origins[index] |= LABORATORY_SAMPLE
-        events = sorted(at for at in {*worded, *panels} if self.topics[codes[at - first]])
+        described = {*worded, *panels, *self._cultures(first, codes)}
+        events = sorted(at for at in described if self.topics[codes[at - first]])
         self._events += events
         return [observations[index - first] for index in events] + self._add_members(panels)
+
+    def _cultures(self, first: int, codes: list[bytes]) -> list[int]:
+        """They are events even if their result is a number, such as a count of colonies."""
+        own = {c for c in set(codes) if not self.meanings[c] and self.topics[c] == "culture"}
+        return [at for at, code in enumerate(codes, first) if code in own] if own else []
 
     def _add_keys(self, first: int, observations: list[Observation]) -> None:
         subjects = as_bytes([each.subject for each in observations])
