@@ -115,6 +115,8 @@ class Deployment:
         if hour is not None:
             self.set_time(START + hour * HOUR)
         report = self.cycles[source].run(self.db, full)
+        if "app" in vars(self):  # it would keep the sources' states a moment, while hours pass here
+            self.app.state.service._states = (0, [])
         assert expect in (None, report.outcome), report
         return report
 

@@ -5,7 +5,6 @@ import re
 from playwright.sync_api import expect
 
 from sepsi.alerts.workflow import run_timers
-from sepsi.api import service
 from sepsi.simulator import resources
 from sepsi.site import Site
 from tests.api.board.conftest import LONG_NAME
@@ -69,8 +68,7 @@ def test_a_row_says_who_why_and_what_is_due_at_any_width(page, busy):
     assert page.evaluate(UNREADABLE) == []
 
 
-def test_the_first_missed_pull_is_marked(page, hospital, monkeypatch):
-    monkeypatch.setattr(service, "_STATES_LAST", 0)
+def test_the_first_missed_pull_is_marked(page, hospital):
     sepsi = hospital()
     sign_in(page, sepsi)
     age, patient = page.locator("#data-age"), page.locator("#stay-1")
@@ -130,8 +128,7 @@ def test_a_wall_screen_sounds_for_each_new_alert_and_names_nobody(page, busy):
     assert page.evaluate("tones") == 2 * chime
 
 
-def test_an_outage_sounds_once_and_what_may_be_overdue_comes_first(page, hospital, monkeypatch):
-    monkeypatch.setattr(service, "_STATES_LAST", 0)
+def test_an_outage_sounds_once_and_what_may_be_overdue_comes_first(page, hospital):
     sepsi = hospital()
     sepsi.observe("sick", 0.9, "2524-7", 6.8, "mmol/L")
     sepsi.cycle(1.1)
