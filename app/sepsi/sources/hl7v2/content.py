@@ -4,6 +4,7 @@ import re
 from datetime import tzinfo
 from typing import Literal, NamedTuple
 
+from sepsi.clinical.intake.text import plain_code
 from sepsi.clinical.record.facts import Diagnosis, Person
 from sepsi.errors import MessageError
 from sepsi.sources.hl7v2.message import (
@@ -160,7 +161,7 @@ def _visit(pv1: Segment, pid: Segment, times: Times) -> Visit:
 def _diagnosis(dg1: Segment, times: Times) -> Diagnosis:
     lists = {
         name: tuple(
-            re.sub(r"[^A-Z0-9]", "", code.upper())
+            plain_code(code)
             for system, code in dg1.term(3).codes
             if pattern.match((system or dg1.text(2)).upper())
         )

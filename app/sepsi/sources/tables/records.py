@@ -1,11 +1,11 @@
 """One part's people, contacts and diagnoses as facts."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Literal, get_args
 
+from sepsi.clinical.intake.text import plain_code
 from sepsi.clinical.record.facts import Contact, Diagnosis, Move, Person, Setting
 from sepsi.clinical.stays.classes import standard_class
 from sepsi.sources.tables.delimited import folded
@@ -18,7 +18,6 @@ _SEXES: dict[str, Literal["female", "male"]] = {
     **dict.fromkeys(("m", "male", "man"), "male"),
 }
 _SETTINGS = get_args(Setting)
-_NOT_CODE = re.compile(r"[^A-Z0-9]")
 # A date that a database keeps as a midnight is no time of day in want of a zone.
 _BIRTH = r"regexp_replace(birth_date, '[ T]0?0:00(:00(\.0+)?)?$', '')"
 _CODE_LISTS = {"ICD10": "codes", "CIM10": "codes", "ICD9": "icd9", "SNOMED": "snomed"}
@@ -106,5 +105,5 @@ def diagnoses(staging: Staging, times: Times, part: int) -> Iterator[Diagnosis]:
 
 @lru_cache(50_000)
 def _coded(*cells: str | None) -> dict[str, Any]:
-    system, code = (_NOT_CODE.sub("", (text or "").upper()) for text in cells)
+    system, code = (plain_code(text or "") for text in cells)
     return {field: (code,) for prefix, field in _CODE_LISTS.items() if system.startswith(prefix)}

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Raw
 
+from sepsi.clinical.intake.text import plain_code
 from sepsi.clinical.record.facts import Contact, Diagnosis, Move, Person, Place, Record
 from sepsi.clinical.stays.classes import standard_class
 from sepsi.sources.fhir.reading import times, wire
@@ -18,7 +19,6 @@ _VOID_STATUSES = ("planned", "cancelled", "entered-in-error")
 _ICD_10 = re.compile(r"icd-?10(?!-?pcs)|cim-?10|2\.16\.840\.1\.113883\.6\.(3|90)$", re.IGNORECASE)
 _ICD_9 = re.compile(r"icd-?9|2\.16\.840\.1\.113883\.6\.(42|103)$", re.IGNORECASE)
 _SNOMED = re.compile(r"snomed|2\.16\.840\.1\.113883\.6\.96$", re.IGNORECASE)
-_NOT_CODE = re.compile(r"[^A-Z0-9]")
 _OVER = {"inactive", "remission", "resolved"}
 _LONGEST_LABEL = 200
 _NO_PERIOD, _NO_CLASS = wire.Period(), wire.Coding()
@@ -221,7 +221,7 @@ def _diagnosis(condition: wire.Condition, name: str, patient: str, zone: tzinfo)
     coded = [(_code_list(each.system or ""), each.code) for each in codings if each.code]
 
     def codes(wanted: str) -> tuple[str, ...]:
-        return tuple(_NOT_CODE.sub("", code.upper()) for name, code in coded if name == wanted)
+        return tuple(plain_code(code) for name, code in coded if name == wanted)
 
     abated = _date(condition.abatement_date_time, condition.abatement_period, "end")
     over = not _OVER.isdisjoint(_texts(bytes(condition.clinical_status)))
